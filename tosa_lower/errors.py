@@ -1,0 +1,85 @@
+"""The errors that the library raises on purpose. Each message stands alone, for a person."""
+
+from importlib import import_module
+from types import ModuleType
+
+__all__ = [
+    "InputError",
+    "InvalidGraphError",
+    "InvalidNetworkError",
+    "LimitError",
+    "MappingError",
+    "MissingExtraError",
+    "ModelFileError",
+    "TosaLowerError",
+    "UnpredictableError",
+    "UnsupportedError",
+]
+
+
+class TosaLowerError(Exception):
+    """The base of every error below."""
+
+    exit_status = 1
+
+
+class InputError(TosaLowerError, ValueError):
+    """A wrong call: a bad option, or an array of the wrong shape or type."""
+
+    exit_status = 2
+
+
+class ModelFileError(TosaLowerError):
+    """A file that cannot be read as what it should be."""
+
+    exit_status = 2
+
+
+class LimitError(TosaLowerError):
+    """Input past one of the stated limits on size, memory, nesting or iterations."""
+
+    exit_status = 2
+
+
+class MissingExtraError(TosaLowerError):
+    """An optional package is not installed."""
+
+    exit_status = 2
+
+
+class InvalidNetworkError(TosaLowerError, ValueError):
+    """A layer or TensorInfo that has no meaning."""
+
+
+class UnsupportedError(TosaLowerError):
+    """Something meaningful that cannot be lowered or evaluated."""
+
+
+class MappingError(TosaLowerError):
+    """A bug in a mapping or plug-in, as opposed to a fault of the model."""
+
+
+class InvalidGraphError(TosaLowerError):
+    """A TOSA graph that breaks a rule of the specification."""
+
+
+class UnpredictableError(TosaLowerError):
+    """A REQUIRE of the specification failed while running, so the result is undefined."""
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a name from a model cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that one of our extras provides, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as problem:
+        raise MissingExtraError(
+            f"{module.partition('.')[0]} is not available ({problem}); "
+            f'in the tosa-lower checkout, run: pip install ".[{extra}]"'
+        ) from None

@@ -1,0 +1,69 @@
+"""A TOSA graph in memory. It knows no file format."""
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from tosa_lower.tosa_ir.types import Array, DType, Op, Shape
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A tensor, or a shape operand (whose dtype is SHAPE and whose shape is its length).
+
+    Values compare by identity; the name is for files and people. `data` holds a constant's
+    elements or a variable's initial ones. `variable` is the name of the variable that this tensor
+    is: an IDENTITY from it reads the variable, and an IDENTITY into it writes it.
+    """
+
+    name: str
+    dtype: DType
+    shape: Shape
+    data: Array | None = field(default=None, repr=False)
+    variable: str | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(eq=False, slots=True)
+class Operator:
+    """One operator. Operands are in the specification's order.
+
+    `attributes` uses the schema's field names, and holds ints, bools, tuples of ints, enumerations,
+    strings and bytes; CLAMP's bounds are Python numbers. `location` names the source operator
+    that it came from, as in `operator 17 ADD "block3/add"`.
+    """
+
+    op: Op
+    inputs: list[Value]
+    outputs: list[Value]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    location: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """A basic block: operators in execution order. Every constant has its CONST among them."""
+
+    name: str = "main"
+    inputs: list[Value] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    operators: list[Operator] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    """The entry block `main`, and the blocks that COND_IF and WHILE_LOOP name."""
+
+    blocks: dict[str, Block]
+    version: str = "1.0.2"
+
+    @property
+    def main(self) -> Block:
+        return self.blocks["main"]
