@@ -1,0 +1,113 @@
+"""What every layer type has in common."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from enum import Enum, StrEnum
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from tosa_lower.armnn_graph.tensor_info import Array, DataType, Shape, TensorInfo
+from tosa_lower.errors import InvalidNetworkError
+
+
+class Choice(StrEnum):
+    """An option of a layer. Its name is taken too, in any case: "BoundedReLu" or "bounded_relu"."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        for member in cls:
+            if member.name.replace("_", "") == str(value).replace("_", "").upper():
+                return member
+        raise InvalidNetworkError(f"{value!r} is no {cls.__name__}; choose from {', '.join(cls)}")
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A layer's type and parameters. Subclass it as a frozen dataclass, and define `infer`."""
+
+    #: How far `output=` may depart from the inferred type: not at all, from one integer or float
+    #: type to another, or freely. With "any" it must be given; with "optional" it need not be.
+    output_type: ClassVar[Literal["same", "integer", "float", "optional", "any"]] = "same"
+
+    #: `infer(self, *inputs: TensorInfo)` checks the inputs and describes the output. It leaves the
+    #: scale out where only the caller can know it.
+    infer: ClassVar[Callable[..., Any]]
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(field.type, type) and issubclass(field.type, Enum):
+                object.__setattr__(self, field.name, field.type(value))
+            elif isinstance(value, list):
+                object.__setattr__(self, field.name, _frozen(value))
+
+    def evaluate(self, *arrays: Array) -> Array | None:
+        """The result on plain (not quantized) arrays, if the layer can fold constants."""
+        return None
+
+
+class MultiOutputDescriptor(Descriptor):
+    """A layer whose `infer` gives a sequence, so that `Network.add` returns a tuple."""
+
+
+class Movement(Descriptor):
+    """A layer that only moves elements, so that `evaluate` is right for quantized codes too."""
+
+
+@dataclass(frozen=True)
+class StandIn(MultiOutputDescriptor):
+    """The place of a source operator that no layer expresses. Lowering reports `reason`.
+
+    An empty reason marks an operator that could not be read only because an earlier one could not.
+    """
+
+    reason: str
+    outputs: tuple[TensorInfo, ...]
+
+    def infer(self, *inputs: TensorInfo) -> Sequence[TensorInfo]:
+        return self.outputs
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InvalidNetworkError(problem)
+
+
+def require_rank(info: TensorInfo, rank: int, role: str = "the input") -> None:
+    if info.rank != rank:
+        raise InvalidNetworkError(f"{role} must have rank {rank}, but is {info}")
+
+
+def require_same_type(*infos: TensorInfo) -> None:
+    if len({info.dtype.numpy for info in infos}) > 1:
+        raise InvalidNetworkError(f"the inputs differ in type: {', '.join(map(str, infos))}")
+
+
+def require_number(info: TensorInfo) -> None:
+    require(info.dtype is not DataType.BOOLEAN, "the input must be numeric, not BOOLEAN")
+
+
+def require_real(info: TensorInfo) -> None:
+    """Require floats, or codes with a scale."""
+    if not (info.dtype.is_float or (info.dtype.is_narrow and info.is_quantized)):
+        raise InvalidNetworkError(f"the input must be float or have a scale, but is {info}")
+
+
+def require_indices(info: TensorInfo) -> None:
+    require(info.dtype.is_integer, f"indices must be integers, not {info.dtype}")
+
+
+def broadcast(*infos: TensorInfo) -> Shape:
+    """The shape that NumPy's broadcasting gives."""
+    if all(info.shape == infos[0].shape for info in infos):
+        return infos[0].shape
+    try:
+        return np.broadcast_shapes(*(info.shape for info in infos))
+    except ValueError:
+        shapes = " and ".join(str(list(info.shape)) for info in infos)
+        raise InvalidNetworkError(f"the shapes {shapes} do not broadcast") from None

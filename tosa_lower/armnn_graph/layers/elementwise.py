@@ -1,0 +1,254 @@
+"""Arithmetic, comparison and logic on each element. Inputs broadcast as in NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import auto
+from functools import partial, reduce
+
+import numpy as np
+
+from tosa_lower.armnn_graph.descriptor import (
+    Choice,
+    Descriptor,
+    Movement,
+    broadcast,
+    require,
+    require_number,
+    require_real,
+    require_same_type,
+)
+from tosa_lower.armnn_graph.layers.activation import rounded_once
+from tosa_lower.armnn_graph.tensor_info import Array, DataType, TensorInfo
+
+
+class BinaryOperation(Choice):
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    SQ_DIFF = auto()
+    POWER = auto()
+    FLOOR_DIV = auto()
+    FLOOR_MOD = auto()
+    ATAN2 = auto()
+    BITWISE_AND = auto()
+    BITWISE_OR = auto()
+    BITWISE_XOR = auto()
+    LEFT_SHIFT = auto()
+    RIGHT_SHIFT = auto()
+
+
+class UnaryOperation(Choice):
+    ABS = auto()
+    EXP = auto()
+    LOG = auto()
+    NEG = auto()
+    SQRT = auto()
+    RSQRT = auto()
+    SIN = auto()
+    COS = auto()
+    CEIL = auto()
+    FLOOR = auto()
+    ROUND = auto()
+    SIGN = auto()
+    LOGICAL_NOT = auto()
+
+
+class ComparisonOperation(Choice):
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    GREATER = auto()
+    GREATER_OR_EQUAL = auto()
+    LESS = auto()
+    LESS_OR_EQUAL = auto()
+
+
+class LogicalBinaryOperation(Choice):
+    LOGICAL_AND = auto()
+    LOGICAL_OR = auto()
+
+
+def _divide(x: Array, y: Array) -> Array:
+    return np.asarray((x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y)
+
+
+_NUMPY: dict[str, Callable[..., Array]] = {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    "sq_diff": lambda x, y: np.square(x - y),
+    "power": partial(rounded_once, np.power),
+    "floor_div": lambda x, y: x // y if x.dtype.kind in "iu" else np.floor(x / y),
+    "floor_mod": np.mod,
+    "atan2": partial(rounded_once, np.arctan2),
+    "neg": np.negative,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "round": np.rint,
+    "greater_or_equal": np.greater_equal,
+    "less_or_equal": np.less_equal,
+    **{name: partial(rounded_once, getattr(np, name)) for name in ("exp", "log", "sin", "cos")},
+}
+
+
+class _Operation(Descriptor):
+    operation: Choice
+
+    def evaluate(self, *arrays: Array) -> Array:
+        """Operations that `_NUMPY` does not list have NumPy's name."""
+        function = _NUMPY.get(self.operation) or getattr(np, self.operation)
+        return np.asarray(function(*arrays))
+
+
+@dataclass(frozen=True)
+class ElementwiseBinary(_Operation):
+    """Arithmetic on two tensors of one type. Integer DIV truncates towards zero."""
+
+    operation: BinaryOperation
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+        require_same_type(x, y)
+        require_number(x)
+        if x.dtype.is_narrow:
+            require(x.is_quantized == y.is_quantized, "only one of the inputs has a scale")
+        if self.operation is BinaryOperation.ATAN2:
+            require_real(x)
+        if "bitwise" in self.operation or "shift" in self.operation:
+            require(x.dtype.is_integer, f"the inputs must be integers, not {x.dtype}")
+        picks = self.operation in (BinaryOperation.MAXIMUM, BinaryOperation.MINIMUM)
+        if picks and x.same_quantization(y):
+            return x.with_shape(broadcast(x, y))
+        return TensorInfo(broadcast(x, y), x.dtype)
+
+
+@dataclass(frozen=True)
+class Addition(ElementwiseBinary):
+    """x + y."""
+
+    operation: BinaryOperation = field(default=BinaryOperation.ADD, init=False)
+
+
+@dataclass(frozen=True)
+class Subtraction(ElementwiseBinary):
+    """x - y."""
+
+    operation: BinaryOperation = field(default=BinaryOperation.SUB, init=False)
+
+
+@dataclass(frozen=True)
+class Multiplication(ElementwiseBinary):
+    """x * y."""
+
+    operation: BinaryOperation = field(default=BinaryOperation.MUL, init=False)
+
+
+@dataclass(frozen=True)
+class Division(ElementwiseBinary):
+    """x / y."""
+
+    operation: BinaryOperation = field(default=BinaryOperation.DIV, init=False)
+
+
+@dataclass(frozen=True)
+class Maximum(ElementwiseBinary):
+    """The greater of x and y."""
+
+    operation: BinaryOperation = field(default=BinaryOperation.MAXIMUM, init=False)
+
+
+@dataclass(frozen=True)
+class Minimum(ElementwiseBinary):
+    """The lesser of x and y."""
+
+    operation: BinaryOperation = field(default=BinaryOperation.MINIMUM, init=False)
+
+
+@dataclass(frozen=True)
+class ShiftedAddition(Descriptor):
+    """x + y or x - y on int16 codes whose scales are powers of two, none above the output's.
+
+    Each operand is shifted to the output's scale and rounded before the two are combined.
+    """
+
+    subtract: bool = False
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+        for operand in (x, y):
+            require(operand.dtype is DataType.QSYMM_S16, f"{operand} is not QSYMM_S16")
+        return TensorInfo(broadcast(x, y), x.dtype)
+
+
+class AddN(Descriptor):
+    """The sum of any number of tensors; quantized ones are rounded once, at the end."""
+
+    output_type = "integer"
+
+    def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
+        require_same_type(first, *others)
+        require_number(first)
+        return TensorInfo(broadcast(first, *others), first.dtype)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return reduce(np.add, arrays)
+
+
+@dataclass(frozen=True)
+class ElementwiseUnary(_Operation):
+    """A function of each element. ROUND takes ties to even."""
+
+    operation: UnaryOperation
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        if self.operation is UnaryOperation.LOGICAL_NOT:
+            require(x.dtype is DataType.BOOLEAN, f"the input must be BOOLEAN, not {x.dtype}")
+        elif self.operation in (UnaryOperation.ABS, UnaryOperation.NEG, UnaryOperation.SIGN):
+            require_number(x)
+        else:
+            require_real(x)
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class Floor(ElementwiseUnary):
+    """The greatest whole number that is not above x."""
+
+    operation: UnaryOperation = field(default=UnaryOperation.FLOOR, init=False)
+
+
+@dataclass(frozen=True)
+class Comparison(_Operation):
+    """A comparison of two tensors of one type, as BOOLEAN."""
+
+    operation: ComparisonOperation
+
+    def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+        require_same_type(x, y)
+        return TensorInfo(broadcast(x, y), DataType.BOOLEAN)
+
+
+@dataclass(frozen=True)
+class LogicalBinary(_Operation):
+    """AND or OR of two BOOLEAN tensors."""
+
+    operation: LogicalBinaryOperation
+
+    def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+        require(x.dtype is y.dtype is DataType.BOOLEAN, f"{x} and {y} must both be BOOLEAN")
+        return TensorInfo(broadcast(x, y), x.dtype)
+
+
+class Select(Movement):
+    """x where `condition` holds, else y."""
+
+    def infer(self, condition: TensorInfo, x: TensorInfo, y: TensorInfo) -> TensorInfo:
+        require(condition.dtype is DataType.BOOLEAN, f"the condition, {condition}, is not BOOLEAN")
+        require_same_type(x, y)
+        return x.with_shape(broadcast(condition, x, y))
+
+    def evaluate(self, *arrays: Array) -> Array:
+        condition, x, y = arrays
+        return np.where(condition, x, y)

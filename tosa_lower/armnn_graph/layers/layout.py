@@ -1,0 +1,334 @@
+"""Layers that make, reshape, join and cut tensors."""
+
+from dataclasses import dataclass
+from enum import auto
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosa_lower.armnn_graph import tensor_info
+from tosa_lower.armnn_graph.descriptor import (
+    Choice,
+    Descriptor,
+    Movement,
+    MultiOutputDescriptor,
+    broadcast,
+    require,
+    require_same_type,
+)
+from tosa_lower.armnn_graph.layers.windows import Padding
+from tosa_lower.armnn_graph.tensor_info import (
+    Array,
+    DataType,
+    TensorInfo,
+    data_type_of,
+    resolve_axis,
+)
+
+
+def checked_array(data: ArrayLike, info: TensorInfo) -> Array:
+    """`data` in the type of `info`. Floats may round, but no integer may change."""
+    given = np.asarray(data)
+    require(given.shape == info.shape, f"data of shape {list(given.shape)} does not fit {info}")
+    with np.errstate(invalid="ignore"):
+        array = given.astype(info.dtype.numpy, copy=False)
+    exact = array is given or info.dtype.is_float or np.array_equal(array, given)
+    require(exact, f"the data has values that {info.dtype} cannot hold")
+    return array
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Descriptor):
+    """A tensor that is known in advance. `Network.constant` adds one."""
+
+    data: Array
+
+    def infer(self) -> TensorInfo:
+        require(isinstance(self.data, np.ndarray), "the data must be a NumPy array")
+        return TensorInfo(self.data.shape, data_type_of(self.data))
+
+
+@dataclass(frozen=True)
+class Fill(Descriptor):
+    """A tensor of the real number `value`, as FLOAT32 or in the type of `output=`."""
+
+    shape: tensor_info.Shape
+    value: float
+    output_type = "optional"
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo(self.shape, DataType.FLOAT32)
+
+
+class Shape(Descriptor):
+    """The input's dimensions."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return TensorInfo((x.rank,), DataType.SIGNED32)
+
+
+class Rank(Descriptor):
+    """The input's number of dimensions."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return TensorInfo((), DataType.SIGNED32)
+
+
+@dataclass(frozen=True)
+class Reshape(Movement):
+    """The same elements in another shape, in which one dimension may be -1."""
+
+    shape: tensor_info.Shape
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        known = prod(n for n in self.shape if n != -1)
+        shape = [x.size // (known or 1) if n == -1 else n for n in self.shape]
+        require(
+            self.shape.count(-1) <= 1 and prod(shape) == x.size,
+            f"{list(x.shape)} cannot be reshaped to {list(self.shape)}",
+        )
+        if x.axis is None:
+            return x.with_shape(shape)
+        for axis, size in enumerate(shape):
+            if size == x.shape[x.axis] and prod(shape[:axis]) == prod(x.shape[: x.axis]):
+                return x.with_shape(shape, axis)
+        return TensorInfo(shape, x.dtype)  # no axis holds the scales now
+
+    def evaluate(self, *arrays: Array) -> Array | None:
+        return arrays[0].reshape(self.shape) if arrays[0].size else None
+
+
+@dataclass(frozen=True)
+class Transpose(Movement):
+    """Output axis i is input axis `mappings[i]`, as in NumPy."""
+
+    mappings: tensor_info.Shape
+
+    @property
+    def sources(self) -> tensor_info.Shape:
+        """The input axis that each output axis comes from."""
+        return self.mappings
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require(
+            sorted(self.mappings) == list(range(x.rank)),
+            f"{list(self.mappings)} is no order of the axes of {x}",
+        )
+        axis = None if x.axis is None else self.sources.index(x.axis)
+        return x.with_shape([x.shape[i] for i in self.sources], axis)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return arrays[0].transpose(self.sources)
+
+
+class Permute(Transpose):
+    """Input axis i becomes output axis `mappings[i]`: the inverse of Transpose."""
+
+    @property
+    def sources(self) -> tensor_info.Shape:
+        return tuple(self.mappings.index(i) for i in range(len(self.mappings)))
+
+
+@dataclass(frozen=True)
+class Concat(Movement):
+    """Tensors joined along `axis`. Inputs are requantized to the output's scale."""
+
+    axis: int = 0
+
+    def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
+        require_same_type(first, *others)
+        axis = resolve_axis(self.axis, first.rank)
+        before, after = first.shape[:axis], first.shape[axis + 1 :]
+        for x in others:
+            require(
+                x.rank == first.rank and (x.shape[:axis], x.shape[axis + 1 :]) == (before, after),
+                f"{first} and {x} cannot be joined along axis {axis}",
+            )
+        return first.with_shape((*before, sum(x.shape[axis] for x in (first, *others)), *after))
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.concatenate(arrays, self.axis)
+
+
+@dataclass(frozen=True)
+class Stack(Movement):
+    """Tensors of one shape joined along a new `axis`."""
+
+    axis: int = 0
+
+    def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
+        require_same_type(first, *others)
+        require(all(x.shape == first.shape for x in others), "the inputs differ in shape")
+        axis = resolve_axis(self.axis, first.rank + 1)
+        return first.with_shape((*first.shape[:axis], 1 + len(others), *first.shape[axis:]))
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.stack(arrays, self.axis)
+
+
+@dataclass(frozen=True)
+class Splitter(MultiOutputDescriptor):
+    """A tensor cut along `axis` into parts of the given `sizes`, or into that many equal parts."""
+
+    sizes: tensor_info.Shape | int
+    axis: int = 0
+
+    def infer(self, x: TensorInfo) -> list[TensorInfo]:
+        axis = resolve_axis(self.axis, x.rank)
+        length, sizes = x.shape[axis], self.sizes
+        if isinstance(sizes, int):
+            require(0 < sizes <= length, f"{length} elements make no {sizes} equal parts")
+            sizes = (length // sizes,) * sizes
+        require(sum(sizes) == length, f"axis {axis} of {x} cannot be split by {self.sizes}")
+        return [x.with_shape((*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in sizes]
+
+
+@dataclass(frozen=True)
+class StridedSlice(Movement):
+    """x[begin:end:stride] on each axis, with TensorFlow's masks: bit i speaks of entry i."""
+
+    begin: tensor_info.Shape
+    end: tensor_info.Shape
+    stride: tensor_info.Shape
+    begin_mask: int = 0
+    end_mask: int = 0
+    ellipsis_mask: int = 0
+    new_axis_mask: int = 0
+    shrink_axis_mask: int = 0
+
+    def plan(self, shape: tensor_info.Shape) -> tuple[list[range], tensor_info.Shape]:
+        """The indices taken from each input axis, and the output's shape."""
+        count = len(self.begin)
+        require(
+            count == len(self.end) == len(self.stride), "begin, end and stride differ in length"
+        )
+        ellipses = [i for i in range(count) if self.ellipsis_mask >> i & 1] or [count]
+        added = [i for i in range(count) if self.new_axis_mask >> i & 1 and i not in ellipses]
+        named = [i for i in range(count) if i not in ellipses and i not in added]
+        require(len(ellipses) == 1, "the slice has more than one ellipsis")
+        require(len(named) <= len(shape), f"the slice names more axes than {list(shape)} has")
+        taken: list[range] = []
+        result: list[int] = []
+        for i in range(count + 1):
+            if i in ellipses:
+                whole = shape[len(taken) :][: len(shape) - len(named)]
+                taken += map(range, whole)
+                result += whole
+            elif i in added:
+                result.append(1)
+            elif i in named:
+                taken.append(self._indices(i, shape[len(taken)]))
+                result += [] if self.shrink_axis_mask >> i & 1 else [len(taken[-1])]
+        return taken, tuple(result)
+
+    def _indices(self, entry: int, length: int) -> range:
+        begin = None if self.begin_mask >> entry & 1 else self.begin[entry]
+        end = None if self.end_mask >> entry & 1 else self.end[entry]
+        require(self.stride[entry], "a stride is zero")
+        if self.shrink_axis_mask >> entry & 1:
+            index = begin or 0
+            require(-length <= index < length, f"index {index} is outside an axis of {length}")
+            return range(index % length, index % length + 1)
+        return range(length)[begin : end : self.stride[entry]]
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return x.with_shape(self.plan(x.shape)[1])
+
+    def evaluate(self, *arrays: Array) -> Array:
+        taken, shape = self.plan(arrays[0].shape)
+        return np.asarray(arrays[0][np.ix_(*taken)]).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Slice(Movement):
+    """The block of `size` that starts at `begin`. A size of -1 reaches the end of its axis."""
+
+    begin: tensor_info.Shape
+    size: tensor_info.Shape
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        problem = f"begin {list(self.begin)} and size {list(self.size)} do not fit {x}"
+        require(len(self.begin) == len(self.size) == x.rank, problem)
+        shape = []
+        for begin, size, length in zip(self.begin, self.size, x.shape, strict=True):
+            shape.append(length - begin if size == -1 else size)
+            require(0 <= begin <= begin + shape[-1] <= length, problem)
+        return x.with_shape(shape)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        pairs = zip(self.begin, self.size, strict=True)
+        return np.asarray(arrays[0][tuple(slice(i, None if n < 0 else i + n) for i, n in pairs)])
+
+
+class PaddingMode(Choice):
+    CONSTANT = auto()
+    REFLECT = auto()
+    SYMMETRIC = auto()
+
+
+@dataclass(frozen=True)
+class Pad(Descriptor):
+    """(before, after) more elements on each axis: the real number `value`, or a mirror image."""
+
+    padding: Padding
+    value: float = 0.0
+    mode: PaddingMode = PaddingMode.CONSTANT
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        problem = f"padding {self.padding} does not fit {x}"
+        require(len(self.padding) == x.rank, problem)
+        for pair, length in zip(self.padding, x.shape, strict=True):
+            require(isinstance(pair, tuple) and len(pair) == 2 and min(pair) >= 0, problem)
+            if self.mode is not PaddingMode.CONSTANT:
+                require(max(pair) <= length - (self.mode is PaddingMode.REFLECT), problem)
+        return x.with_shape(n + sum(pair) for n, pair in zip(x.shape, self.padding, strict=True))
+
+    def evaluate(self, *arrays: Array) -> Array | None:
+        if self.mode is not PaddingMode.CONSTANT or not self.padding or self.value:
+            return None
+        return np.pad(arrays[0], self.padding)
+
+
+@dataclass(frozen=True)
+class Tile(Movement):
+    """The tensor repeated `multiples[i]` times along axis i."""
+
+    multiples: tensor_info.Shape
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require(len(self.multiples) == x.rank, f"multiples {list(self.multiples)} do not fit {x}")
+        return x.with_shape(n * times for n, times in zip(x.shape, self.multiples, strict=True))
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.tile(arrays[0], self.multiples)
+
+
+@dataclass(frozen=True)
+class BroadcastTo(Movement):
+    """The tensor broadcast to `shape`."""
+
+    shape: tensor_info.Shape
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        result = x.with_shape(self.shape)
+        require(broadcast(x, result) == result.shape, f"{x} does not broadcast to {result}")
+        return result
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.broadcast_to(arrays[0], self.shape)
+
+
+@dataclass(frozen=True)
+class ReverseV2(Movement):
+    """The tensor with `axes` reversed."""
+
+    axes: tensor_info.Shape
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        distinct = {resolve_axis(axis, x.rank) for axis in self.axes}
+        require(len(distinct) == len(self.axes), f"axes {list(self.axes)} name one axis twice")
+        return x
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.asarray(np.flip(arrays[0], self.axes))

@@ -1,0 +1,124 @@
+"""Layers that scale elements by a statistic of their neighbours."""
+
+from dataclasses import dataclass
+from enum import auto
+
+from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, require, require_real
+from tosa_lower.armnn_graph.layers.windows import DataLayout
+from tosa_lower.armnn_graph.tensor_info import TensorInfo, resolve_axis
+
+
+@dataclass(frozen=True)
+class Softmax(Descriptor):
+    """exp(beta * x), divided by its sum along `axis`."""
+
+    beta: float = 1.0
+    axis: int = -1
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_real(x)
+        resolve_axis(self.axis, x.rank)
+        if not x.is_quantized:
+            return x
+        least, most = x.dtype.limits
+        return TensorInfo(x.shape, x.dtype, *((2**-15, 0) if most > 255 else (2**-8, least)))
+
+
+@dataclass(frozen=True)
+class LogSoftmax(Descriptor):
+    """The logarithm of Softmax."""
+
+    beta: float = 1.0
+    axis: int = -1
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_real(x)
+        resolve_axis(self.axis, x.rank)
+        if x.dtype.numpy.itemsize == 1:
+            return TensorInfo(x.shape, x.dtype, 1 / 16, x.dtype.limits[1])
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class L2Normalization(Descriptor):
+    """x / sqrt(max(sum of squares over the channels, eps)). NHWC means the last axis."""
+
+    eps: float = 1e-12
+    data_layout: DataLayout = DataLayout.NHWC
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_real(x)
+        require(x.rank > self.data_layout.channels_first, f"{x} has no channel axis")
+        if x.dtype.numpy.itemsize == 1:
+            return TensorInfo(x.shape, x.dtype, 1 / 128, x.dtype.limits[0] + 128)
+        return TensorInfo(x.shape, x.dtype)
+
+
+class NormalizationChannel(Choice):
+    ACROSS = auto()
+    WITHIN = auto()
+
+
+@dataclass(frozen=True)
+class Normalization(Descriptor):
+    """Local response normalization: x * (k + alpha * sum of squares) ** -beta.
+
+    The sum reaches `norm_size // 2` to each side: across channels, or within a channel's plane.
+    """
+
+    norm_size: int
+    alpha: float = 1.0
+    beta: float = 0.5
+    k: float = 1.0
+    channel_type: NormalizationChannel = NormalizationChannel.ACROSS
+    data_layout: DataLayout = DataLayout.NHWC
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_real(x)
+        self.data_layout.split(x)
+        require(self.norm_size >= 1, f"norm_size must be positive, not {self.norm_size}")
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class BatchNormalization(Descriptor):
+    """(x - mean) / sqrt(variance + eps) * gamma + beta, each given for every channel."""
+
+    eps: float = 1e-4
+    data_layout: DataLayout = DataLayout.NHWC
+    output_type = "integer"
+
+    def infer(
+        self,
+        x: TensorInfo,
+        mean: TensorInfo,
+        variance: TensorInfo,
+        beta: TensorInfo,
+        gamma: TensorInfo,
+    ) -> TensorInfo:
+        require_real(x)
+        _, _, channels = self.data_layout.split(x)
+        for statistic in (mean, variance, beta, gamma):
+            require_real(statistic)
+            require(statistic.shape == (channels,), f"{statistic} does not fit {channels} channels")
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class InstanceNormalization(Descriptor):
+    """(x - mean) / sqrt(variance + eps) * gamma + beta, over each channel's plane."""
+
+    gamma: float = 1.0
+    beta: float = 0.0
+    eps: float = 1e-12
+    data_layout: DataLayout = DataLayout.NHWC
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_real(x)
+        self.data_layout.split(x)
+        return TensorInfo(x.shape, x.dtype)

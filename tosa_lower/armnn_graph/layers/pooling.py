@@ -1,0 +1,72 @@
+"""Pooling."""
+
+from dataclasses import dataclass
+from enum import auto
+
+from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, require, require_number
+from tosa_lower.armnn_graph.layers.windows import DataLayout, Padding, check_window, window_counts
+from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo
+
+
+class PoolingAlgorithm(Choice):
+    MAX = auto()
+    AVERAGE = auto()
+    L2 = auto()
+
+
+class PaddingMethod(Choice):
+    """Whether an average leaves the padding out, or counts it as zeros."""
+
+    EXCLUDE = auto()
+    IGNORE_VALUE = auto()
+
+
+class OutputShapeRounding(Choice):
+    FLOOR = auto()
+    CEILING = auto()
+
+
+@dataclass(frozen=True)
+class Pooling2d(Descriptor):
+    """The maximum, mean or root mean square of each window.
+
+    CEILING adds a last, partial window, unless that would start beyond the input.
+    """
+
+    algorithm: PoolingAlgorithm
+    pool_size: Shape
+    stride: Shape = (1, 1)
+    padding: Padding = ((0, 0), (0, 0))
+    padding_method: PaddingMethod = PaddingMethod.EXCLUDE
+    rounding: OutputShapeRounding = OutputShapeRounding.FLOOR
+    data_layout: DataLayout = DataLayout.NHWC
+    output_type = "integer"
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_number(x)
+        require(x.dtype.is_float or x.dtype.is_narrow, f"{x.dtype} cannot be pooled")
+        batch, sizes, channels = self.data_layout.split(x)
+        check_window(len(sizes), self.padding, pool_size=self.pool_size, stride=self.stride)
+        require(
+            all(max(pad) < k for pad, k in zip(self.padding, self.pool_size, strict=True)),
+            "a window would hold only padding",
+        )
+        padding = self.padding
+        if self.rounding is OutputShapeRounding.CEILING:
+            padding = tuple(
+                (before, min(after + step - 1, k - 1))
+                for (before, after), step, k in zip(
+                    padding, self.stride, self.pool_size, strict=True
+                )
+            )
+        spatial = window_counts(sizes, self.pool_size, self.stride, padding)
+        return x.with_shape(self.data_layout.join(batch, spatial, channels))
+
+
+@dataclass(frozen=True)
+class Pooling3d(Pooling2d):
+    """Pooling2d over depth, height and width."""
+
+    stride: Shape = (1, 1, 1)
+    padding: Padding = ((0, 0), (0, 0), (0, 0))
+    data_layout: DataLayout = DataLayout.NDHWC
