@@ -1,0 +1,1 @@
+"""Checks of a converted graph against programs that share no code with this one."""
