@@ -6,6 +6,11 @@ from typing import Any
 
 from tosa_lower.tosa_ir.types import Array, DType, Op, Shape
 
+_BLOCK_ATTRIBUTES = {
+    Op.COND_IF: ("then_graph", "else_graph"),
+    Op.WHILE_LOOP: ("cond_graph", "body_graph"),
+}
+
 
 @dataclass(eq=False, slots=True)
 class Value:
@@ -30,6 +35,15 @@ class Value:
     def size(self) -> int:
         return prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes that it takes as an array."""
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None and self.variable is None
+
 
 @dataclass(eq=False, slots=True)
 class Operator:
@@ -45,6 +59,11 @@ class Operator:
     outputs: list[Value]
     attributes: dict[str, Any] = field(default_factory=dict)
     location: str = ""
+
+    @property
+    def called_blocks(self) -> tuple[str, ...]:
+        """The names of the blocks that a COND_IF or WHILE_LOOP runs."""
+        return tuple(self.attributes.get(name, "") for name in _BLOCK_ATTRIBUTES.get(self.op, ()))
 
 
 @dataclass(eq=False, slots=True)
@@ -67,3 +86,15 @@ class Graph:
     @property
     def main(self) -> Block:
         return self.blocks["main"]
+
+    def variables(self) -> list[Value]:
+        """The variable tensors that operators touch, in order of first use."""
+        found = {
+            value: None
+            for block in self.blocks.values()
+            for operator in block.operators
+            for values in (operator.inputs, operator.outputs)
+            for value in values
+            if value.variable is not None
+        }
+        return list(found)

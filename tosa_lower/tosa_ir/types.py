@@ -37,7 +37,12 @@ class DType(IntEnum):
 
     @property
     def bits(self) -> int:
-        return {DType.INT4: 4, DType.INT48: 48}.get(self) or 8 * self.numpy.itemsize
+        return _BITS[self]
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element in an array."""
+        return 8 if self is DType.INT48 else (_BITS[self] + 7) // 8
 
     @property
     def is_integer(self) -> bool:
@@ -53,6 +58,14 @@ class DType(IntEnum):
         return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
 
 
+_BITS = {
+    DType.INT4: 4,
+    **dict.fromkeys((DType.BOOL, DType.INT8, DType.FP8E4M3, DType.FP8E5M2), 8),
+    **dict.fromkeys((DType.INT16, DType.FP16, DType.BF16), 16),
+    **dict.fromkeys((DType.INT32, DType.FP32), 32),
+    DType.INT48: 48,
+    DType.SHAPE: 64,
+}
 _NUMPY_NAMES = {DType.INT4: "int8", DType.INT48: "int64", DType.SHAPE: "int64"}
 _ML_DTYPES = {DType.BF16: "bfloat16", DType.FP8E4M3: "float8_e4m3fn", DType.FP8E5M2: "float8_e5m2"}
 

@@ -1,0 +1,53 @@
+"""Constants, variables, custom operators and control flow. Their results keep declared shapes."""
+
+from collections.abc import Sequence
+
+from tosa_lower.tosa_ir.graph import Block, Value
+from tosa_lower.tosa_ir.rules.inspection import Inspection
+from tosa_lower.tosa_ir.types import DType
+
+
+def declared(check: Inspection, *_: Value) -> None:
+    """For operators that say nothing of their results."""
+
+
+def constant(check: Inspection) -> None:
+    for value in check.operator.outputs:
+        if value.data is None:
+            check.error("a constant must have data", name=value.name)
+        elif value.data.shape != value.shape or value.data.dtype != value.dtype.numpy:
+            found = f"{value.data.dtype}{list(value.data.shape)}"
+            check.error("the data must have the constant's type and shape", data=found)
+
+
+def _same_types(check: Inspection, **lists: Sequence[Value]) -> None:
+    types = {name: [f"{v.dtype}{list(v.shape)}" for v in values] for name, values in lists.items()}
+    check.agree("the types and shapes", **types)
+
+
+def _called(check: Inspection, attribute: str) -> Block | None:
+    name = check.attributes[attribute]
+    if name not in check.blocks:
+        check.error(f"{attribute} must name a block", name=name)
+    return check.blocks.get(name)
+
+
+def cond_if(check: Inspection, condition: Value, *inputs: Value) -> None:
+    if condition.size != 1:
+        check.error("the condition must have one element", shape=condition.shape)
+    for attribute in ("then_graph", "else_graph"):
+        if block := _called(check, attribute):
+            _same_types(check, inputs=inputs, **{f"{attribute}_inputs": block.inputs})
+            outputs = check.operator.outputs
+            _same_types(check, outputs=outputs, **{f"{attribute}_outputs": block.outputs})
+
+
+def while_loop(check: Inspection, *inputs: Value) -> None:
+    _same_types(check, inputs=inputs, outputs=check.operator.outputs)
+    if body := _called(check, "body_graph"):
+        _same_types(check, inputs=inputs, body_inputs=body.inputs, body_outputs=body.outputs)
+    if condition := _called(check, "cond_graph"):
+        _same_types(check, inputs=inputs, cond_inputs=condition.inputs)
+        if [(value.dtype, value.size) for value in condition.outputs] != [(DType.BOOL, 1)]:
+            found = [f"{value.dtype}{list(value.shape)}" for value in condition.outputs]
+            check.error("cond_graph must give one bool", outputs=found)

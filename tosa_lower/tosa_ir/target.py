@@ -1,0 +1,159 @@
+"""What a backend accepts: profiles, extensions, a level, and operators to avoid."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tosa_lower.errors import InputError
+from tosa_lower.tosa_ir.types import DType, Op
+
+PRO_INT, PRO_FP = PROFILES = ("PRO-INT", "PRO-FP")
+
+# Each extension, and the profile that it extends (None for either).
+EXTENSIONS = {
+    "EXT-INT16": PRO_INT,
+    "EXT-INT4": PRO_INT,
+    "EXT-BF16": PRO_FP,
+    "EXT-FP8E4M3": PRO_FP,
+    "EXT-FP8E5M2": PRO_FP,
+    "EXT-FFT": PRO_FP,
+    "EXT-VARIABLE": None,
+    "EXT-CONTROLFLOW": None,
+    "EXT-DYNAMIC": None,
+    "EXT-DOUBLEROUND": PRO_INT,
+    "EXT-INEXACTROUND": PRO_INT,
+}
+
+
+class Level(NamedTuple):
+    """The greatest sizes that a level of the specification allows."""
+
+    rank: int
+    kernel: int
+    stride: int
+    scale: int
+    tensor_bytes: int
+    nesting: int
+    list_size: int
+
+
+LEVELS = {
+    "8K": Level(6, 8192, 8192, 256, 2**31 - 1, 6, 64),
+    "none": Level(32, 2**31 - 1, 2**31 - 1, 2048, 2**63 - 1, 256, 256),
+}
+
+_PRESETS = {
+    "all": "+".join((*PROFILES, *EXTENSIONS)),
+    "ethos-u55": "pro-int+int16+doubleround+constant_weights"
+    "-intdiv-resize-gather-scatter-greater-select-reduce_max:int32",
+    "ethos-u85": "pro-int+int16+doubleround",
+}
+_HOW_TO_SPELL = (
+    "start with all, pro-int, pro-fp, ethos-u55 or ethos-u85, then add +EXTENSION, -EXTENSION, "
+    "-OPERATOR, -OPERATOR:TYPE, +constant_weights or +level=none"
+)
+
+
+def _feature(word: str) -> str | None:
+    """The specification's name for a profile or extension, however it is spelled."""
+    name = word.upper().replace("_", "-")
+    return next((n for n in (name, f"EXT-{name}") if n in PROFILES or n in EXTENSIONS), None)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A backend's abilities. The default is all of TOSA 1.0 at level 8K.
+
+    An entry of `avoid` is an operator and the input type to which the ban is limited, or None.
+    `constant_weights` says that a convolution's weights and bias must be constants.
+    """
+
+    name: str = "all"
+    profiles: frozenset[str] = frozenset(PROFILES)
+    extensions: frozenset[str] = frozenset(EXTENSIONS)
+    level: str = "8K"
+    avoid: frozenset[tuple[Op, DType | None]] = frozenset()
+    constant_weights: bool = False
+
+    def __post_init__(self) -> None:
+        for kind, known in (("profiles", PROFILES), ("extensions", EXTENSIONS)):
+            given = getattr(self, kind)
+            if unknown := [word for word in given if _feature(word) not in known]:
+                raise InputError(f"unknown {kind} {unknown}; choose from {', '.join(known)}")
+            object.__setattr__(self, kind, frozenset(map(_feature, given)))
+        pairs = (entry if isinstance(entry, tuple) else (entry, None) for entry in self.avoid)
+        object.__setattr__(self, "avoid", frozenset(pairs))
+        if self.level not in LEVELS:
+            raise InputError(f'unknown level "{self.level}"; choose from {", ".join(LEVELS)}')
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def parse(cls, text: "str | Target") -> "Target":
+        """Read a preset or a spelled-out form, such as `pro-int+int16-reduce_max:int32`."""
+        if isinstance(text, Target):
+            return text
+        target = cls(text, frozenset(), frozenset())._changed_by(text)
+        if not target.profiles:
+            raise InputError(f'target "{text}" has no profile: {_HOW_TO_SPELL}')
+        return target
+
+    def has(self, feature: str) -> bool:
+        """Whether it has a profile or extension: "pro-fp", "doubleround" or "EXT-INT16"."""
+        name = _feature(feature)
+        if name is None:
+            raise InputError(f'"{feature}" is neither a profile nor an extension of TOSA 1.0')
+        return name in self.profiles or name in self.extensions
+
+    def allows(self, op: Op, dtype: DType | None = None) -> bool:
+        """Whether it runs `op` on inputs of `dtype`, or on any type when none is given."""
+        from tosa_lower.tosa_ir.table import OPERATORS  # which names the profiles above
+
+        if (op, None) in self.avoid:
+            return False
+        features = self.profiles | self.extensions
+        signature = OPERATORS[op]
+        if not signature.rows:
+            return signature.needs <= features
+        return any(
+            dtype in (None, row.input)
+            and row.needs <= features
+            and (op, row.input) not in self.avoid
+            for row in signature.rows
+        )
+
+    @property
+    def bounds(self) -> Level:
+        """The sizes that its level allows."""
+        return LEVELS[self.level]
+
+    def _changed_by(self, text: str) -> "Target":
+        target = self
+        words = re.findall(r"(-?)((?:pro-|ext-|ethos-)?[^-+,\s]+)", text.lower())
+        for minus, word in words:
+            target = target._without(word) if minus else target._with(word)
+        return target
+
+    def _with(self, word: str) -> "Target":
+        if word in _PRESETS:
+            return self._changed_by(_PRESETS[word])
+        if word == "constant_weights":
+            return replace(self, constant_weights=True)
+        if word.startswith("level="):
+            return replace(self, level=word.removeprefix("level=").replace("8k", "8K"))
+        name = _feature(word)
+        if name in PROFILES:
+            return replace(self, profiles=self.profiles | {name})
+        if name in EXTENSIONS:
+            return replace(self, extensions=self.extensions | {name})
+        raise InputError(f'target "{self.name}": "{word}" is unknown; {_HOW_TO_SPELL}')
+
+    def _without(self, word: str) -> "Target":
+        if name := _feature(word):
+            gone = {name, *(extension for extension, base in EXTENSIONS.items() if base == name)}
+            return replace(self, profiles=self.profiles - gone, extensions=self.extensions - gone)
+        op, _, dtype = word.upper().partition(":")
+        if op not in Op.__members__ or (dtype and dtype not in DType.__members__):
+            raise InputError(f'target "{self.name}": "-{word}" is unknown; {_HOW_TO_SPELL}')
+        return replace(self, avoid=self.avoid | {(Op[op], DType[dtype] if dtype else None)})
