@@ -1,0 +1,163 @@
+"""Arrays in files: reading .npy and .npz without pickle, safe file names, and dump folders."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from tosa_lower.errors import InputError, LimitError, printable
+from tosa_lower.files import StrPath, atomic_write
+from tosa_lower.tosa_ir.types import Array, DType
+
+MANIFEST = "manifest.json"
+MAX_ARCHIVE_BYTES = 16 << 30
+
+_DUMP_FORMAT = "tosa-lower dump"
+_DUMP_VERSION = 1
+_STEM_CHARACTERS = 100
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+# What NumPy, zipfile and zlib raise for damaged contents.
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    SyntaxError,
+    TypeError,
+    OverflowError,
+    RuntimeError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@contextmanager
+def _reading(path: StrPath, kind: str) -> Iterator[None]:
+    name = printable(str(path))
+    try:
+        if not Path(path).is_file() and Path(path).exists():
+            raise ValueError("it is not a file")
+        yield
+    except OSError as problem:
+        raise InputError(f"{name}: cannot read: {problem.strerror or problem}") from None
+    except _DAMAGE as problem:
+        raise InputError(f"{name}: cannot read as {kind}: {printable(str(problem))}") from None
+
+
+def _check_header(file: IO[bytes], length: int) -> None:
+    """Refuse Python objects, and a shape that the file cannot fill, before any allocation."""
+    if not file.read(6).startswith(np.lib.format.MAGIC_PREFIX):
+        raise ValueError("it is not in NumPy's format" if length else "the file is empty")
+    formats: Any = np.lib.format
+    is_first_version = file.read(2) == b"\1\0"
+    read = formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+    shape, _, dtype = read(file)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects")
+    if prod(shape) * dtype.itemsize > length - file.tell():
+        raise ValueError(f"it is too short for {dtype}{list(shape)}")
+    file.seek(0)
+
+
+def load_npy(path: StrPath, *, mapped: bool = False) -> Array:
+    """The array in a .npy file. A `mapped` one is read from disk as it is used."""
+    with _reading(path, "a .npy file"), Path(path).open("rb") as file:
+        _check_header(file, Path(path).stat().st_size)
+        return np.asarray(np.load(path, mmap_mode="r") if mapped else np.load(file))
+
+
+def load_npz(path: StrPath) -> dict[str, Array]:
+    """The arrays in a .npz file by name, in the order in which they were saved."""
+    arrays = {}
+    with _reading(path, "a .npz file"), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES:
+            limit = f"{MAX_ARCHIVE_BYTES >> 30} GiB"
+            raise LimitError(f"{printable(str(path))}: unpacks to more than {limit}")
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                _check_header(file, member.file_size)
+                arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(file)  # type: ignore[no-untyped-call]
+    return arrays
+
+
+def storable(array: Array) -> Array:
+    """NumPy's format has no bfloat16 or fp8, so those are stored as raw elements."""
+    is_extension_type = array.dtype.isbuiltin == 2
+    return array.view(f"V{array.itemsize}") if is_extension_type else array
+
+
+def save_npy(path: StrPath, array: Array) -> None:
+    with atomic_write(path) as file:
+        np.save(file, storable(array), allow_pickle=False)
+
+
+def safe_file_names(names: Iterable[str], suffix: str = ".npy") -> list[str]:
+    """A file name for each name: plain, inside its folder, and distinct even ignoring case."""
+    uses: dict[str, int] = {}
+    chosen = []
+    for name in names:
+        stem = re.sub(r"[^A-Za-z0-9_.-]+", "_", name).lstrip(".-")[:_STEM_CHARACTERS].rstrip(".")
+        if not stem or _WINDOWS_DEVICE.match(stem):
+            stem = f"_{stem}"
+        unique = stem
+        while unique.lower() in uses:
+            uses[stem.lower()] += 1
+            unique = f"{stem}_{uses[stem.lower()]}"
+        uses[unique.lower()] = 1
+        chosen.append(unique + suffix)
+    return chosen
+
+
+def write_dump(folder: StrPath, tensors: Mapping[str, Array]) -> None:
+    """Write each tensor as a .npy file, then a manifest that maps their names to the files."""
+    entries = {}
+    for (name, array), file_name in zip(tensors.items(), safe_file_names(tensors), strict=True):
+        save_npy(Path(folder, file_name), array)
+        entries[name] = {"file": file_name, "dtype": array.dtype.name, "shape": list(array.shape)}
+    manifest = {"format": _DUMP_FORMAT, "version": _DUMP_VERSION, "tensors": entries}
+    with atomic_write(Path(folder, MANIFEST)) as file:
+        file.write(json.dumps(manifest, indent=1).encode() + b"\n")
+
+
+def dump_files(folder: StrPath) -> dict[str, Path]:
+    """The file of each tensor that a dump's manifest lists."""
+    return {name: Path(folder, entry["file"]) for name, entry in _manifest(folder).items()}
+
+
+def read_dump(folder: StrPath) -> dict[str, Array]:
+    """The tensors that `write_dump` wrote."""
+    raw_types = {dtype.numpy.name: dtype.numpy for dtype in DType if dtype.is_float}
+    tensors = {}
+    for name, entry in _manifest(folder).items():
+        array = load_npy(Path(folder, entry["file"]))
+        meant = raw_types.get(str(entry.get("dtype")))
+        is_raw = array.dtype.kind == "V" and meant is not None and meant.itemsize == array.itemsize
+        tensors[name] = array.view(meant) if is_raw else array
+    return tensors
+
+
+def _manifest(folder: StrPath) -> dict[str, dict[str, Any]]:
+    path = Path(folder, MANIFEST)
+    with _reading(path, "a dump's manifest"):
+        match json.loads(path.read_bytes()):
+            case {"format": kind, "version": version, "tensors": dict(entries)} if (
+                kind == _DUMP_FORMAT
+            ):
+                if version != _DUMP_VERSION:
+                    raise ValueError(
+                        f"its version is {version}; this release reads {_DUMP_VERSION}"
+                    )
+            case _:
+                raise ValueError(f'it needs "format": "{_DUMP_FORMAT}", "version" and "tensors"')
+        for name, entry in entries.items():
+            file = entry.get("file") if isinstance(entry, dict) else None
+            if not isinstance(file, str) or file in ("", "..") or Path(file).name != file:
+                raise ValueError(f'tensor "{name}" must name a "file" in the same folder')
+        return entries

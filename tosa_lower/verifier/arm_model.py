@@ -1,0 +1,40 @@
+"""Arm's reference model, kept in a child process.
+
+It answers some graphs by aborting, prints to standard output, and starts any debugger that it
+finds on PATH. None of that may reach the caller.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosa_lower.errors import import_extra, printable
+from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.child import Child, OracleError
+
+__all__ = ["run_on_arm"]
+
+_REASON_CHARACTERS = 400
+
+_child = Child("Arm's reference model", environment={"PATH": ""})
+
+
+def run_on_arm(data: bytes, arrays: Sequence[Array], *, level: str = "EIGHTK") -> list[Array]:
+    """The outputs of a serialized graph, starting from fresh variables.
+
+    Unsigned inputs go in as the same bytes. int64 ones go in as they are, since that is how int48
+    travels. A refusal is an OracleError that says TOSA_ERROR or TOSA_UNPREDICTABLE.
+    """
+    inputs = [np.asarray(x, order="C") for x in arrays]
+    inputs = [x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x for x in inputs]
+    outputs, status = _child.call(_run, bytes(data), inputs, level)
+    if status != "TOSA_VALID":
+        reason = printable(" ".join(_child.output.split())[-_REASON_CHARACTERS:])
+        raise OracleError(f"{_child.label} says {status}" + (f": {reason}" if reason else ""))
+    return outputs
+
+
+def _run(data: bytes, inputs: list[Array], level: str) -> tuple[list[Array], str]:
+    model = import_extra("tosa_tools.tosa_reference_model", "arm")
+    outputs, status = model.run(data, inputs, tosa_level=level)
+    return list(outputs), status.name
