@@ -23,7 +23,7 @@ class Limits:
                 raise InputError(f"the limit {limit.name} cannot be negative")
 
     def require(self, limit: str, amount: int, what: str) -> None:
-        """Raise LimitError if `amount` is past the field named `limit`. `what` leads the message."""
+        """Raise LimitError, led by `what`, if `amount` is past the field named `limit`."""
         allowed = getattr(self, limit)
         if amount > allowed:
             raise LimitError(

@@ -1,0 +1,33 @@
+"""A name in the file for every value of a block."""
+
+from collections.abc import Iterator
+from itertools import chain, count
+
+from tosa_lower.tosa_ir import Block, Value
+
+
+def assign_names(block: Block, numbers: Iterator[int]) -> dict[Value, str]:
+    """Keep given names; where two values share one, inputs and outputs have the first claim.
+
+    The others get a suffix, and unnamed values get the next of `numbers`.
+    """
+    operands = (chain(operator.inputs, operator.outputs) for operator in block.operators)
+    names = dict.fromkeys(chain(block.inputs, block.outputs, *operands), "")
+    taken: set[str] = set()
+    for value in names:
+        if value.name and value.name not in taken:
+            names[value] = value.name
+            taken.add(value.name)
+    suffixes: dict[str, Iterator[int]] = {}
+    for value, name in names.items():
+        if name:
+            continue
+        name = stem = value.name or value.variable or ""
+        while not name or name in taken:
+            if stem:
+                name = f"{stem}_{next(suffixes.setdefault(stem, count(1)))}"
+            else:
+                name = f"t{next(numbers)}"
+        names[value] = name
+        taken.add(name)
+    return names

@@ -1,0 +1,202 @@
+"""Writing a graph as a flatbuffer.
+
+Large constants follow the tables, so that they can go to a file straight from their arrays. Up to
+the 2 GB that a flatbuffer can span they are its own vectors; past that they are outside buffers.
+"""
+
+import struct
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from tosa_lower.errors import InvalidGraphError
+from tosa_lower.serializer.elements import encode, encode_in_chunks, stored_size
+from tosa_lower.serializer.locations import to_stored
+from tosa_lower.serializer.naming import assign_names
+from tosa_lower.serializer.packer import Field, Packer
+from tosa_lower.serializer.schema import (
+    IDENTIFIER,
+    BlockField,
+    GraphField,
+    LocationField,
+    OperatorField,
+    RegionField,
+    ShapeField,
+    TensorField,
+    VersionField,
+)
+from tosa_lower.tosa_ir import Block, DType, Graph, Operator, Value
+from tosa_lower.tosa_ir.table import OPERATORS
+from tosa_lower.tosa_ir.types import Array
+
+FLATBUFFER_LIMIT = 2**31 - 1
+_LARGE_BYTES = 1024
+_VERSION = (1, 0, 0)  # later patches changed no part of the format
+
+
+class _Writer:
+    def __init__(self, outside_start: int | None) -> None:
+        """`outside_start` is the file position of the first outside buffer, or None for none."""
+        self.packer = Packer()
+        self.outside_start = outside_start
+        self.large: list[tuple[Array, DType]] = []
+        self.large_bytes = 0
+        self._numbers = count()
+        self._shared_tables: dict[Any, int] = {}
+
+    def graph(self, graph: Graph) -> memoryview:
+        packer = self.packer
+        # Arm's tools look for the entry block first, and for each other in a region of its name.
+        names = sorted(graph.blocks, key=lambda name: name != "main")
+        regions = [
+            packer.table(
+                (RegionField.NAME, "@", packer.string(name)),
+                (
+                    RegionField.BLOCKS,
+                    "@",
+                    packer.references([self._block(name, graph.blocks[name])]),
+                ),
+            )
+            for name in names
+        ]
+        major, minor, patch = _VERSION
+        version = packer.table(
+            (VersionField.MAJOR, "i", major),
+            (VersionField.MINOR, "i", minor),
+            (VersionField.PATCH, "i", patch),
+            (VersionField.DRAFT, "?", False),
+        )
+        root = packer.table(
+            (GraphField.VERSION, "@", version),
+            (GraphField.REGIONS, "@", packer.references(regions)),
+        )
+        return packer.finish(root, IDENTIFIER)
+
+    def _block(self, name: str, block: Block) -> int:
+        packer = self.packer
+        names = {v: packer.string(text) for v, text in assign_names(block, self._numbers).items()}
+        tensors = [self._tensor(v, at) for v, at in names.items() if v.dtype is not DType.SHAPE]
+        shapes = [self._shape(v, at) for v, at in names.items() if v.dtype is DType.SHAPE]
+        operators = [self._operator(operator, names) for operator in block.operators]
+        return packer.table(
+            (BlockField.NAME, "@", packer.string(name)),
+            (BlockField.OPERATORS, "@", packer.references(operators)),
+            (BlockField.TENSORS, "@", packer.references(tensors)),
+            (BlockField.INPUTS, "@", packer.references([names[v] for v in block.inputs])),
+            (BlockField.OUTPUTS, "@", packer.references([names[v] for v in block.outputs])),
+            (BlockField.SHAPES, "@", packer.references(shapes)),
+        )
+
+    def _tensor(self, value: Value, name: int) -> int:
+        packer = self.packer
+        fields = [
+            (TensorField.NAME, "@", name),
+            (TensorField.SHAPE, "@", packer.integers(tuple(value.shape))),
+            (TensorField.TYPE, "I", value.dtype),
+        ]
+        if value.data is not None:
+            fields += self._data(value.data, value.dtype)
+        if value.variable is not None:
+            fields.append((TensorField.VARIABLE_NAME, "@", packer.string(value.variable)))
+            fields.append((TensorField.VARIABLE, "?", True))
+        return packer.table(*fields)
+
+    def _data(self, array: Array, dtype: DType) -> list[Field]:
+        size = stored_size(dtype, array.size)
+        if size < _LARGE_BYTES:
+            return [(TensorField.DATA, "@", self.packer.data(encode(array, dtype)))]
+        start = self.large_bytes + 8  # after four bytes of padding and four of length
+        self.large.append((array, dtype))
+        self.large_bytes = start + size + -size % 8
+        if self.outside_start is None:
+            return [(TensorField.DATA, "@", 4 - start)]
+        return [
+            (TensorField.OFFSET, "Q", self.outside_start + start),
+            (TensorField.SIZE, "Q", size),
+        ]
+
+    def _shape(self, value: Value, name: int) -> int:
+        data = b"" if value.data is None else encode(value.data, DType.SHAPE)
+        return self.packer.table(
+            (ShapeField.NAME, "@", name),
+            (ShapeField.RANK, "I", value.size),
+            (ShapeField.DATA, "@", self.packer.data(data)),
+        )
+
+    def _operator(self, operator: Operator, names: dict[Value, int]) -> int:
+        packer = self.packer
+        fields = [
+            (OperatorField.OP, "I", operator.op),
+            (OperatorField.ATTRIBUTE, "@", self._attributes(operator)),
+            (OperatorField.INPUTS, "@", packer.references([names[v] for v in operator.inputs])),
+            (OperatorField.OUTPUTS, "@", packer.references([names[v] for v in operator.outputs])),
+        ]
+        if operator.location:
+            fields.append((OperatorField.LOCATION, "@", self._location(operator.location)))
+        return packer.table(*fields, (OperatorField.ATTRIBUTE_TYPE, "B", operator.op))
+
+    def _location(self, location: str) -> int:
+        if location not in self._shared_tables:
+            text = self.packer.string(to_stored(location))
+            self._shared_tables[location] = self.packer.table((LocationField.TEXT, "@", text))
+        return self._shared_tables[location]
+
+    def _attributes(self, operator: Operator) -> int:
+        fields = tuple(
+            [
+                (number, *self._attribute(operator, kind, operator.attributes[name]))
+                for number, (name, kind) in enumerate(OPERATORS[operator.op].attributes.items())
+                if operator.attributes.get(name) is not None
+            ]
+        )
+        if fields not in self._shared_tables:
+            self._shared_tables[fields] = self.packer.table(*fields)
+        return self._shared_tables[fields]
+
+    def _attribute(self, operator: Operator, kind: type, value: Any) -> tuple[str, int]:
+        if kind is tuple:
+            return "@", self.packer.integers(tuple(value))
+        if kind is str:
+            return "@", self.packer.string(value)
+        if kind is bytes:
+            return "@", self.packer.data(value)
+        if kind is float:
+            dtype = (operator.inputs or operator.outputs)[0].dtype
+            return "@", self.packer.data(encode(np.array(value, dtype.numpy), dtype))
+        return "?" if kind is bool else "i", value
+
+
+def _tables(graph: Graph) -> tuple[memoryview, _Writer]:
+    sizes = (
+        stored_size(value.dtype, value.data.size)
+        for block in graph.blocks.values()
+        for operator in block.operators
+        for value in operator.outputs
+        if value.data is not None
+    )
+    if sum(sizes) <= FLATBUFFER_LIMIT:
+        writer = _Writer(None)
+        tables = writer.graph(graph)
+        if len(tables) + writer.large_bytes <= FLATBUFFER_LIMIT:
+            return tables, writer
+    # Outside buffers are placed from the file's start, so measure the tables first.
+    writer = _Writer(len(_Writer(0).graph(graph)))
+    return writer.graph(graph), writer
+
+
+def chunks(graph: Graph) -> Iterator[bytes | memoryview]:
+    """The file's bytes, in order."""
+    try:
+        tables, writer = _tables(graph)
+    except (struct.error, OverflowError) as problem:
+        raise InvalidGraphError(
+            f"a dimension or attribute does not fit a file: {problem}"
+        ) from None
+    yield tables
+    for array, dtype in writer.large:
+        size = stored_size(dtype, array.size)
+        yield struct.pack("<4xI", size if writer.outside_start is None else 0)
+        yield from encode_in_chunks(array, dtype)
+        yield bytes(-size % 8)
