@@ -171,6 +171,22 @@ class Network:
         self.layers.append(layer)
         return layer
 
+    def needed(self) -> set[Tensor]:
+        """The tensors that an output depends on, in this run or, through a state, in later ones."""
+        successors = {state.current: state.next for state in self.states.values()}
+        found: set[Tensor] = set()
+        pending = list(self.outputs.values())
+        expanded: set[Layer] = set()
+        while pending:
+            tensor = pending.pop()
+            if tensor.producer and tensor.producer not in expanded:
+                expanded.add(tensor.producer)
+                pending += tensor.producer.inputs
+            elif tensor in successors and tensor not in found:
+                pending.append(successors[tensor])
+            found.add(tensor)
+        return found
+
     def _check_new_name(self, name: str) -> None:
         require(isinstance(name, str) and name, "an input, output or state needs a name")
         taken = name in self.inputs or name in self.outputs or name in self.states

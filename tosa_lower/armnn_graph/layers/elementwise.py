@@ -167,9 +167,10 @@ class Minimum(ElementwiseBinary):
 
 @dataclass(frozen=True)
 class ShiftedAddition(Descriptor):
-    """x + y or x - y on int16 codes whose scales are powers of two, none above the output's.
+    """x + y or x - y on int16 codes, as LiteRT has it when every scale is a power of two.
 
-    Each operand is shifted to the output's scale and rounded before the two are combined.
+    Under `match="litert"` each operand is then shifted to the output's scale, and rounded, before
+    the two are combined. In every other case this is Addition or Subtraction.
     """
 
     subtract: bool = False

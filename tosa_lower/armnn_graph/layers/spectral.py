@@ -1,16 +1,16 @@
 """Fourier transforms."""
 
-from tosa_lower.armnn_graph.descriptor import Descriptor, require
+from tosa_lower.armnn_graph.descriptor import MultiOutputDescriptor, require
 from tosa_lower.armnn_graph.tensor_info import DataType, TensorInfo
 
 
-class RealFft2d(Descriptor):
-    """The transform of the last two axes: [..., H, W] to [..., H, W // 2 + 1, 2].
+class RealFft2d(MultiOutputDescriptor):
+    """The real and imaginary parts, [..., H, W // 2 + 1], of the transform of [..., H, W].
 
-    H and W are powers of two. The new last axis holds the real and the imaginary part.
+    H and W are powers of two.
     """
 
-    def infer(self, x: TensorInfo) -> TensorInfo:
+    def infer(self, x: TensorInfo) -> list[TensorInfo]:
         require(x.dtype is DataType.FLOAT32 and x.rank >= 2, f"{x} is no FLOAT32 plane")
         require(all(n.bit_count() == 1 for n in x.shape[-2:]), f"{x} needs sizes of 2 ** n")
-        return x.with_shape((*x.shape[:-1], x.shape[-1] // 2 + 1, 2))
+        return [x.with_shape((*x.shape[:-1], x.shape[-1] // 2 + 1))] * 2

@@ -1,0 +1,224 @@
+"""Reshaping, joining, cutting and padding. These kernels copy codes, whatever their scales."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from tosa_lower.armnn_graph import DataType, Tensor, layers
+from tosa_lower.armnn_graph.descriptor import require
+from tosa_lower.armnn_graph.layers.windows import Padding
+from tosa_lower.armnn_graph.network import infer
+from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
+from tosa_lower.errors import UnsupportedError
+from tosa_lower.importers.tflite.indexing import element, take_window
+from tosa_lower.importers.tflite.operator import Operator, Options, reads
+
+
+@reads("RESHAPE")
+def reshape(op: Operator) -> Tensor:
+    x, given = op.input(0), op.optional(1)
+    if given is None or given.info.rank != 1:
+        shape = op.options("ReshapeOptions").new_shape
+        if shape in ((), (0,)):  # an old way to say "scalar", or no shape at all
+            shape = () if x.info.size == 1 and shape else op.declared().shape
+    elif given.data is None:
+        shape = op.fixed_shape()
+    else:
+        shape = op.integers(1, "shape")
+    return op.layer(layers.Reshape(shape), x)
+
+
+@reads("SQUEEZE")
+def squeeze(op: Operator) -> Tensor:
+    x, named = op.input(0), op.options("SqueezeOptions").squeeze_dims
+    axes = {resolve_axis(axis, x.info.rank) for axis in named}
+    axes = axes or {axis for axis, size in enumerate(x.shape) if size == 1}
+    return op.reshaped(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
+
+
+@reads("EXPAND_DIMS")
+def expand_dims(op: Operator) -> Tensor:
+    x = op.input(0)
+    axis = resolve_axis(op.integer(1, "axis"), x.info.rank + 1)
+    return op.reshaped(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@reads("TRANSPOSE")
+def transpose(op: Operator) -> Tensor:
+    x = op.input(0)
+    order = tuple(resolve_axis(axis, x.info.rank) for axis in op.integers(1, "permutation"))
+    return op.layer(layers.Transpose(order), x)
+
+
+@reads("CONCATENATION")
+def concatenation(op: Operator) -> Tensor:
+    options, parts = op.options("ConcatenationOptions"), op.inputs()
+    scalars = all(not part.shape for part in parts)
+    descriptor = (layers.Stack if scalars else layers.Concat)(options.axis)
+    if all(op.declared().same_quantization(part.info) for part in parts):
+        return op.activated(op.layer(descriptor, *parts), options.fused_activation_function)
+    return op.result(descriptor, *parts, activation=options.fused_activation_function)
+
+
+@reads("PACK")
+def pack(op: Operator) -> Tensor:
+    return op.layer(layers.Stack(op.options("PackOptions").axis), *map(op.codes, op.inputs()))
+
+
+def _split(op: Operator, x: Tensor, sizes: Shape | int, axis: int) -> Sequence[Tensor]:
+    splitter = layers.Splitter(sizes, axis)
+    if x.data is None:
+        return op.layers(splitter, x)
+    parts = infer(splitter, [x.info])
+    ends = list(accumulate(part.shape[axis] for part in parts))
+    arrays = np.split(x.data, ends[:-1], axis)
+    return [op.constant(array, part) for array, part in zip(arrays, parts, strict=True)]
+
+
+@reads("SPLIT")
+def split(op: Operator) -> Sequence[Tensor]:
+    return _split(op, op.input(1), len(op.source.outputs), op.integer(0, "axis"))
+
+
+@reads("SPLIT_V")
+def split_v(op: Operator) -> Sequence[Tensor]:
+    x, sizes = op.input(0), op.integers(1, "list of sizes")
+    axis = resolve_axis(op.integer(2, "axis"), x.info.rank)
+    rest = x.shape[axis] - sum(size for size in sizes if size != -1)
+    return _split(op, x, tuple(rest if size == -1 else size for size in sizes), axis)
+
+
+@reads("UNPACK")
+def unpack(op: Operator) -> Sequence[Tensor]:
+    x = op.input(0)
+    axis = resolve_axis(op.options("UnpackOptions").axis, x.info.rank)
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    return [op.reshaped(part, shape) for part in _split(op, x, len(op.source.outputs), axis)]
+
+
+@reads("SLICE")
+def slice_(op: Operator) -> Tensor:
+    x, begin, size = op.input(0), op.input(1), op.integers(2, "size")
+    if begin.data is not None:
+        return op.layer(layers.Slice(op.integers(1, "start"), size), x)
+    if -1 in size:
+        size = op.fixed_shape()
+    require(len(size) == x.info.rank, f"the size {list(size)} does not fit {x.info}")
+    for axis, length in enumerate(size):
+        x = take_window(op, x, axis, element(op, begin, axis), length)
+    return x
+
+
+@reads("STRIDED_SLICE")
+def strided_slice(op: Operator) -> Tensor:
+    options, x = op.options("StridedSliceOptions"), op.input(0)
+    stride = op.integers(3, "stride")
+    names = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    masks = [getattr(options, f"{name}_mask") for name in names]
+    if op.input(1).data is None or op.input(2).data is None:
+        return _moving_slice(op, x, stride, options)
+    begin, end = op.integers(1, "start"), op.integers(2, "end")
+    if options.offset:
+        end = tuple(start + length for start, length in zip(begin, end, strict=False))
+    return op.layer(layers.StridedSlice(begin, end, stride, *masks), x)
+
+
+def _moving_slice(op: Operator, x: Tensor, stride: Shape, options: Options) -> Tensor:
+    """A slice of a fixed size whose position is computed, as loops take one of each time step."""
+    shape = op.fixed_shape()
+    kept = [i for i in range(x.info.rank) if not options.shrink_axis_mask >> i & 1]
+    reshapes = options.ellipsis_mask or options.new_axis_mask
+    if reshapes or set(stride) != {1} or len(shape) != len(kept):
+        raise UnsupportedError("computed bounds need strides of 1, and no ellipsis or new axis")
+    for axis in range(min(len(stride), x.info.rank)):
+        length = shape[kept.index(axis)] if axis in kept else 1
+        start = op.constant(0) if options.begin_mask >> axis & 1 else element(op, op.input(1), axis)
+        negative = op.layer(
+            layers.Comparison(layers.ComparisonOperation.LESS), start, op.constant(0)
+        )
+        wrapped = op.layer(layers.Addition(), start, op.constant(x.shape[axis]))
+        x = take_window(op, x, axis, op.layer(layers.Select(), negative, wrapped, start), length)
+    return op.reshaped(x, shape)
+
+
+def _padded(op: Operator, x: Tensor, padding: Padding, value: Tensor) -> Tensor:
+    """`x`, as plain codes, padded with the one element of `value`."""
+    x, value = op.codes(x), op.codes(op.reshaped(value, ()))
+    if value.data is not None:
+        return op.layer(layers.Pad(padding, value.data.item()), x)
+    inside = op.layer(layers.BroadcastTo(x.shape), op.constant(True, DataType.BOOLEAN))
+    mask, zero_padded = (op.layer(layers.Pad(padding), tensor) for tensor in (inside, x))
+    return op.layer(layers.Select(), mask, zero_padded, value)
+
+
+@reads("PAD", "PADV2")
+def pad(op: Operator) -> Tensor:
+    x, padding, value = op.input(0), op.pairs(1, "padding"), op.optional(2)
+    if value is None:
+        return op.layer(layers.Pad(padding), op.relabelled(x, op.declared()))
+    return _padded(op, x, padding, value)
+
+
+@reads("MIRROR_PAD")
+def mirror_pad(op: Operator) -> Tensor:
+    mode = "SYMMETRIC" if op.options("MirrorPadOptions").mode else "REFLECT"
+    return op.layer(layers.Pad(op.pairs(1, "padding"), mode=layers.PaddingMode[mode]), op.input(0))
+
+
+def spread(op: Operator, x: Tensor, steps: Shape, value: Tensor) -> Tensor:
+    """`x` with `steps[i] - 1` copies of `value` between neighbours along each axis i."""
+    require(
+        len(steps) == x.info.rank and min(steps, default=1) > 0, f"{steps} does not fit {x.info}"
+    )
+    for axis, step in enumerate(steps):
+        if step > 1:
+            before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+            rows = op.reshaped(x, (int(np.prod(before)) * length, 1, -1))
+            rows = _padded(op, rows, ((0, 0), (0, step - 1), (0, 0)), value)
+            size = (*before, (length - 1) * step + 1, *after)
+            whole = op.reshaped(rows, (*before, length * step, *after))
+            x = op.layer(layers.Slice((0,) * len(size), size), whole)
+    return x
+
+
+@reads("DILATE")
+def dilate(op: Operator) -> Tensor:
+    return spread(op, op.input(0), op.integers(1, "dilation"), op.input(2))
+
+
+@reads("TILE")
+def tile(op: Operator) -> Tensor:
+    return op.layer(layers.Tile(op.integers(1, "list of multiples")), op.input(0))
+
+
+@reads("BROADCAST_TO")
+def broadcast_to(op: Operator) -> Tensor:
+    return op.layer(layers.BroadcastTo(op.integers(1, "shape")), op.input(0))
+
+
+@reads("REVERSE_V2")
+def reverse(op: Operator) -> Tensor:
+    return op.layer(layers.ReverseV2(op.integers(1, "list of axes")), op.input(0))
+
+
+@reads("DEPTH_TO_SPACE")
+def depth_to_space(op: Operator) -> Tensor:
+    return op.layer(layers.DepthToSpace(op.options("DepthToSpaceOptions").block_size), op.input(0))
+
+
+@reads("SPACE_TO_DEPTH")
+def space_to_depth(op: Operator) -> Tensor:
+    return op.layer(layers.SpaceToDepth(op.options("SpaceToDepthOptions").block_size), op.input(0))
+
+
+@reads("SPACE_TO_BATCH_ND")
+def space_to_batch(op: Operator) -> Tensor:
+    descriptor = layers.SpaceToBatchNd(op.integers(1, "block shape"), op.pairs(2, "padding"))
+    return op.layer(descriptor, op.relabelled(op.input(0), op.declared()))
+
+
+@reads("BATCH_TO_SPACE_ND")
+def batch_to_space(op: Operator) -> Tensor:
+    descriptor = layers.BatchToSpaceNd(op.integers(1, "block shape"), op.pairs(2, "cropping"))
+    return op.layer(descriptor, op.input(0))
