@@ -1,7 +1,6 @@
 """Reading a graph from a flatbuffer, whoever wrote it."""
 
 from enum import IntEnum
-from functools import cache
 from typing import Any
 
 from tosa_lower.errors import (
@@ -12,7 +11,6 @@ from tosa_lower.errors import (
     printable,
 )
 from tosa_lower.serializer.elements import decode, stored_size
-from tosa_lower.serializer.locations import from_stored
 from tosa_lower.serializer.ordering import in_execution_order
 from tosa_lower.serializer.schema import (
     IDENTIFIER,
@@ -61,7 +59,6 @@ class _Reader:
         self.buffer = Buffer(data)
         self.limits = limits
         self.constant_bytes = 0
-        self.location = cache(from_stored)
 
     def graph(self) -> Graph:
         root = Table(self.buffer, self.buffer.follow(0))
@@ -130,7 +127,7 @@ class _Reader:
         return Value(name, DType.SHAPE, (length,)), table.data(ShapeField.DATA)
 
     def _fill(self, value: Value, data: memoryview) -> None:
-        described = f'constant "{value.name}" {value.dtype}{list(value.shape)}'
+        described = f'constant "{value.name}" {value.type}'
         if value.dtype is not DType.SHAPE and min(value.shape, default=1) < 1:
             raise InvalidGraphError(f"{described}: every dimension must be at least 1")
         size = stored_size(value.dtype, value.size)
@@ -152,7 +149,7 @@ class _Reader:
         outputs = _look_up(table.strings(OperatorField.OUTPUTS), values, place)
         operator = Operator(op, inputs, outputs)
         if location := table.table(OperatorField.LOCATION):
-            operator.location = self.location(location.string(LocationField.TEXT))
+            operator.location = location.string(LocationField.TEXT)
         attributes = table.table(OperatorField.ATTRIBUTE)
         if attributes and table.number(OperatorField.ATTRIBUTE_TYPE, "<B") == op:
             if op is Op.CAST and attributes.flag(_CAST_INPUT_UNSIGNED):

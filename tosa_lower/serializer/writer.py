@@ -13,8 +13,6 @@ import numpy as np
 
 from tosa_lower.errors import InvalidGraphError
 from tosa_lower.serializer.elements import encode, encode_in_chunks, stored_size
-from tosa_lower.serializer.locations import to_stored
-from tosa_lower.serializer.naming import assign_names
 from tosa_lower.serializer.packer import Field, Packer
 from tosa_lower.serializer.schema import (
     IDENTIFIER,
@@ -28,6 +26,7 @@ from tosa_lower.serializer.schema import (
     VersionField,
 )
 from tosa_lower.tosa_ir import Block, DType, Graph, Operator, Value
+from tosa_lower.tosa_ir.naming import assign_names
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
 
@@ -139,7 +138,7 @@ class _Writer:
 
     def _location(self, location: str) -> int:
         if location not in self._shared_tables:
-            text = self.packer.string(to_stored(location))
+            text = self.packer.string(location)
             self._shared_tables[location] = self.packer.table((LocationField.TEXT, "@", text))
         return self._shared_tables[location]
 

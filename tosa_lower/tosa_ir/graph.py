@@ -36,6 +36,11 @@ class Value:
         return prod(self.shape)
 
     @property
+    def type(self) -> str:
+        """As messages show it: `int8[1, 8]`."""
+        return f"{self.dtype}{list(self.shape)}"
+
+    @property
     def nbytes(self) -> int:
         """The bytes that it takes as an array."""
         return prod(self.shape) * self.dtype.itemsize
@@ -81,7 +86,7 @@ class Graph:
     """The entry block `main`, and the blocks that COND_IF and WHILE_LOOP name."""
 
     blocks: dict[str, Block]
-    version: str = "1.0.2"
+    version: str = "1.0.0"
 
     @property
     def main(self) -> Block:

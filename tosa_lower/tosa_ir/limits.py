@@ -49,7 +49,7 @@ class Limits:
         kept.update(value for value in last_use if value.data is not None or value.variable)
         for value in chain(block.inputs, last_use):
             if value.nbytes > self.tensor_bytes:
-                what = f'the bytes of tensor "{value.name}" {value.dtype}{list(value.shape)}'
+                what = f'the bytes of tensor "{value.name}" {value.type}'
                 self.require("tensor_bytes", value.nbytes, what)
         peak = held = sum(value.nbytes for value in kept)
         for index, operator in enumerate(block.operators):

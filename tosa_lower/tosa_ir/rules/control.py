@@ -21,7 +21,7 @@ def constant(check: Inspection) -> None:
 
 
 def _same_types(check: Inspection, **lists: Sequence[Value]) -> None:
-    types = {name: [f"{v.dtype}{list(v.shape)}" for v in values] for name, values in lists.items()}
+    types = {name: [v.type for v in values] for name, values in lists.items()}
     check.agree("the types and shapes", **types)
 
 
@@ -49,5 +49,5 @@ def while_loop(check: Inspection, *inputs: Value) -> None:
     if condition := _called(check, "cond_graph"):
         _same_types(check, inputs=inputs, cond_inputs=condition.inputs)
         if [(value.dtype, value.size) for value in condition.outputs] != [(DType.BOOL, 1)]:
-            found = [f"{value.dtype}{list(value.shape)}" for value in condition.outputs]
+            found = [value.type for value in condition.outputs]
             check.error("cond_graph must give one bool", outputs=found)

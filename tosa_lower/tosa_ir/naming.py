@@ -1,9 +1,9 @@
-"""A name in the file for every value of a block."""
+"""A name for every value of a block, for files and for people."""
 
 from collections.abc import Iterator
 from itertools import chain, count
 
-from tosa_lower.tosa_ir import Block, Value
+from tosa_lower.tosa_ir.graph import Block, Value
 
 
 def assign_names(block: Block, numbers: Iterator[int]) -> dict[Value, str]:
