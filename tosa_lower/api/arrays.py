@@ -87,15 +87,12 @@ def load_npz(path: StrPath) -> dict[str, Array]:
     return arrays
 
 
-def storable(array: Array) -> Array:
-    """NumPy's format has no bfloat16 or fp8, so those are stored as raw elements."""
-    is_extension_type = array.dtype.isbuiltin == 2
-    return array.view(f"V{array.itemsize}") if is_extension_type else array
-
-
 def save_npy(path: StrPath, array: Array) -> None:
+    """NumPy's format has no bfloat16 or fp8, so those come back as raw elements."""
+    if array.dtype.kind == "f" and array.itemsize == 1:  # NumPy would write a header it cannot read
+        array = array.view("V1")
     with atomic_write(path) as file:
-        np.save(file, storable(array), allow_pickle=False)
+        np.save(file, array, allow_pickle=False)
 
 
 def safe_file_names(names: Iterable[str], suffix: str = ".npy") -> list[str]:

@@ -22,16 +22,21 @@ _child = Child("Arm's reference model", environment={"PATH": ""})
 def run_on_arm(data: bytes, arrays: Sequence[Array], *, level: str = "EIGHTK") -> list[Array]:
     """The outputs of a serialized graph, starting from fresh variables.
 
-    Unsigned inputs go in as the same bytes. int64 ones go in as they are, since that is how int48
-    travels. A refusal is an OracleError that says TOSA_ERROR or TOSA_UNPREDICTABLE.
+    Unsigned, bfloat16 and fp8 inputs go in as the same bytes, and int64 ones as int32; Arm's
+    binding takes no int48 input. A refusal is an OracleError that says TOSA_ERROR or TOSA_UNPREDICTABLE.
     """
-    inputs = [np.asarray(x, order="C") for x in arrays]
-    inputs = [x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x for x in inputs]
+    inputs = [_plain(np.asarray(x, order="C")) for x in arrays]
     outputs, status = _child.call(_run, bytes(data), inputs, level)
     if status != "TOSA_VALID":
         reason = printable(" ".join(_child.output.split())[-_REASON_CHARACTERS:])
         raise OracleError(f"{_child.label} says {status}" + (f": {reason}" if reason else ""))
     return outputs
+
+
+def _plain(x: Array) -> Array:
+    if x.dtype == np.int64:
+        return x.astype(np.int32)
+    return x.view(f"i{x.itemsize}") if x.dtype.kind == "u" or x.dtype.isbuiltin == 2 else x
 
 
 def _run(data: bytes, inputs: list[Array], level: str) -> tuple[list[Array], str]:

@@ -1,0 +1,1 @@
+"""Conformance tests for TOSA backends."""

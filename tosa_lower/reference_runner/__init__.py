@@ -1,0 +1,1 @@
+"""The evaluator of TOSA graphs. `tosa_lower.Runner` is its public face."""

@@ -1,0 +1,54 @@
+"""The order in which a block is evaluated, and when each tensor can be forgotten."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Protocol
+
+from tosa_lower.tosa_ir import Block, Op, Operator, Value
+from tosa_lower.tosa_ir.types import Array
+
+_DECLARATIONS = (Op.CONST, Op.CONST_SHAPE, Op.VARIABLE)
+
+
+class Fused(Protocol):
+    """A faster way to evaluate some consecutive operators."""
+
+    operators: list[Operator]
+    inputs: list[Value]
+    outputs: list[Value]
+
+    def run(self, operands: Sequence[Array]) -> list[Array] | None:
+        """The outputs, valid until the next run; None if a REQUIRE failed."""
+
+
+Step = Operator | Fused
+# Given operators and the tensors that must outlive them, gives steps that do the same.
+Fuser = Callable[[list[Operator], Collection[Value]], list[Step]]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Each step comes with the tensors that nothing needs after it."""
+
+    constants: dict[Value, Array]
+    steps: list[tuple[Step, list[Value]]]
+
+
+def schedule(block: Block, wanted: Collection[Value], fuse: Fuser | None = None) -> Schedule:
+    constants = {
+        value: value.data
+        for operator in block.operators
+        if operator.op in (Op.CONST, Op.CONST_SHAPE)
+        for value in operator.outputs
+        if value.data is not None
+    }
+    operators = [operator for operator in block.operators if operator.op not in _DECLARATIONS]
+    needed = {*wanted}
+    steps = fuse(operators, needed) if fuse else operators
+    backwards = []
+    for step in reversed(steps):
+        last_uses = [v for v in chain(step.inputs, step.outputs) if v not in needed]
+        needed.update(last_uses)
+        backwards.append((step, last_uses))
+    return Schedule(constants, backwards[::-1])
