@@ -4,8 +4,8 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
@@ -15,11 +15,12 @@ import numpy as np
 
 from tosa_lower.errors import InputError, LimitError, printable
 from tosa_lower.files import StrPath, atomic_write
-from tosa_lower.tosa_ir.types import Array, DType
+from tosa_lower.tosa_ir.types import Array, DType, Shape
 
 MANIFEST = "manifest.json"
 MAX_ARCHIVE_BYTES = 16 << 30
 
+_npy: Any = np.lib.format  # NumPy does not annotate it
 _DUMP_FORMAT = "tosa-lower dump"
 _DUMP_VERSION = 1
 _STEM_CHARACTERS = 100
@@ -53,11 +54,10 @@ def _reading(path: StrPath, kind: str) -> Iterator[None]:
 
 def _check_header(file: IO[bytes], length: int) -> None:
     """Refuse Python objects, and a shape that the file cannot fill, before any allocation."""
-    if not file.read(6).startswith(np.lib.format.MAGIC_PREFIX):
+    if not file.read(6).startswith(_npy.MAGIC_PREFIX):
         raise ValueError("it is not in NumPy's format" if length else "the file is empty")
-    formats: Any = np.lib.format
     is_first_version = file.read(2) == b"\1\0"
-    read = formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+    read = _npy.read_array_header_1_0 if is_first_version else _npy.read_array_header_2_0
     shape, _, dtype = read(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects")
@@ -83,16 +83,41 @@ def load_npz(path: StrPath) -> dict[str, Array]:
         for member in archive.infolist():
             with archive.open(member) as file:
                 _check_header(file, member.file_size)
-                arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(file)  # type: ignore[no-untyped-call]
+                arrays[member.filename.removesuffix(".npy")] = _npy.read_array(file)
     return arrays
+
+
+def _storable(array: Array) -> Array:
+    """For fp8e5m2, NumPy would write a header that it cannot read."""
+    return array.view("V1") if array.dtype.kind == "f" and array.itemsize == 1 else array
 
 
 def save_npy(path: StrPath, array: Array) -> None:
     """NumPy's format has no bfloat16 or fp8, so those come back as raw elements."""
-    if array.dtype.kind == "f" and array.itemsize == 1:  # NumPy would write a header it cannot read
-        array = array.view("V1")
     with atomic_write(path) as file:
-        np.save(file, array, allow_pickle=False)
+        np.save(file, _storable(array), allow_pickle=False)
+
+
+def save_stacks(
+    paths: Sequence[StrPath], samples: Iterable[Sequence[Array]], count: int, *, along_batch: bool
+) -> list[Shape]:
+    """Stack the nth array of all `count` samples in the nth file, holding one sample at a time.
+
+    The stack is a new first axis, or with `along_batch` takes the place of a first axis of 1.
+    Gives the stacks' shapes.
+    """
+    shapes = []
+    with ExitStack() as stack:
+        files = [stack.enter_context(atomic_write(path)) for path in paths]
+        for index, arrays in enumerate(samples):
+            for file, array in zip(files, map(_storable, arrays), strict=True):
+                if index == 0:
+                    skipped = along_batch and array.shape[:1] == (1,)
+                    shapes.append((count, *array.shape[skipped:]))
+                    header = {"descr": array.dtype.str, "fortran_order": False, "shape": shapes[-1]}
+                    _npy.write_array_header_1_0(file, header)
+                file.write(array.tobytes())
+    return shapes
 
 
 def safe_file_names(names: Iterable[str], suffix: str = ".npy") -> list[str]:

@@ -93,7 +93,7 @@ class Runner:
     ) -> dict[str, Array]:
         """Run once, as `run` does, and give any tensors of the entry block by name.
 
-        Without `names`, give the inputs and every named tensor that the graph computes.
+        Without `names`, give the inputs and every tensor that the graph computes.
         """
         with self._lock:
             arrays, evaluator = self._accept(inputs)
@@ -179,7 +179,7 @@ def _load(source: Source, limits: Limits) -> Graph:
     if isinstance(source, Serializable) and not isinstance(source, int):
         return serializer.from_bytes(source.to_bytes(), limits=limits)
     raise InputError(
-        f"a Runner takes a path, bytes, a Graph or what convert returns, not {type(source).__name__}"
+        f"a Runner takes a path, bytes, a Graph or convert's result, not {type(source).__name__}"
     )
 
 

@@ -45,7 +45,7 @@ class TosaSUTRunner(_Base):  # type: ignore[misc]
     """The class that Arm's runner looks for."""
 
     def runTestGraph(self) -> tuple[Any, str | None]:
-        engine = self.runnerArgs[-1] if self.runnerArgs else "numpy"
+        engine: Engine = self.runnerArgs[-1] if self.runnerArgs else "numpy"
         level = "none" if self.args.tosa_level.upper() == "NONE" else "8K"
         status = self.TosaGraphResult
         try:

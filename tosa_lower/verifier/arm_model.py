@@ -23,7 +23,8 @@ def run_on_arm(data: bytes, arrays: Sequence[Array], *, level: str = "EIGHTK") -
     """The outputs of a serialized graph, starting from fresh variables.
 
     Unsigned, bfloat16 and fp8 inputs go in as the same bytes, and int64 ones as int32; Arm's
-    binding takes no int48 input. A refusal is an OracleError that says TOSA_ERROR or TOSA_UNPREDICTABLE.
+    binding takes no int48 input.
+    A refusal is an OracleError that says TOSA_ERROR or TOSA_UNPREDICTABLE.
     """
     inputs = [_plain(np.asarray(x, order="C")) for x in arrays]
     outputs, status = _child.call(_run, bytes(data), inputs, level)

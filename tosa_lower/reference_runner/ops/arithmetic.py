@@ -56,7 +56,8 @@ def _rounded_to_odd(exact: Array) -> Array:
 
 def magnitude(x: Array, zero_point: Array) -> int:
     """The largest distance of an integer element from the zero point."""
-    return max(int(x.max()) - zero_point.item(), zero_point.item() - int(x.min()))  # type: ignore[no-any-return]
+    zero = int(zero_point.item())
+    return max(int(x.max()) - zero, zero - int(x.min()))
 
 
 def centred(x: Array, zero_point: Array, dtype: Any) -> Array:

@@ -112,7 +112,7 @@ def depthwise_conv2d(
     working_type = np.float32 if out.dtype.is_float else np.int32 if bound < 1 << 31 else np.int64
     pixels = centred(x if multiplier == 1 else x.repeat(multiplier, axis=3), x_zp, working_type)
     weights = centred(weight, weight_zp, working_type).reshape(height, width, -1)
-    sums = np.zeros(out.shape, working_type)
+    sums: Array = np.zeros(out.shape, working_type)
     rows, columns = (window.taps() for window in windows_of(op, (height, width)))
     for (ky, out_y, in_y), (kx, out_x, in_x) in product(rows, columns):
         sums[:, out_y, out_x] += pixels[:, in_y, in_x] * weights[ky, kx]

@@ -11,6 +11,10 @@ def _box(start: Array, size: Array | Shape) -> tuple[slice, ...]:
     return tuple(slice(first, first + length) for first, length in zip(start, size, strict=True))
 
 
+def concat(op: Operator, *parts: Array) -> Array:
+    return np.concatenate(parts, op.attributes["axis"])
+
+
 def pad(op: Operator, x: Array, padding: Array, fill: Array) -> Array:
     result = np.full(op.outputs[0].shape, fill[0], x.dtype)
     result[_box(padding[::2], x.shape)] = x
@@ -39,7 +43,7 @@ def scatter(op: Operator, values: Array, indices: Array, updates: Array) -> Arra
 
 
 KERNELS: dict[Op, Kernel] = {
-    Op.CONCAT: lambda op, *parts: np.concatenate(parts, op.attributes["axis"]),
+    Op.CONCAT: concat,
     Op.PAD: pad,
     Op.RESHAPE: lambda op, x, shape: x.reshape(op.outputs[0].shape),
     Op.REVERSE: lambda op, x: np.flip(x, op.attributes["axis"]),
@@ -49,7 +53,7 @@ KERNELS: dict[Op, Kernel] = {
     Op.GATHER: gather,
     Op.SCATTER: scatter,
     Op.IDENTITY: lambda op, x: x,
-    # The evaluator reads and writes an operand that is a variable, whichever operator names it.
+    # The evaluator reads and writes any operand that is a variable.
     Op.VARIABLE_READ: lambda op, x: x,
     Op.VARIABLE_WRITE: lambda op, x: x,
 }

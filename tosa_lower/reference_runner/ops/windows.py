@@ -22,7 +22,9 @@ class Window:
 
     def sources(self, outputs: Array) -> Array:
         """The input position for each of `outputs` and each tap; it may lie in the padding."""
-        return outputs[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.pad
+        return np.add.outer(
+            outputs * self.stride - self.pad, np.arange(self.kernel) * self.dilation
+        )
 
     def taps(self) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that meets the input, with the outputs that it serves and what they read."""
