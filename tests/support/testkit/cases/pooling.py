@@ -1,0 +1,45 @@
+from testkit.cases.convolution import image, window
+from testkit.cases.draw import between
+from testkit.cases.table import QUANTIZED, case
+
+
+@case("MAX_POOL_2D", f"float32 {QUANTIZED}", exact=True)
+@case("AVERAGE_POOL_2D", f"float32 {QUANTIZED}")
+@case("L2_POOL_2D", "float32")
+def pool(d):
+    x = image(d)
+    (height, width), output, options = window(d, x.shape[1:3], dilate=False)
+    if d.chance(0.15):  # global
+        (height, width), output, options["padding"] = x.shape[1:3], (1, 1), "VALID"
+    y = d.like(x, (x.shape[0], *output, x.shape[3]))
+    d.emit([x], y, filter_height=height, filter_width=width, **options, **d.activation(y))
+
+
+@case("REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", "float32 int32")
+def reduce_window(d):
+    x, function = d.main(1, 4, values=between(-9, 9)), d.choice("ADD", "MAXIMUM", "MINIMUM")
+    rank, stable = len(x.shape), d.operator.startswith("STABLEHLO")
+    strides, dilations = d.ints(rank, 1, 2), d.ints(rank, 1, 2)
+    pads = [d.ints(2, 0, stable) for _ in x.shape]
+    padded = [n + sum(pad) for n, pad in zip(x.shape, pads, strict=True)]
+    taps = [d.int(1, min(3, (n - 1) // e + 1)) for n, e in zip(padded, dilations, strict=True)]
+    axes = zip(padded, taps, dilations, strides, strict=True)
+    y = d.like(x, [(n - (k - 1) * e - 1) // s + 1 for n, k, e, s in axes])
+    start = d.constant({"ADD": 0, "MAXIMUM": -100, "MINIMUM": 100}[function], d.dtype)
+    if not stable:
+        shape = [d.constant(values, "int64") for values in (taps, strides, dilations)]
+        d.emit([x, start, *shape], y, reduce_function=function)
+        return
+    body = d.subgraph()
+    operands = [body.input(d.dtype, ()), body.input(d.dtype, ())]
+    body.output(body.op(f"STABLEHLO_{function}", operands, body.tensor(d.dtype, ())))
+    d.emit(
+        [x, start],
+        y,
+        window_dimensions=taps,
+        window_strides=strides,
+        base_dilations=[1] * rank,
+        window_dilations=dilations,
+        padding=[n for pad in pads for n in pad],
+        body_subgraph_index=body,
+    )

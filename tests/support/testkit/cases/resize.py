@@ -1,0 +1,22 @@
+from testkit.cases.table import QUANTIZED, case
+
+
+@case("RESIZE_BILINEAR", f"float32 {QUANTIZED}")
+@case("RESIZE_NEAREST_NEIGHBOR", f"float32 {QUANTIZED}", exact=True)
+def resize(d):
+    x = d.main(
+        4, 4, shape=(d.choice(1, 1, 2), *d.choice(d.ints(2, 1, 7), (1, 1), (16, 33)), d.int(1, 3))
+    )
+    factor = d.choice(2, 2, 3, 4)
+    size = d.choice(
+        d.ints(2, 1, 12),
+        d.ints(2, 1, 30),
+        [min(n * factor, 40) for n in x.shape[1:3]],
+        [min((n - 1) * factor + 1, 41) for n in x.shape[1:3]],
+        [max(n // factor, 1) for n in x.shape[1:3]],
+    )
+    corners, centres = d.choice((False, False), (True, False), (False, True))
+    if d.operator == "RESIZE_NEAREST_NEIGHBOR" and d.chance(0.1):
+        corners = centres = True
+    y = d.like(x, (x.shape[0], *size, x.shape[3]))
+    d.emit([x, d.constant(size)], y, align_corners=corners, half_pixel_centers=centres)
