@@ -1,5 +1,7 @@
 """The errors that the library raises on purpose. Each message stands alone, for a person."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -72,6 +74,17 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Put the name of a file, if there is one, before the message of any error of ours."""
+    try:
+        yield
+    except TosaLowerError as error:
+        if file:
+            error.args = (f"{printable(file)}: {error}",)
+        raise
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

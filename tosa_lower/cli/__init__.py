@@ -40,7 +40,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def _complain(message: str) -> None:
+def complain(message: str) -> None:
+    """Print an error on standard error."""
     print("tosa-lower:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
@@ -51,15 +52,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.subcommand(args)
         sys.stdout.flush()
     except TosaLowerError as error:
-        _complain(str(error))
+        complain(str(error))
         return error.exit_status
     except MemoryError:
-        _complain("out of memory")
+        complain("out of memory")
         return 2
     except BrokenPipeError:  # as under `| head`; keep the interpreter's last flush quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
-        _complain("interrupted")
+        complain("interrupted")
         return 130
     return status

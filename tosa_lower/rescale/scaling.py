@@ -44,7 +44,7 @@ def _quantize(scale: ArrayLike, bits: int) -> Scaling:
     multiplier = np.floor(np.ldexp(fraction, bits) + 0.5).astype(np.int64)
     carried = multiplier >> bits
     shift = bits - exponent - carried
-    vanishes = shift > MAX_SHIFT
+    vanishes = (shift > MAX_SHIFT) | (multiplier == 0)
     return Scaling(
         np.where(vanishes, 0, multiplier >> carried), np.where(vanishes, MAX_SHIFT, shift)
     )

@@ -1,28 +1,17 @@
 """Importing a whole model: choosing its graph, its inputs' shapes, and where to cut it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tosa_lower.armnn_graph import Network, TensorInfo
-from tosa_lower.errors import InputError, TosaLowerError, UnsupportedError, printable
+from tosa_lower.errors import InputError, TosaLowerError, UnsupportedError, naming, printable
 from tosa_lower.importers.tflite.model import Model, Signature, Subgraph
 from tosa_lower.importers.tflite.operator import BUILTINS, Converter
 from tosa_lower.importers.tflite.scope import Scope, Session
 from tosa_lower.importers.tflite.tensors import check_size, declare
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except TosaLowerError as problem:
-        if name:
-            problem.args = (f"{printable(name)}: {problem}",)
-        raise
 
 
 def import_model(
@@ -40,7 +29,7 @@ def import_model(
     `shapes` replaces the shapes of inputs by name; the name "" means the only input. `inputs` and
     `outputs` cut the network at named tensors. `converters` imports further operators.
     """
-    with _about(name), np.errstate(all="ignore"):
+    with naming(name), np.errstate(all="ignore"):
         model = Model(data)
         session = Session(model, converters or {}, lenient=bool(inputs or outputs))
         network, chosen = session.root, _signature(model, signature)
@@ -145,7 +134,7 @@ def _add_outputs(scope: Scope, indices: Sequence[int]) -> None:
 
 def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:
     """What a .tflite file holds, ready for JSON. It works for models that do not convert, too."""
-    with _about(name):
+    with naming(name):
         model = Model(data)
         main = model.subgraphs[0]
         everything = [op for subgraph in model.subgraphs for op in subgraph.operators]

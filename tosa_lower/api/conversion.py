@@ -1,0 +1,120 @@
+"""`convert`, and what it returns."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tosa_lower import passes, serializer
+from tosa_lower.api.plugin import Plugin, converters_of, load_plugin
+from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
+from tosa_lower.armnn_graph import Network
+from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.errors import InputError, naming
+from tosa_lower.files import StrPath, read_file
+from tosa_lower.importers.tflite import import_model
+from tosa_lower.tosa_ir import Graph, Target, check
+from tosa_lower.tosa_mappings.context import Match
+from tosa_lower.tosa_mappings.driver import Lowering, RefusedError, StateForm
+
+Plugins = Iterable[Plugin | str | Path]
+
+
+class Converted:
+    """A TOSA graph that has passed the checker, and what there is to know of it."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        profiles: tuple[str, ...],
+        extensions: tuple[str, ...],
+        notes: Sequence[str],
+        initial_state: dict[str, Array],
+    ) -> None:
+        self.graph = graph
+        #: The fewest that a backend needs, such as ("PRO-INT",) and ("EXT-DOUBLEROUND",).
+        self.profiles, self.extensions = profiles, extensions
+        #: Where results will differ from the source's, and other things to tell a user.
+        self.notes = tuple(notes)
+        #: With `state="io"`, what to give each extra input in the first run.
+        self.initial_state = initial_state
+
+    def __str__(self) -> str:
+        from tosa_lower.tosa_ir.printer import to_text
+
+        return to_text(self.graph)
+
+    def to_bytes(self) -> bytes:
+        """The bytes of the .tosa file. The same input always gives the same bytes."""
+        return serializer.to_bytes(self.graph)
+
+    def save(self, path: StrPath) -> None:
+        """Write `to_bytes()` to `path`, which is replaced only once the file is complete."""
+        serializer.write(self.graph, path)
+
+
+def convert(
+    source: Network | StrPath | bytes,
+    *,
+    match: Match = "micro",
+    target: Target | str = "all",
+    plugins: Plugins = (),
+    state: StateForm = "variables",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    optimize: bool = True,
+    progress: Callable[[int, int], None] | None = None,
+) -> Converted:
+    """Lower a Network, or a .tflite given by its path or its bytes, to TOSA 1.0.
+
+    `match` says whose integer arithmetic to reproduce: TFLite Micro's or LiteRT's. `state` keeps
+    state in TOSA variables, or makes it extra inputs and outputs. For a .tflite, `shapes` replaces
+    the shapes of inputs by name, `signature` picks a graph, and `inputs` and `outputs` cut it at
+    named tensors. `progress` is called with the number of layers done, and their total.
+
+    Raises UnsupportedError with every layer that cannot be lowered for the target.
+    """
+    for option, value, choices in (
+        ("match", match, ("micro", "litert")),
+        ("state", state, ("variables", "io")),
+    ):
+        if value not in choices:
+            raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
+    loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
+    lowering = Lowering(match, target, loaded, progress)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if isinstance(source, Network):
+        if shapes or signature or inputs or outputs:
+            raise InputError("shapes, signature, inputs and outputs apply only to a .tflite")
+        network = source
+    elif isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        network = import_model(
+            read_file(source) if isinstance(source, str | os.PathLike) else source,
+            name,
+            signature=signature,
+            shapes=shapes,
+            inputs=inputs,
+            outputs=outputs,
+            converters=converters_of(loaded),
+        )
+    else:
+        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
+    with naming(name):
+        return _lowered(network, lowering, state, optimize)
+
+
+def _lowered(network: Network, lowering: Lowering, state: StateForm, optimize: bool) -> Converted:
+    try:
+        graph = lowering.graph(network, state)
+    except RefusedError as refused:
+        raise UnsupportedLayersError(network, refused.refusals) from None
+    passes.optimize(graph, passes.PASSES if optimize else [passes.remove_dead_operators])
+    report = check(graph, lowering.target)
+    if refusals := refusals_of(report):
+        raise UnsupportedLayersError(network, refusals)
+    report.raise_if_invalid()
+    names = [value.name for value in graph.main.inputs[len(network.inputs) :]]
+    initial = {name: network.states[name].initial for name in names}
+    return Converted(graph, report.profiles, report.extensions, network.notes, initial)

@@ -1,0 +1,76 @@
+"""The flags that say how to convert a model, which `convert` and `verify` share."""
+
+import argparse
+from typing import Any
+
+from tosa_lower.errors import InputError, printable
+
+
+def add_conversion_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("conversion")
+    group.add_argument(
+        "--match",
+        choices=("micro", "litert"),
+        default="micro",
+        help="whose arithmetic to reproduce: TFLite Micro's (the default) or LiteRT's reference",
+    )
+    group.add_argument(
+        "--target",
+        default="all",
+        help="all (the default), pro-int, pro-fp, ethos-u55 or ethos-u85, then +EXTENSION,"
+        " -EXTENSION or -OPERATOR as needed",
+    )
+    group.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1,224,224,3",
+        help="another shape for an input; NAME= may be left out if there is only one",
+    )
+    group.add_argument(
+        "--state",
+        choices=("variables", "io"),
+        default="variables",
+        help="keep state in TOSA variables (the default), or as extra inputs and outputs",
+    )
+    group.add_argument("--signature", metavar="KEY", help="the graph to take, if there are several")
+    for flag, edge in (("--inputs", "start"), ("--outputs", "end")):
+        group.add_argument(
+            flag,
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="TENSOR",
+            help=f"{edge} the network at these tensors",
+        )
+    group.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="run a plug-in's code, and use its operators and mappings",
+    )
+
+
+def conversion_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `convert` that the flags stand for."""
+    from tosa_lower.api.plugin import load_plugin
+
+    return {
+        "match": args.match,
+        "target": args.target,
+        "state": args.state,
+        "shapes": dict(map(_shape, args.shape)),
+        "signature": args.signature,
+        "inputs": args.inputs,
+        "outputs": args.outputs,
+        "plugins": [load_plugin(source) for source in args.plugin],
+    }
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    try:
+        return name, [int(size) for size in sizes.strip("[]() ").replace("x", ",").split(",")]
+    except ValueError:
+        raise InputError(f"--shape {printable(text)}: write it as NAME=1,224,224,3") from None

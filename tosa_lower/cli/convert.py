@@ -1,0 +1,137 @@
+"""`tosa-lower convert`."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tosa_lower.cli import complain
+from tosa_lower.cli.conversion_options import add_conversion_options, conversion_arguments
+from tosa_lower.cli.progress import Progress
+from tosa_lower.errors import InputError, TosaLowerError, printable
+
+if TYPE_CHECKING:
+    from tosa_lower.api.conversion import Converted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="a .tflite file")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE_OR_FOLDER",
+        help="the .tosa file to write; for several models, the folder",
+    )
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+    add_conversion_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from tosa_lower.api.conversion import convert
+    from tosa_lower.tosa_ir import Target
+
+    paths, options = _destinations(args.models, args.output), conversion_arguments(args)
+    options["target"] = Target.parse(args.target)
+    status, reports = 0, []
+    for model, path in zip(args.models, paths, strict=True):
+        progress = Progress(f"{printable(model)}: layers")
+        try:
+            converted = convert(model, **options, progress=progress)
+            converted.save(path)
+            reports.append({"model": model, **_report(converted, path)})
+        except TosaLowerError as error:
+            progress.clear()
+            complain(str(error) + _way_round(args, model, path, getattr(error, "outputs", [])))
+            status = max(status, error.exit_status)
+            reports.append({"model": model, "error": str(error)})
+            continue
+        if not args.json:
+            print(_summary(reports[-1]), flush=True)
+    if args.json:
+        import json
+
+        print(json.dumps({"models": reports}, indent=2))
+    return status
+
+
+def _destinations(models: list[str], output: str) -> list[Path]:
+    place = Path(output)
+    if len(models) == 1 and not place.is_dir() and not output.endswith(("/", os.sep)):
+        paths = [place]
+    elif place.is_file() or (place.suffix == ".tosa" and not place.is_dir()):
+        raise InputError(f"{printable(output)}: with several models, -o must name a folder")
+    else:
+        paths = [place / f"{Path(model).stem}.tosa" for model in models]
+    owners = {os.path.realpath(model): "it is a model to convert" for model in models}
+    for model, path in zip(models, paths, strict=True):
+        if taken := owners.get(os.path.realpath(path)):
+            raise InputError(printable(f"{model} cannot be written to {path}: {taken}"))
+        owners[os.path.realpath(path)] = f"{model} goes there"
+    return paths
+
+
+def _report(converted: "Converted", path: Path) -> dict[str, Any]:
+    blocks, notes = converted.graph.blocks.values(), list(converted.notes)
+    if converted.initial_state:
+        notes.append(_save_initial_state(converted, path))
+    return {
+        "output": str(path),
+        "bytes": path.stat().st_size,
+        "operators": sum(bool(op.inputs) for block in blocks for op in block.operators),
+        "profiles": converted.profiles,
+        "extensions": converted.extensions,
+        "notes": notes,
+    }
+
+
+def _save_initial_state(converted: "Converted", path: Path) -> str:
+    """The graph cannot hold the first values of its state inputs, so they go beside it."""
+    import numpy as np
+
+    from tosa_lower.api.arrays import safe_file_names
+    from tosa_lower.files import atomic_write
+
+    state = converted.initial_state
+    note = f"the last {len(state)} of its inputs and outputs are state, which starts as "
+    if not any(array.any() for array in state.values()):
+        return note + "zeros"
+    beside = path.with_name(f"{path.stem}.state.npz")
+    members: dict[str, Any] = dict(zip(safe_file_names(state, ""), state.values(), strict=True))
+    with atomic_write(beside) as file:
+        np.savez(file, **members)
+    return note + f"in {beside}"
+
+
+def _summary(report: dict[str, Any]) -> str:
+    needs = ", ".join([*report["profiles"], *report["extensions"]])
+    wrote = f"wrote {report['output']}: {report['operators']} operators, {report['bytes']:,} bytes"
+    lines = [f"{wrote}; needs {needs}", *(f"note: {note}" for note in report["notes"])]
+    return "\n".join(map(printable, lines))
+
+
+def _way_round(args: argparse.Namespace, model: str, path: Path, outputs: list[str]) -> str:
+    """The command that converts all that comes before an unsupported tail."""
+    if not outputs:
+        return ""
+    words = ["tosa-lower", "convert", model, "-o", str(path)]
+    defaults = {"match": "micro", "target": "all", "state": "variables", "signature": None}
+    flags = [
+        (name, getattr(args, name))
+        for name, usual in defaults.items()
+        if getattr(args, name) != usual
+    ]
+    flags += [
+        (name, value) for name in ("shape", "plugin", "inputs") for value in getattr(args, name)
+    ]
+    for name, value in flags + [("outputs", output) for output in outputs]:
+        words += [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
+    return "\nto convert the part before that, run:\n  " + " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    import shlex
+
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"

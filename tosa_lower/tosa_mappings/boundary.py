@@ -1,0 +1,44 @@
+"""The edges of a graph: uint8 inputs and outputs, and state that is kept in variables."""
+
+import numpy as np
+
+from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.tosa_ir import Builder, DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
+
+#: A uint8 tensor is held inside the graph as int8, under its name with this suffix.
+SIGNED_SUFFIX = ":int8"
+
+
+def to_signed(tosa: Builder, x: Value) -> Value:
+    """uint8 bytes as int8 codes, 128 lower."""
+    return tosa.rescale(x, DType.INT8, 1 << 30, 30, input_zp=128, input_unsigned=True)
+
+
+def to_unsigned(tosa: Builder, x: Value) -> Value:
+    return tosa.rescale(x, DType.INT8, 1 << 30, 30, output_zp=128, output_unsigned=True)
+
+
+class Variable:
+    """State in TOSA variables, which are int8, fp16 or fp32: wider integers take one per byte."""
+
+    def __init__(self, b: Context, name: str, initial: Array) -> None:
+        self._dtype = dtype = b.out.dtype
+        initial = b.out.stored(initial).astype(dtype.numpy, copy=False)
+        if dtype in (DType.INT16, DType.INT32):
+            planes = [(initial >> 8 * i).astype(np.int8) for i in range(dtype.bits // 8)]
+            names = [f"{name}:byte{i}" for i in range(len(planes))]
+        else:
+            held = {DType.BOOL: DType.INT8, DType.BF16: DType.FP32}.get(dtype, dtype)
+            planes, names = [initial.astype(held.numpy, copy=False)], [name]
+        self._parts = [b.tosa.variable(*part) for part in zip(names, planes, strict=True)]
+
+    def read(self, b: Context) -> Value:
+        parts = [b.tosa.read(part) for part in self._parts]
+        return b.cast(join_bytes(b, parts) if len(parts) > 1 else parts[0], self._dtype)
+
+    def write(self, b: Context, value: Value) -> None:
+        planes = split_bytes(b, value) if len(self._parts) > 1 else [value]
+        for part, plane in zip(self._parts, planes, strict=True):
+            b.tosa.write(part, b.cast(plane, part.dtype))

@@ -1,0 +1,244 @@
+"""Convolutions and matrix products."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.armnn_graph.layers import DataLayout
+from tosa_lower.armnn_graph.layers.windows import Padding, dilated
+from tosa_lower.armnn_graph.tensor_info import Array, Shape
+from tosa_lower.rescale import narrow_to_16, scale32
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, product_scale, sum_of_products
+from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.registry import standard
+
+_Sliding = layers.Convolution2d | layers.DepthwiseConvolution2d | layers.Convolution3d
+
+
+def channels_last(b: Context, x: Value, layout: DataLayout) -> Value:
+    return b.move_axis(x, 1, -1) if layout.channels_first else x
+
+
+def in_layout(b: Context, x: Value, layout: DataLayout) -> Value:
+    return b.move_axis(x, -1, 1) if layout.channels_first else x
+
+
+def fit_windows(
+    b: Context,
+    x: Value,
+    counts: Shape,
+    spans: Shape,
+    stride: Shape,
+    padding: Padding,
+    fill: float = 0,
+) -> tuple[Value, list[int]]:
+    """The input and TOSA's padding for exactly `counts` windows: it allows nothing left over."""
+    pad, cuts = [], []
+    for size, count, span, step, (before, _) in zip(
+        x.shape[1:-1], counts, spans, stride, padding, strict=True
+    ):
+        after = (count - 1) * step + span - before - size
+        if after <= -size:  # every window lies in the padding
+            return fit_windows(
+                b,
+                b.pad(x, [(0, 0), *padding, (0, 0)], fill),
+                counts,
+                spans,
+                stride,
+                ((0, 0),) * len(counts),
+            )
+        pad += [before, max(after, 0)]
+        cuts.append((0, min(after, 0)))
+    return b.pad(x, [(0, 0), *cuts, (0, 0)]), pad
+
+
+def _scale(b: Context, x: Operand, weights: Operand, *, single: bool) -> Array | None:
+    return product_scale(b, x, weights, single=single) if b.out.info.is_quantized else None
+
+
+def _finish(
+    b: Context,
+    layout: DataLayout,
+    emit: Emit,
+    x: Factor,
+    kernel: Value,
+    operands: tuple[Operand, Operand, Operand | None],
+    has_int48: bool = True,
+) -> Value:
+    source, weights, bias = operands
+    scale = _scale(b, source, weights, single=source.is_unsigned)
+    factor, channels = Factor(kernel, weights.zero_point), layout.split(b.out.info)[2]
+    result = sum_of_products(b, emit, x, factor, bias, channels, scale, has_int48=has_int48)
+    return in_layout(b, result, layout)
+
+
+def _sliding(
+    b: Context, layer: _Sliding, method: Callable[..., Value], x: Operand, kernel: Sequence[int]
+) -> tuple[Factor, Emit]:
+    """The input, fitted to the windows, and the function that convolves it."""
+    counts, spans = layer.data_layout.split(b.out.info)[1], dilated(kernel, layer.dilation)
+    image = channels_last(b, x.value, layer.data_layout)
+    image, pad = fit_windows(b, image, counts, spans, layer.stride, layer.padding, x.zero_point)
+
+    def emit(x: Factor, weights: Factor, bias: Value) -> Value:
+        return method(
+            *(x.value, weights.value, bias),
+            pad=pad,
+            stride=layer.stride,
+            dilation=layer.dilation,
+            input_zp=x.zero_point,
+            weight_zp=weights.zero_point,
+        )
+
+    return Factor(image, x.zero_point), emit
+
+
+@standard.maps(layers.Convolution2d)
+def convolution2d(
+    b: Context,
+    layer: layers.Convolution2d,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+) -> Value:
+    layout, operands = layer.data_layout, (x, weights, bias)
+    kernel = channels_last(b, weights.value, layout)
+    channels, height, width, depth = kernel.shape
+    groups = layout.split(x.info)[2] // depth
+    if groups > 1 and depth == 1:
+        kernel = b.reshape(b.move_axis(kernel, 0, -1), (height, width, groups, -1))
+        image, emit = _sliding(b, layer, b.tosa.depthwise_conv2d, x, (height, width))
+        return _finish(b, layout, emit, image, kernel, operands)
+    image, emit = _sliding(b, layer, b.tosa.conv2d, x, (height, width))
+    outputs = channels // groups
+
+    def grouped(x: Factor, weights: Factor, bias: Value) -> Value:
+        sums = [
+            emit(
+                x._replace(value=b.slice_axis(x.value, 3, group * depth, depth)),
+                weights._replace(value=b.slice_axis(weights.value, 0, group * outputs, outputs)),
+                b.slice_axis(bias, 0, group * outputs, outputs),
+            )
+            for group in range(groups)
+        ]
+        return b.concat(sums, 3)
+
+    return _finish(b, layout, grouped, image, kernel, operands, has_int48=groups == 1)
+
+
+@standard.maps(layers.DepthwiseConvolution2d)
+def depthwise_convolution2d(
+    b: Context,
+    layer: layers.DepthwiseConvolution2d,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+) -> Value:
+    size, depth = weights.shape[1:3], layer.data_layout.split(x.info)[2]
+    image, emit = _sliding(b, layer, b.tosa.depthwise_conv2d, x, size)
+    kernel = b.reshape(weights.value, (*size, depth, -1))
+    return _finish(b, layer.data_layout, emit, image, kernel, (x, weights, bias))
+
+
+@standard.maps(layers.Convolution3d)
+def convolution3d(
+    b: Context,
+    layer: layers.Convolution3d,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+) -> Value:
+    image, emit = _sliding(b, layer, b.tosa.conv3d, x, weights.shape[:3])
+    kernel = b.move_axis(weights.value, -1, 0)
+    return _finish(b, layer.data_layout, emit, image, kernel, (x, weights, bias))
+
+
+@standard.maps(layers.TransposeConvolution2d)
+def transpose_convolution2d(
+    b: Context,
+    layer: layers.TransposeConvolution2d,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+) -> Value:
+    layout = layer.data_layout
+    image, kernel = (channels_last(b, t.value, layout) for t in (x, weights))
+    out_pad, cuts = [], []
+    for axis, wanted in enumerate(layout.split(b.out.info)[1]):
+        size, before = kernel.shape[1 + axis], -layer.padding[axis][0]
+        after = wanted - before - (image.shape[1 + axis] - 1) * layer.stride[axis] - size
+        kept = [max(edge, 1 - size) for edge in (before, after)]  # out_pad cuts less than a kernel
+        out_pad += kept
+        cuts.append((before - kept[0], after - kept[1]))
+
+    def emit(x: Factor, weights: Factor, bias: Value) -> Value:
+        sums = b.tosa.transpose_conv2d(
+            *(x.value, weights.value, bias),
+            out_pad=out_pad,
+            stride=layer.stride,
+            input_zp=x.zero_point,
+            weight_zp=weights.zero_point,
+        )
+        return b.pad(sums, [(0, 0), *cuts, (0, 0)])
+
+    image_factor, is_cut = Factor(image, x.zero_point), any(map(any, cuts))
+    return _finish(b, layout, emit, image_factor, kernel, (x, weights, bias), has_int48=not is_cut)
+
+
+@standard.maps(layers.FullyConnected)
+def fully_connected(
+    b: Context,
+    layer: layers.FullyConnected,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None = None,
+) -> Value:
+    matrix = weights.value if layer.transpose_weight_matrix else b.transpose(weights.value, (1, 0))
+    channels, depth = matrix.shape
+
+    def emit(x: Factor, weights: Factor, bias: Value) -> Value:
+        zero_points = x.zero_point, weights.zero_point
+        return b.tosa.conv2d(
+            x.value, weights.value, bias, input_zp=zero_points[0], weight_zp=zero_points[1]
+        )
+
+    rows = Factor(b.reshape(x.value, (1, x.info.size // depth, 1, depth)), x.zero_point)
+    kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
+    as_float = b.match == "litert" and b.out.is_quantized
+    scale = _scale(b, x, weights, single=not as_float)
+    result = sum_of_products(b, emit, rows, kernel, bias, channels, scale, as_float=as_float)
+    return b.reshape(result, b.out.shape)
+
+
+@standard.maps(layers.BatchMatMul)
+def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) -> Value:
+    batches, (rows, columns) = b.out.shape[:-2], b.out.shape[-2:]
+    is_wide = DType.INT16 in (x.dtype, y.dtype)
+
+    def matrices(operand: Operand, transposed: bool) -> Factor:
+        value, zero_point = operand.value, operand.zero_point
+        if is_wide and (zero_point or value.dtype is DType.INT8):
+            value, zero_point = b.rescale(value, 1.0, DType.INT16, input_zp=zero_point), 0
+        return Factor(b.move_axis(value, -1, -2) if transposed else value, zero_point)
+
+    (lhs, lhs_zero), (rhs, rhs_zero) = (
+        matrices(x, layer.transpose_x),
+        matrices(y, layer.transpose_y),
+    )
+    depth = lhs.shape[-1]
+    if prod(rhs.shape[:-2]) == 1:  # one matrix for all: its rows need not be told apart
+        lhs, rhs = b.reshape(lhs, (1, -1, depth)), b.reshape(rhs, (1, depth, columns))
+    else:
+        lhs = b.reshape(b.broadcast_to(lhs, (*batches, rows, depth)), (-1, rows, depth))
+        rhs = b.reshape(b.broadcast_to(rhs, (*batches, depth, columns)), (-1, depth, columns))
+    result = b.tosa.matmul(lhs, rhs, a_zp=lhs_zero, b_zp=rhs_zero)
+    scale = _scale(b, x, y, single=True)
+    if scale is None:
+        result = b.cast(b.narrow_sums(result), b.out.dtype)
+    elif is_wide:
+        result = b.rescale_wide(result, narrow_to_16(scale32(scale)), b.out.dtype, b.out.zero_point)
+    else:
+        result = b.requantize(result, scale, b.out, bound=depth << 16)
+    return b.reshape(result, b.out.shape)

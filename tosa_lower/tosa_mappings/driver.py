@@ -1,0 +1,193 @@
+"""Lowering a network: a fresh block for each layer, spliced into one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tosa_lower.armnn_graph import Descriptor, Layer, Network, Tensor, layers
+from tosa_lower.errors import (
+    InvalidNetworkError,
+    LimitError,
+    MappingError,
+    UnsupportedError,
+    printable,
+)
+from tosa_lower.tosa_ir import Block, Builder, Graph, Target, Value
+from tosa_lower.tosa_mappings.boundary import SIGNED_SUFFIX, Variable, to_signed, to_unsigned
+from tosa_lower.tosa_mappings.context import Context, Match
+from tosa_lower.tosa_mappings.islands import as_lookup, rounded_tensors
+from tosa_lower.tosa_mappings.operand import Operand, TensorType
+from tosa_lower.tosa_mappings.registry import Entry, Mappings, Registry, standard
+
+StateForm = Literal["variables", "io"]
+
+#: With state as inputs and outputs, each state's output has its name with this suffix.
+NEXT_SUFFIX = ":next"
+
+
+class Refusal(NamedTuple):
+    origin: str
+    reason: str
+
+
+class RefusedError(UnsupportedError):
+    """Every layer of a network that could not be lowered."""
+
+    def __init__(self, refusals: Sequence[Refusal]) -> None:
+        super().__init__(refusals)
+        self.refusals = refusals
+
+
+class Lowering:
+    """The settings of one conversion, and the blocks that it has made."""
+
+    def __init__(
+        self,
+        match: Match,
+        target: Target,
+        plugins: Iterable[Mappings] = (),
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.progress = progress
+        self.match, self.target, self.registry = match, target, Registry(plugins)
+        self.blocks: dict[str, Block] = {}
+        self.refusals: list[Refusal] = []
+
+    def graph(self, network: Network, state: StateForm = "variables") -> Graph:
+        if not network.outputs:
+            raise InvalidNetworkError("the network has no output")
+        with np.errstate(all="ignore"):  # tables are filled as C would fill them
+            main = _Splicer(self, network, Block()).run(state)
+        if self.refusals:
+            raise RefusedError(self.refusals)
+        return Graph({"main": main, **self.blocks})
+
+    def nested_block(self, network: Network) -> Block:
+        if network.states:
+            raise UnsupportedError("a network that another calls cannot have state")
+        block = Block(f"block{len(self.blocks)}")
+        self.blocks[block.name] = block
+        return _Splicer(self, network, block).run("io")
+
+
+class _Splicer:
+    """Lowers one network into one block."""
+
+    def __init__(self, lowering: Lowering, network: Network, block: Block) -> None:
+        self.lowering, self.network, self.block = lowering, network, block
+        self.is_main = block.name == "main"
+        self.values: dict[Tensor, Value] = {}
+        self.needed, self.rounded = network.needed(), rounded_tensors(network)
+
+    def run(self, form: StateForm) -> Block:
+        network = self.network
+        states = {k: state for k, state in network.states.items() if state.current in self.needed}
+        variables = {}
+        for name, tensor in network.inputs.items():
+            self._add_input(name, tensor)
+        for name, state in states.items():
+            if form == "io":
+                self._add_input(name, state.current)
+            else:
+                b = self._context("state", name, state.current)
+                variables[name] = Variable(b, name, state.initial)
+                self.values[state.current] = variables[name].read(b)
+        for done, layer in enumerate(network.layers, start=1):
+            is_constant = isinstance(layer.descriptor, layers.Constant)
+            if not is_constant and not self.needed.isdisjoint(layer.outputs):
+                self._add_layer(layer)
+            if self.is_main and self.lowering.progress:
+                self.lowering.progress(done, len(network.layers))
+        for name, tensor in network.outputs.items():
+            self._add_output(name, tensor)
+        for name, state in states.items():
+            if form == "io":
+                self._add_output(name + NEXT_SUFFIX, state.next)
+            else:
+                b = self._context("state", name, state.next)
+                variables[name].write(b, self._operand(b, state.next).value)
+        return self.block
+
+    def _context(self, role: str, name: str, tensor: Tensor) -> Context:
+        if not tensor.info.size and not self.lowering.refusals:
+            raise UnsupportedError(
+                f'{role} "{printable(name)}" is empty, and no TOSA tensor may be'
+            )
+        tosa = Builder(self.block, f'{role} "{printable(name)}"')
+        return Context(self.lowering, tosa, [tensor.info], is_rounded=False)
+
+    def _operand(self, b: Context, tensor: Tensor) -> Operand:
+        data = tensor.data
+        return Operand(tensor.info, self.values[tensor] if data is None else data, b.const)
+
+    def _add_input(self, name: str, tensor: Tensor) -> None:
+        b = self._context("input", name, tensor)
+        value = b.tosa.input(name if self.is_main else "", b.out.dtype, tensor.shape)
+        if b.out.is_unsigned and self.is_main:
+            value = to_signed(b.tosa, value)
+            value.name = name + SIGNED_SUFFIX
+        self.values[tensor] = value
+
+    def _add_output(self, name: str, tensor: Tensor) -> None:
+        if self.lowering.refusals:
+            self.block.outputs.append(Value(name, TensorType(tensor.info).dtype, tensor.shape))
+            return
+        b = self._context("output", name, tensor)
+        value, name = self._operand(b, tensor).value, name if self.is_main else ""
+        is_taken = value in self.block.inputs or value in self.block.outputs
+        if b.out.is_unsigned and self.is_main:
+            value = to_unsigned(b.tosa, value)
+        elif is_taken or value.data is not None or value.name not in ("", name):
+            value = b.tosa.identity(value)
+        value.name = name
+        self.block.outputs.append(value)
+
+    def _add_layer(self, layer: Layer) -> None:
+        lowering, descriptor, inputs = self.lowering, layer.descriptor, layer.inputs
+        if lowering.match == "litert" and (lookup := as_lookup(layer, lowering.registry)):
+            descriptor, inputs = lookup
+        tosa = Builder(Block(), layer.origin)
+        tosa.blocks = lowering.blocks
+        is_rounded = not self.rounded.isdisjoint(layer.outputs)
+        b = Context(lowering, tosa, [tensor.info for tensor in layer.outputs], is_rounded)
+        results = [Value("", out.dtype, out.shape) for out in b.outs]
+        try:
+            if isinstance(descriptor, layers.StandIn):
+                raise UnsupportedError(descriptor.reason)
+            if any(tensor.info.size for tensor in layer.outputs):
+                results = _mapped(
+                    b,
+                    lowering.registry.find(descriptor),
+                    descriptor,
+                    [self._operand(b, tensor) for tensor in inputs],
+                )
+                self.block.operators += tosa.block.operators
+        except UnsupportedError as refusal:
+            lowering.refusals.append(Refusal(layer.origin, str(refusal)))
+        except (InvalidNetworkError, LimitError, MappingError) as problem:
+            if not lowering.refusals:  # after a refusal, shapes and types are only guesses
+                raise type(problem)(f"{layer.origin}: {problem}") from problem.__cause__
+        for tensor, out, value in zip(layer.outputs, b.outs, results, strict=True):
+            if self.is_main and tensor.name and not value.name and value.data is None:
+                value.name = tensor.name + SIGNED_SUFFIX * out.is_unsigned
+            self.values[tensor] = value
+
+
+def _mapped(b: Context, entry: Entry, descriptor: Descriptor, inputs: list[Operand]) -> list[Value]:
+    """The results of a mapping, which is blamed for anything but a refusal."""
+    owner = "tosa-lower" if entry.owner is standard else f'plug-in "{entry.owner.name}"'
+    blame = f"a bug in {owner}: its mapping of {type(descriptor).__name__}"
+    try:
+        returned = entry.function(b, descriptor, *inputs)
+    except (UnsupportedError, InvalidNetworkError, LimitError, MappingError, MemoryError):
+        raise
+    except Exception as bug:
+        raise MappingError(f"{blame} raised {type(bug).__name__}: {bug}") from bug
+    results = list(returned) if isinstance(returned, Sequence) else [returned]
+    if not all(isinstance(result, Value) for result in results):
+        raise MappingError(f"{blame} returned {type(returned).__name__}, not TOSA values")
+    found, expected = ([f"{t.dtype}{list(t.shape)}" for t in side] for side in (results, b.outs))
+    if found != expected:
+        raise MappingError(f"{blame} returned {', '.join(found)}, not {', '.join(expected)}")
+    return results

@@ -1,0 +1,221 @@
+"""Arithmetic, comparison and logic on two tensors."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.armnn_graph.layers import BinaryOperation as Operation
+from tosa_lower.armnn_graph.layers import ComparisonOperation
+from tosa_lower.rescale import apply_scaling, scale32
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels import fixed_point, floats
+from tosa_lower.tosa_mappings.kernels.quantize import in_float
+from tosa_lower.tosa_mappings.layout import in_output_scale
+from tosa_lower.tosa_mappings.operand import Operand, f32
+from tosa_lower.tosa_mappings.quantization import plain_integers, wrapped
+from tosa_lower.tosa_mappings.registry import standard
+
+
+@standard.maps(layers.ElementwiseBinary)
+def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) -> Value:
+    operation = layer.operation
+    if x.is_float:
+        return _of_floats(b, operation, *b.align(x.value, y.value))
+    if not x.is_quantized or "bitwise" in operation or "shift" in operation:
+        lhs, rhs = b.align(plain_integers(b, x), plain_integers(b, y))
+        return wrapped(b, _of_integers(b, operation, lhs, rhs))
+    match operation:
+        case Operation.ADD | Operation.SUB:
+            return _add_codes(b, x, y, subtract=operation is Operation.SUB)
+        case Operation.MUL:
+            return _multiply_codes(b, x, y)
+        case Operation.DIV:
+            return _divide_codes(b, x, y)
+        case Operation.SQ_DIFF if x.dtype is DType.INT8:
+            unit = 2 * max(x.scale, y.scale)
+            gap = b.sub(*(_with_headroom(b, t, 7, t.scale / unit) for t in (x, y)))
+            scale = unit * unit / (2**14 * b.out.scale)
+            return b.requantize(b.mul(gap, gap), scale, b.out, bound=1 << 30)
+        case Operation.MAXIMUM | Operation.MINIMUM:
+            lhs, rhs = b.align(*(b.cast(in_output_scale(b, t), DType.INT32) for t in (x, y)))
+            return b.cast(_common(b, operation, lhs, rhs), b.out.dtype)
+        case _:
+            return in_float(b, layer, x, y)
+
+
+def _common(b: Context, operation: Operation, x: Value, y: Value) -> Value:
+    if operation is Operation.SQ_DIFF:
+        gap = b.sub(x, y)
+        return b.mul(gap, gap)
+    result: Value = getattr(b.tosa, operation)(x, y)  # TOSA has the others, under the same names
+    return result
+
+
+def _of_floats(b: Context, operation: Operation, x: Value, y: Value) -> Value:
+    match operation:
+        case Operation.DIV:
+            return floats.divide(b, x, y, exact=b.is_rounded)
+        case Operation.FLOOR_DIV:
+            return b.tosa.floor(floats.divide(b, x, y, exact=True))
+        case Operation.FLOOR_MOD:
+            lhs, rhs = b.cast(x, DType.FP32), b.cast(y, DType.FP32)
+            times = floats.truncate(b, floats.divide(b, lhs, rhs, exact=True))
+            rest = floats.remainder(b, lhs, times, rhs)
+            differs = b.greater(0.0, b.select(b.greater(0.0, rhs), b.tosa.negate(rest), rest))
+            return b.cast(b.select(differs, b.add(rest, rhs), rest), x.dtype)
+        case Operation.POWER:
+            return floats.power(b, x, y)
+        case Operation.ATAN2:
+            return floats.arctangent(b, x, y)
+        case _:
+            return _common(b, operation, x, y)
+
+
+def _of_integers(b: Context, operation: Operation, x: Value, y: Value) -> Value:
+    match operation:
+        case Operation.DIV:
+            return b.tosa.intdiv(x, y)
+        case Operation.FLOOR_DIV | Operation.FLOOR_MOD:
+            quotient = b.tosa.intdiv(x, y)
+            rest = b.sub(x, b.mul(quotient, y))
+            # -1 where truncation rounded up: there is a remainder, and its sign is not y's.
+            excess = b.mul(
+                b.shift_right(b.bitwise_xor(rest, y), 31), b.minimum(b.tosa.abs(rest), 1)
+            )
+            if operation is Operation.FLOOR_DIV:
+                return b.add(quotient, excess)
+            return b.add(rest, b.bitwise_and(excess, y))
+        case Operation.POWER:
+            return _integer_power(b, x, y)
+        case Operation.LEFT_SHIFT:
+            return b.select(b.equal(y, b.clamp(y, 0, 31)), b.shift_left(x, b.clamp(y, 0, 31)), 0)
+        case Operation.RIGHT_SHIFT:
+            return b.shift_right(x, b.clamp(y, 0, 31))
+        case _:
+            return _common(b, operation, x, y)
+
+
+def _integer_power(b: Context, x: Value, y: Value) -> Value:
+    if y.data is not None and y.size == 1 and y.data.item() > 0:
+        return floats.whole_power(b, x, y.data.item())
+    # Past 31 only 0, 1 and -1 do not overflow, and for those the parity is enough.
+    y = b.minimum(b.maximum(y, 0), b.add(b.bitwise_and(y, 1), 32))
+    result = b.const(1, x.dtype)
+    for bit in range(6):
+        result = b.select(b.greater(b.bitwise_and(y, 1 << bit), 0), b.mul(result, x), result)
+        x = b.mul(x, x)
+    return result
+
+
+def _with_headroom(b: Context, x: Operand, headroom: int, ratio: float) -> Value:
+    """(x - zero point) * 2**headroom, rescaled by `ratio`.
+
+    One RESCALE does both steps if it gives the same on every code. It need not: its shift is then
+    below 32, where DOUBLE_ROUND rounds only once.
+    """
+    values, merged = x.codes() - x.zero_point, scale32(ratio * 2**headroom)
+    apart = apply_scaling(values << headroom, scale32(ratio))
+    if np.array_equal(apart, apply_scaling(values, merged)):
+        return b.rescale(x.value, merged, input_zp=x.zero_point)
+    return b.rescale(b.widen(x, headroom), ratio, bound=int(np.abs(values).max() + 1) << headroom)
+
+
+def _add_codes(b: Context, x: Operand, y: Operand, *, subtract: bool) -> Value:
+    headroom = 15 if x.dtype is DType.INT16 else 20
+    unit = 2 * max(x.scale, y.scale)
+    ratios = [x.scale / unit, y.scale / unit, unit / (2**headroom * b.out.scale)]
+    if subtract and b.match == "micro" and not x.is_unsigned:
+        ratios = [f32(ratio) for ratio in ratios]
+    lhs, rhs = _with_headroom(b, x, headroom, ratios[0]), _with_headroom(b, y, headroom, ratios[1])
+    return b.requantize(b.sub(lhs, rhs) if subtract else b.add(lhs, rhs), ratios[2], b.out)
+
+
+@standard.maps(layers.ShiftedAddition)
+def shifted_addition(b: Context, layer: layers.ShiftedAddition, x: Operand, y: Operand) -> Value:
+    exponents = [math.log2(t.scale) for t in (x, y, b.out)]
+    shifts = [round(exponents[2]) - round(exponent) for exponent in exponents[:2]]
+    are_powers = all(abs(exponent - round(exponent)) < 1e-3 for exponent in exponents)
+    if b.match == "micro" or not are_powers or min(shifts) != 0:
+        return _add_codes(b, x, y, subtract=layer.subtract)
+    lhs, rhs = (
+        fixed_point.round_shift(b, b.widen(t), min(shift, 31))
+        for t, shift in zip((x, y), shifts, strict=True)
+    )
+    return b.saturate(b.sub(lhs, rhs) if layer.subtract else b.add(lhs, rhs), b.out, bound=1 << 18)
+
+
+@standard.maps(layers.AddN)
+def add_n(b: Context, layer: layers.AddN, *terms: Operand) -> Value:
+    first = terms[0]
+    if first.is_float:
+        return reduce(b.add, (term.value for term in terms))
+    if not first.is_quantized:
+        return wrapped(b, reduce(b.add, (plain_integers(b, term) for term in terms)))
+    unit = 2 * max(term.scale for term in terms)
+    headroom = min(20, 32 - first.dtype.bits - (len(terms) - 1).bit_length())
+    total = reduce(b.add, (_with_headroom(b, t, headroom, t.scale / unit) for t in terms))
+    return b.requantize(total, unit / (2**headroom * b.out.scale), b.out)
+
+
+def _multiply_codes(b: Context, x: Operand, y: Operand) -> Value:
+    scale = x.scale * y.scale / b.out.scale
+    if b.match == "litert" or x.is_unsigned:
+        scale = f32(f32(x.scale * y.scale) / b.out.scale)
+    bound = (1 << 30) + 1 if x.dtype is DType.INT16 else 1 << 16
+    if x.dtype is DType.INT16 and not (x.zero_point or y.zero_point):
+        product = b.mul(x.value, y.value)
+    else:
+        product = b.mul(b.widen(x), b.widen(y))
+    return b.requantize(product, scale, b.out, bound=bound)
+
+
+def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
+    """TFLite multiplies by a fixed-point reciprocal. It refuses a zero divisor; here that is 1."""
+    multiplier, shift = scale32(f32(x.scale / (f32(y.scale * b.out.scale) or 1e-45)))
+    divisor = b.widen(y)
+    dividend = b.mul(b.widen(x), b.add(b.mul(b.shift_right(divisor, 31), 2), 1))
+    inverse, zeros = fixed_point.reciprocal(b, b.maximum(b.tosa.abs(divisor), 1))
+    headroom = b.sub(b.tosa.clz(b.bitwise_xor(dividend, b.shift_right(dividend, 31))), 1)
+    quotient = fixed_point.high_multiply(b, b.shift_left(dividend, headroom), inverse)
+    scaled = fixed_point.high_multiply(b, quotient, multiplier)
+    bits = b.add(b.sub(headroom, zeros), int(shift))
+    return b.saturate(
+        fixed_point.round_shift(b, *fixed_point.within_31_bits(b, scaled, bits)), b.out
+    )
+
+
+@standard.maps(layers.Comparison)
+def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> Value:
+    if x.is_quantized and y.is_quantized:
+        # TFLite compares real values in units of 1/256. Larger scales keep their ratio.
+        excess = max(1.0, 2.0 ** math.frexp(max(x.scale, y.scale) / 64)[1])
+        lhs, rhs = (_with_headroom(b, t, 8, t.scale / excess) for t in (x, y))
+    else:
+        lhs, rhs = (t.value if t.is_float else b.cast(t.value, DType.INT32) for t in (x, y))
+    match layer.operation:
+        case ComparisonOperation.EQUAL:
+            return b.equal(lhs, rhs)
+        case ComparisonOperation.NOT_EQUAL:
+            return b.tosa.logical_not(b.equal(lhs, rhs))
+        case ComparisonOperation.GREATER:
+            return b.greater(lhs, rhs)
+        case ComparisonOperation.GREATER_OR_EQUAL:
+            return b.greater_equal(lhs, rhs)
+        case ComparisonOperation.LESS:
+            return b.greater(rhs, lhs)
+        case ComparisonOperation.LESS_OR_EQUAL:
+            return b.greater_equal(rhs, lhs)
+
+
+@standard.maps(layers.LogicalBinary)
+def logical(b: Context, layer: layers.LogicalBinary, x: Operand, y: Operand) -> Value:
+    is_and = layer.operation is layers.LogicalBinaryOperation.LOGICAL_AND
+    return (b.tosa.logical_and if is_and else b.tosa.logical_or)(*b.align(x.value, y.value))
+
+
+@standard.maps(layers.Select)
+def select(b: Context, layer: layers.Select, condition: Operand, x: Operand, y: Operand) -> Value:
+    return b.select(condition.value, in_output_scale(b, x), in_output_scale(b, y))

@@ -1,0 +1,1 @@
+"""Sequences of TOSA operators that several mappings share."""

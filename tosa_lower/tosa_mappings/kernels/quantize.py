@@ -1,0 +1,82 @@
+"""Between floats and codes."""
+
+import numpy as np
+
+from tosa_lower.armnn_graph import DataType, Descriptor, TensorInfo
+from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.errors import LimitError
+from tosa_lower.rescale.scaling import round_half_away
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.floats import divide, round_ties_away
+from tosa_lower.tosa_mappings.kernels.tables import gathered
+from tosa_lower.tosa_mappings.operand import Operand, TensorType
+
+_MOST_THRESHOLDS = 1 << 22
+
+
+def quantized_codes(real: Array, scale: Array) -> Array:
+    """LiteRT's QUANTIZE before the zero point and saturation, as float64. NaN counts as lowest."""
+    codes = round_half_away(real.astype(np.float32) / scale.astype(np.float32))
+    return np.nan_to_num(codes.astype(np.float64), nan=-np.inf)
+
+
+def dequantize(b: Context, x: Operand, dtype: DType = DType.FP32) -> Value:
+    """f32(scale * f32(q - zero point)), converted to `dtype` once at the end."""
+    if x.is_float:
+        return b.cast(x.value, dtype)
+    along, offsets = x.info.along_axis, x.zero_points
+    if x.dtype is DType.INT32 and offsets.any():  # float32 would round before subtracting
+        real = b.cast(b.sub(x.value, along(offsets)), DType.FP32)
+    else:
+        real = b.cast(x.value, DType.FP32)
+        real = b.sub(real, along(offsets)) if offsets.any() else real
+    return b.cast(b.mul(real, along(x.scales)), dtype)
+
+
+def quantize(b: Context, x: Value, to: TensorType) -> Value:
+    """Arm NN's MUL, ADD and CAST in the input's type; or, to match LiteRT, its exact result."""
+    if b.match == "litert":
+        return _quantize_exactly(b, b.cast(x, DType.FP32), to)
+    along, inverse = to.info.along_axis, 1 / to.scales.astype(np.float32)
+    if not np.isfinite(inverse.astype(x.dtype.numpy)).all():
+        x, inverse = b.cast(x, DType.FP32), np.minimum(inverse, np.finfo(np.float32).max)
+    return b.cast(b.add(b.mul(x, along(inverse)), along(to.zero_points)), to.dtype)
+
+
+def _quantize_exactly(b: Context, x: Value, to: TensorType) -> Value:
+    """An estimate that is right or one too low, raised where x reaches the next threshold."""
+    along, (least, most) = to.info.along_axis, to.dtype.limits
+    scales, zero_points = np.broadcast_arrays(np.ravel(to.scales), np.ravel(to.zero_points))
+    if to.dtype is DType.INT32:  # too many codes to list
+        codes = round_ties_away(b, divide(b, x, b.const(along(scales), x.dtype), exact=True))
+        return b.cast(b.add(codes, along(zero_points)), to.dtype)
+    count = most - least
+    if scales.size * count > _MOST_THRESHOLDS:
+        raise LimitError(f"{scales.size} channels of {to.dtype} are too many to quantize exactly")
+    inverse = np.minimum(1 / scales, np.finfo(np.float32).max)
+    below = b.add(b.mul(x, along(inverse)), along(zero_points - least - 0.5))
+    index = b.clamp(b.cast(below, DType.INT32), 0, count - 1)
+    table = _thresholds(np.arange(least + 1, most + 1) - zero_points[:, None], scales[:, None])
+    row = b.add(index, along(np.arange(scales.size) * count)) if scales.size > 1 else index
+    reached = b.greater_equal(x, gathered(b, table, DType.FP32, row))
+    return b.cast(b.add(b.add(index, least), b.cast(reached, DType.INT32)), to.dtype)
+
+
+def _thresholds(codes: Array, scales: Array) -> Array:
+    """The least float32 that quantizes to each code, or higher."""
+    found: Array = ((codes - 0.5) * scales).astype(np.float32)
+    for _ in range(3):  # the real threshold is a rounding or two from the ideal one
+        lower = np.nextafter(found, np.float32(-np.inf))
+        found = np.where(quantized_codes(lower, scales) >= codes, lower, found)
+        higher = np.nextafter(found, np.float32(np.inf))
+        found = np.where(quantized_codes(found, scales) < codes, higher, found)
+    return found
+
+
+def in_float(b: Context, layer: Descriptor, *operands: Operand) -> Value:
+    """A quantized layer that no integer kernel defines, worked out in float32 as Arm NN does."""
+    real = TensorInfo(b.out.shape, DataType.FLOAT32)
+    inputs = [b.operand(dequantize(b, x), real) for x in operands]
+    result = b.lower(layer, *inputs, output=real).value
+    return b.cast(result, b.out.dtype) if b.out.is_float else quantize(b, result, b.out)

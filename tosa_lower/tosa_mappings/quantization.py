@@ -1,0 +1,113 @@
+"""Quantize, Dequantize, Cast and their like."""
+
+import numpy as np
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.errors import InvalidNetworkError, UnsupportedError
+from tosa_lower.rescale.scaling import round_half_away
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
+from tosa_lower.tosa_mappings.kernels.floats import round_ties_away, truncate
+from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
+from tosa_lower.tosa_mappings.kernels.tables import gathered, lookup
+from tosa_lower.tosa_mappings.operand import Operand, TensorType
+from tosa_lower.tosa_mappings.registry import standard
+
+
+@standard.maps(layers.Quantize)
+def quantize_layer(b: Context, layer: layers.Quantize, x: Operand) -> Value:
+    if not b.out.info.is_quantized:
+        raise InvalidNetworkError(f"the output, {b.out.info}, has no scale")
+    if x.is_float:
+        return quantize(b, x.value, b.out)
+    if x.info.axis is None and b.out.info.axis is None:
+        return b.requantize(x.value, x.scale / b.out.scale, b.out, input_zp=x.zero_point)
+    return _requantize_per_axis(b, x)
+
+
+def _requantize_per_axis(b: Context, x: Operand) -> Value:
+    """RESCALE's channels are the last axis, so the axes that have scales are moved there."""
+    sides: list[TensorType] = [x, b.out]
+    axes = sorted({side.info.axis for side in sides if side.info.axis is not None})
+    order = [axis for axis in range(x.rank) if axis not in axes] + axes
+    scale = x.info.along_axis(x.scales) / b.out.info.along_axis(b.out.scales)
+    before, after = (
+        np.broadcast_to(s.info.along_axis(s.zero_points), scale.shape).ravel() for s in sides
+    )
+    moved = b.transpose(x.value, order)
+    rows = b.reshape(moved, (-1, scale.size)) if len(axes) > 1 else moved
+    input_zp, bound = int(before[0]), 1 << x.dtype.bits
+    if x.zero_points.ndim:
+        rows, input_zp = b.sub(b.cast(rows, DType.INT32), before), 0
+    if b.out.zero_points.ndim:
+        reach = 1 << min(b.out.dtype.bits, 30)
+        steps = b.rescale(rows, np.minimum(scale.ravel(), 2.0**28), input_zp=input_zp, bound=bound)
+        codes = b.add(b.clamp(steps, -reach, reach), after)
+        rows = b.cast(b.clamp(codes, *b.out.dtype.limits), b.out.dtype)
+    else:
+        rows = b.requantize(rows, scale.ravel(), b.out, input_zp=input_zp, bound=bound)
+    return b.transpose(b.reshape(rows, moved.shape), np.argsort(order).tolist())
+
+
+@standard.maps(layers.Dequantize)
+def dequantize_layer(b: Context, layer: layers.Dequantize, x: Operand) -> Value:
+    return dequantize(b, x, b.out.dtype)
+
+
+def plain_integers(b: Context, x: Operand) -> Value:
+    """The stored codes of the source's type, as int32."""
+    return b.add(b.cast(x.value, DType.INT32), 128 * x.is_unsigned)
+
+
+def wrapped(b: Context, x: Value) -> Value:
+    """Integers in the output's type, wrapping as C does."""
+    return b.cast(b.bitwise_xor(x, 128) if b.out.is_unsigned else x, b.out.dtype)
+
+
+@standard.maps(layers.Cast)
+def cast(b: Context, layer: layers.Cast, x: Operand) -> Value:
+    if (x.dtype, x.is_unsigned) == (b.out.dtype, b.out.is_unsigned):
+        return x.value
+    if x.is_float and b.out.dtype.is_integer:
+        whole = truncate(b, x.value)
+        return b.cast(b.sub(whole, 128.0) if b.out.is_unsigned else whole, b.out.dtype)
+    if x.is_unsigned or b.out.is_unsigned:
+        return wrapped(b, plain_integers(b, x))
+    return b.cast(x.value, b.out.dtype)
+
+
+@standard.maps(layers.Bitcast)
+def bitcast(b: Context, layer: layers.Bitcast, x: Operand) -> Value:
+    sides = (x.info.dtype, layer.dtype)
+    if sides[0].numpy == sides[1].numpy:
+        return x.value
+    if not all(side.is_integer and side.numpy.itemsize <= 4 for side in sides):
+        raise UnsupportedError("TOSA can only reinterpret integers of up to 32 bits")
+    raw = b.bitwise_xor(x.value, -128) if x.is_unsigned else x.value
+    planes = b.concat(split_bytes(b, b.reshape(raw, (-1, 1))), 1)
+    width = b.out.dtype.bits // 8
+    rows = b.reshape(planes, (-1, width))
+    joined = join_bytes(b, [b.slice_axis(rows, 1, i, 1) for i in range(width)])
+    return b.reshape(wrapped(b, joined), b.out.shape)
+
+
+@standard.maps(layers.FakeQuantization)
+def fake_quantization(b: Context, layer: layers.FakeQuantization, x: Operand) -> Value:
+    least, top = np.float32(layer.min), np.float32((1 << layer.bits) - 1)
+    scale = (np.float32(layer.max) - least) / top
+    if not 0 < scale < np.inf:
+        raise InvalidNetworkError("the range from min to max gives no float32 step")
+    zero = round_half_away(np.clip(-least / scale, 0, top))
+    low, high = float(-zero * scale), float((top - zero) * scale)
+    steps = b.mul(b.sub(b.clamp(x.value, low, high), low), float(1 / scale))
+    return b.add(b.mul(round_ties_away(b, steps), float(scale)), low)
+
+
+@standard.maps(layers.Lookup)
+def lookup_layer(b: Context, layer: layers.Lookup, x: Operand, y: Operand | None = None) -> Value:
+    table = b.out.stored(layer.table.astype(b.out.info.dtype.numpy))
+    if y is None:
+        return lookup(b, x.value, table, b.out.dtype)
+    row, column = (b.cast(operand.value, DType.INT32) for operand in (x, y))
+    return gathered(b, table, b.out.dtype, b.add(b.mul(row, 256), b.add(column, 128 * 257)))

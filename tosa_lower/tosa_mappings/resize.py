@@ -1,0 +1,181 @@
+"""Resizing: by RESIZE where it samples the very positions that TFLite does, else by gathering."""
+
+from fractions import Fraction
+from math import lcm
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.rescale import Scaling
+from tosa_lower.rescale.scaling import round_half_away
+from tosa_lower.tosa_ir import DType, Op, ResizeMode, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.convolution import channels_last, in_layout
+from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.registry import standard
+
+_BITS = 10  # of a position's fraction in TFLite's integer kernel
+_UNIT = 1 << _BITS
+
+
+class _Grid(NamedTuple):
+    """Output i samples the input at (i * step + offset) / unit: RESIZE's parameters for an axis."""
+
+    unit: int
+    step: int
+    offset: int
+    length: int
+    count: int
+
+    @classmethod
+    def of(cls, start: Fraction, step: Fraction, length: int, count: int) -> "_Grid":
+        if length == 1:  # every position gives the one element
+            start, step = Fraction(0), Fraction(1, 1 << count.bit_length())
+        elif count == 1:
+            step = Fraction(1)
+        unit = lcm(start.denominator, step.denominator)
+        return cls(unit, int(step * unit), int(start * unit), length, count)
+
+    @property
+    def border(self) -> int:
+        return (self.count - 1) * self.step + self.offset - (self.length - 1) * self.unit
+
+    def positions(self) -> Array:
+        return np.clip(
+            (np.arange(self.count) * self.step + self.offset) / self.unit, 0, self.length - 1
+        )
+
+    def is_allowed(self, b: Context) -> bool:
+        unit = self.unit
+        return (
+            max(self.length, self.count) < 16384
+            and unit <= min(2048, self.step * b.target.bounds.scale)
+            and self.step < 16 * unit
+            and -unit <= self.offset < 16 * unit
+            and -16 * unit <= self.border < unit
+        )
+
+
+def _resized(b: Context, x: Value, grids: list[_Grid], mode: ResizeMode) -> Value | None:
+    if not (b.target.allows(Op.RESIZE, x.dtype) and all(grid.is_allowed(b) for grid in grids)):
+        return None
+    scale = [number for grid in grids for number in (grid.unit, grid.step)]
+    offset, border = [grid.offset for grid in grids], [grid.border for grid in grids]
+    return b.tosa.resize(x, scale=scale, offset=offset, border=border, mode=mode)
+
+
+def _ratio(layer: layers.Resize, length: int, count: int) -> tuple[int, int]:
+    return (length - 1, count - 1) if layer.align_corners and count > 1 else (length, count)
+
+
+def _float_positions(layer: layers.Resize, length: int, count: int) -> Array:
+    """Pixel positions as TFLite works them out, in float32."""
+    scale = np.divide(*np.array(_ratio(layer, length, count), np.float32))
+    return np.asarray((np.arange(count, dtype=np.float32) + 0.5 * layer.half_pixel_centers) * scale)
+
+
+def _ideal_grid(layer: layers.Resize, length: int, count: int, shift: Fraction) -> _Grid:
+    step = Fraction(*_ratio(layer, length, count))
+    return _Grid.of(step / 2 * layer.half_pixel_centers - shift, step, length, count)
+
+
+@standard.maps(layers.Resize)
+def resize(b: Context, layer: layers.Resize, x: Operand) -> Value:
+    if x.shape == b.out.shape and not (layer.align_corners and layer.half_pixel_centers):
+        return x.value
+    image = channels_last(b, x.value, layer.data_layout)
+    axes = list(zip(image.shape[1:3], layer.size, strict=True))
+    if image.shape[1:3] == (1, 1):
+        image = b.broadcast_to(image, (image.shape[0], *layer.size, image.shape[3]))
+    elif layer.method is layers.ResizeMethod.NEAREST_NEIGHBOR:
+        image = _nearest(b, layer, image, axes)
+    elif x.is_float or x.is_unsigned:
+        image = _bilinear_in_float(b, layer, image, axes)
+    else:
+        image = _bilinear_in_fixed_point(b, layer, image, axes)
+    return in_layout(b, image, layer.data_layout)
+
+
+def _nearest(b: Context, layer: layers.Resize, x: Value, axes: list[tuple[int, int]]) -> Value:
+    rounded = round_half_away if layer.align_corners else np.floor
+    wanted = [np.minimum(rounded(_float_positions(layer, *axis)), axis[0] - 1) for axis in axes]
+    grids = [_ideal_grid(layer, *axis, Fraction(not layer.align_corners, 2)) for axis in axes]
+    sampled = [np.floor(grid.positions() + 0.5) for grid in grids]
+    if all(map(np.array_equal, wanted, sampled)) and (
+        result := _resized(b, x, grids, ResizeMode.NEAREST)
+    ):
+        return result
+    for axis, indices in enumerate(wanted, start=1):
+        x = b.take(x, axis, indices)
+    return x
+
+
+def _around(b: Context, x: Value, axis: int, positions: Array) -> tuple[Value, Value, Array]:
+    """The pixels before and after each position, and its distance from the first."""
+    lower, upper = (np.clip(f(positions), 0, x.shape[axis] - 1) for f in (np.floor, np.ceil))
+    distance = (positions - lower).reshape([-1] + [1] * (3 - axis))
+    return b.take(x, axis, lower), b.take(x, axis, upper), distance
+
+
+def _bilinear_in_float(
+    b: Context, layer: layers.Resize, x: Value, axes: list[tuple[int, int]]
+) -> Value:
+    """TFLite's float kernel, which it uses for uint8 too."""
+    half = Fraction(layer.half_pixel_centers, 2)
+    grids = [_ideal_grid(layer, *axis, half) for axis in axes]
+    units = grids[0].unit * grids[1].unit
+    # With few binary places in the weights no float operation rounds, so integers do as well.
+    is_exact = units.bit_count() == 1 and units <= 1 << 15 and all(length > 1 for length, _ in axes)
+    if (x.dtype.is_float or is_exact) and (result := _resized(b, x, grids, ResizeMode.BILINEAR)):
+        return (
+            result
+            if x.dtype.is_float
+            else b.rescale(result, 1 / units, x.dtype, bound=units << 8, double_round=False)
+        )
+    real = x if x.dtype.is_float else b.add(b.cast(x, DType.FP32), 128.0)
+    rows, columns = (_float_positions(layer, *axis) - float(half) for axis in axes)
+    top, bottom, dy = _around(b, real, 1, rows)
+    (top_left, top_right, dx), (bottom_left, bottom_right, _) = (
+        _around(b, row, 2, columns) for row in (top, bottom)
+    )
+    total = b.mul(b.mul(top_left, 1 - dy), 1 - dx)
+    for corner, y_share, x_share in (
+        (bottom_left, dy, 1 - dx),
+        (top_right, 1 - dy, dx),
+        (bottom_right, dy, dx),
+    ):
+        total = b.add(total, b.mul(b.mul(corner, y_share), x_share))
+    return (
+        total
+        if x.dtype.is_float
+        else b.cast(b.sub(b.tosa.floor(b.add(total, 0.5)), 128.0), x.dtype)
+    )
+
+
+def _bilinear_in_fixed_point(
+    b: Context, layer: layers.Resize, x: Value, axes: list[tuple[int, int]]
+) -> Value:
+    """TFLite's signed kernel: positions have ten binary places, and ties go away from zero."""
+    grids = []
+    for length, count in axes:
+        source, result = _ratio(layer, length, count)
+        step = (_UNIT * source + result // 2) // result
+        start = (step // 2 - _UNIT // 2) * layer.half_pixel_centers
+        grids.append(_Grid.of(Fraction(start, _UNIT), Fraction(step, _UNIT), length, count))
+    bits = (grids[0].unit * grids[1].unit).bit_length() - 1
+    if bits + x.dtype.bits <= 29 and (sums := _resized(b, x, grids, ResizeMode.BILINEAR)):
+        away = Scaling.of((1 << 30) + 1, 30 + bits)  # a hair over 2**-bits, which breaks the ties
+        return b.rescale(b.narrow_sums(sums), away, x.dtype, bound=1 << 29, double_round=False)
+
+    def blended(values: Value, axis: int) -> Value:
+        lower, upper, distance = _around(b, values, axis, grids[axis - 1].positions())
+        return b.add(b.mul(lower, _UNIT - distance * _UNIT), b.mul(upper, distance * _UNIT))
+
+    # The sum of an int16 image takes 36 bits, so its last ten are blended apart.
+    rows = blended(b.cast(x, DType.INT32), 1)
+    high, low = blended(b.shift_right(rows, _BITS), 2), blended(b.bitwise_and(rows, _UNIT - 1), 2)
+    sign = b.shift_right(b.add(high, b.shift_right(low, _BITS)), 31)
+    total = b.add(high, b.shift_right(b.add(low, sign), _BITS))
+    return b.cast(b.shift_right(total, _BITS, round=True), x.dtype)

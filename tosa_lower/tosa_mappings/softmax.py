@@ -1,0 +1,122 @@
+"""Softmax and LogSoftmax."""
+
+import math
+
+import numpy as np
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.rescale import scale32
+from tosa_lower.rescale.fixed_point import exp_of_negative, fixed, high_multiply
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.context.arithmetic import Term
+from tosa_lower.tosa_mappings.kernels import fixed_point
+from tosa_lower.tosa_mappings.kernels.quantize import in_float
+from tosa_lower.tosa_mappings.kernels.tables import interpolated, knots, lookup
+from tosa_lower.tosa_mappings.operand import Operand, f32
+from tosa_lower.tosa_mappings.registry import standard
+
+_SUM_BITS = 12  # integer bits of the sum of exponentials
+
+
+def has_output(b: Context, scale: float, zero_point: int) -> bool:
+    """Whether the output has the quantization that one of TFLite's kernels takes for granted."""
+    return b.out.zero_point == zero_point and math.isclose(b.out.scale, scale, rel_tol=1e-3)
+
+
+def _exponents(b: Context, x: Value, beta: float, axis: int) -> Value:
+    """beta * x, less its maximum, in float32."""
+    x = b.cast(x, DType.FP32)
+    peak = b.tosa.reduce_max(x, axis) if beta >= 0 else b.tosa.reduce_min(x, axis)
+    return b.sub(x, peak) if beta == 1 else b.mul(b.sub(x, peak), beta)
+
+
+def _below_maximum(b: Context, x: Operand, axis: int) -> Value:
+    # Taking the maximum before widening keeps it within what small NPUs can do.
+    peak = b.operand(b.tosa.reduce_max(x.value, axis), x.info)
+    return b.sub(b.widen(x), b.widen(peak))
+
+
+def _exponent_table(gain: float) -> tuple[Array, Array]:
+    """For distances from -255 to 0: the exponent in Q5.26, and whether TFLite takes it at all."""
+    multiplier, shift = scale32(min(gain * 2**26, 2**31 - 1) / 2**31)
+    distances, left = np.arange(-255, 1), 62 - int(shift)
+    counts = distances >= -((31 << 26) >> left)
+    return high_multiply(distances * counts << left, multiplier), counts
+
+
+def _exponentials(
+    b: Context, x: Operand, beta: float, axis: int
+) -> tuple[Value, Value, Value, Term]:
+    """The table index, exp() in Q0.31, its sum, and the number of integer bits in that sum."""
+    exponents, counts = _exponent_table(f32(beta) * x.scale)
+    index = b.rescale(
+        _below_maximum(b, x, axis), 1.0, DType.INT8, output_zp=127, bound=256, double_round=False
+    )
+    powers = lookup(b, index, exp_of_negative(exponents, 5) * counts, DType.INT32)
+    bits: Term = _SUM_BITS
+    if x.shape[axis] >= 1 << _SUM_BITS:  # the sum could overflow, so its size is estimated first
+        estimate = b.tosa.reduce_sum(b.shift_right(powers, 24, round=True), axis)
+        bits = b.maximum(b.sub(26, b.tosa.clz(estimate)), _SUM_BITS)
+    return index, powers, b.tosa.reduce_sum(b.shift_right(powers, bits, round=True), axis), bits
+
+
+@standard.maps(layers.Softmax)
+def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
+    axis = layer.axis % x.rank
+    if x.is_float:
+        powers = b.tosa.exp(_exponents(b, x.value, layer.beta, axis))
+        return b.cast(b.mul(powers, b.tosa.reciprocal(b.tosa.reduce_sum(powers, axis))), x.dtype)
+    width, least = b.out.dtype.bits, b.out.dtype.limits[0]
+    if x.dtype is DType.INT16 and width == 16 and has_output(b, 2**-15, 0) and layer.beta > 0:
+        return _softmax16(b, x, f32(layer.beta), axis)
+    fits_kernel = x.dtype is DType.INT8 and width <= 16 and layer.beta * x.scale > 2**-26
+    if not (fits_kernel and has_output(b, 2.0**-width, least)):
+        return in_float(b, layer, x)
+    _, powers, total, bits = _exponentials(b, x, layer.beta, axis)
+    inverse, zeros = fixed_point.reciprocal(b, total)
+    shares, shift = (
+        fixed_point.high_multiply(b, powers, inverse),
+        b.add(b.sub(bits, zeros), 31 - width),
+    )
+    if x.shape[axis] >= 2 << width:
+        shares, shift = fixed_point.within_31_bits(b, shares, shift)
+    return b.saturate(b.shift_right(shares, shift, round=True), b.out, bound=2 << width)
+
+
+def _softmax16(b: Context, x: Operand, beta: float, axis: int) -> Value:
+    """Both exp(t), for t from -10 to 0, and 1 / (1 + t), for t from 0 to 1, are tables."""
+    real = np.float64 if b.match == "litert" else np.float32
+    exps = knots(
+        lambda t: np.exp(t.astype(np.float64)).astype(real), 10 / 65535, 32767, 2 / 65535, real
+    )
+    inverses = knots(lambda t: 1 / (1 + t), 1 / 65535, -32768, 2 / 65535, real)
+    gain = f32(x.scale * beta) if b.match == "litert" else x.scale * beta
+    distance = _below_maximum(b, x, axis)
+    position = b.rescale(distance, gain / (10 / 65535), DType.INT16, output_zp=32767, bound=1 << 16)
+    powers = interpolated(b, position, exps, DType.INT32)
+    total = b.tosa.reduce_sum(powers, axis)
+    zeros = b.tosa.clz(total)
+    normal = b.shift_right(b.shift_left(total, b.sub(zeros, 1)), 14, round=True)
+    position = b.cast(b.minimum(b.sub(normal, 3 << 15), 32767), DType.INT16)
+    shares = b.mul(powers, interpolated(b, position, inverses, DType.INT32))
+    return b.saturate(b.shift_right(shares, b.sub(31, zeros), round=True), b.out, bound=1 << 17)
+
+
+@standard.maps(layers.LogSoftmax)
+def log_softmax(b: Context, layer: layers.LogSoftmax, x: Operand) -> Value:
+    axis = layer.axis % x.rank
+    if x.is_float:
+        exponents = _exponents(b, x.value, layer.beta, axis)
+        total = b.tosa.reduce_sum(b.tosa.exp(exponents), axis)
+        return b.cast(b.sub(exponents, b.tosa.log(total)), x.dtype)
+    fits_kernel = x.dtype is b.out.dtype is DType.INT8 and layer.beta * x.scale > 2**-26
+    if not (fits_kernel and has_output(b, 1 / 16, 127)):
+        return in_float(b, layer, x)
+    index, _, total, bits = _exponentials(b, x, layer.beta, axis)
+    table, counts = _exponent_table(f32(layer.beta) * x.scale)
+    lowest = fixed(-17, 5)  # below the output's range, yet safe from overflow
+    exponents = lookup(b, index, np.where(counts, np.maximum(table, lowest), lowest), DType.INT32)
+    result = b.sub(exponents, fixed_point.logarithm(b, total, bits))
+    return b.saturate(fixed_point.round_shift(b, result, 22), b.out, bound=1 << 10)
