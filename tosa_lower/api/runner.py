@@ -4,23 +4,21 @@ import difflib
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, Protocol, get_args, runtime_checkable
+from typing import Protocol, get_args, runtime_checkable
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_lower import serializer
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
-from tosa_lower.reference_runner.evaluator import ANY_LEVEL, CustomFunctions, Evaluator
-from tosa_lower.reference_runner.threads import blas_threads
-from tosa_lower.tosa_ir import DType, Graph, Limits, Value, check, resolve_shapes
+from tosa_lower.reference_runner.engines import Engine
+from tosa_lower.reference_runner.evaluator import CustomFunctions
+from tosa_lower.reference_runner.prepared import Prepared
+from tosa_lower.tosa_ir import DType, Graph, Limits, Value, check
 from tosa_lower.tosa_ir.types import Array, Shape
 
 __all__ = ["Runner"]
-
-Engine = Literal["auto", "numpy", "compiled"]
 
 
 @runtime_checkable
@@ -60,7 +58,8 @@ class Runner:
         self._custom = dict(custom or {})
         self._graph = _load(graph, self._limits)
         self._lock = threading.RLock()
-        self._prepared: tuple[list[Shape], Evaluator] | None = None
+        self._prepared: Prepared | None = None
+        self._runs_expected: int | None = None
         if "main" not in self._graph.blocks:
             check(self._graph).raise_if_invalid()
         if not any(-1 in value.shape for value in self.inputs):
@@ -82,11 +81,21 @@ class Runner:
         """The graph's outputs in order."""
         return list(self._graph.main.outputs)
 
+    @property
+    def engine(self) -> str:
+        """The engine now in use: "numpy" or "compiled"."""
+        is_compiled = self._prepared.is_compiled if self._prepared else self._engine == "compiled"
+        return "compiled" if is_compiled else "numpy"
+
+    def expect_runs(self, count: int) -> None:
+        """Say how many runs are coming, so that the "auto" engine need not guess."""
+        self._runs_expected = count
+
     def run(self, inputs: Inputs = ()) -> list[Array]:
         """The outputs for `inputs`: a list in the graph's order, or a mapping by name."""
         with self._lock:
-            arrays, evaluator = self._accept(inputs)
-            return self._evaluate(evaluator, arrays, evaluator.graph.main.outputs)
+            arrays, prepared = self._accept(inputs)
+            return self._evaluate(prepared, arrays, prepared.graph.main.outputs)
 
     def run_tensors(
         self, inputs: Inputs = (), names: Iterable[str] | None = None
@@ -96,11 +105,11 @@ class Runner:
         Without `names`, give the inputs and every tensor that the graph computes.
         """
         with self._lock:
-            arrays, evaluator = self._accept(inputs)
-            wanted = _named(evaluator.graph, [names] if isinstance(names, str) else names)
+            arrays, prepared = self._accept(inputs)
+            wanted = _named(prepared.graph, [names] if isinstance(names, str) else names)
             held = sum(value.nbytes for value in wanted.values())
             self._limits.require("memory_bytes", held, "the bytes of the tensors asked for")
-            results = self._evaluate(evaluator, arrays, list(wanted.values()))
+            results = self._evaluate(prepared, arrays, list(wanted.values()))
             return dict(zip(wanted, results, strict=True))
 
     @property
@@ -146,25 +155,22 @@ class Runner:
     def _initial_state(self) -> dict[str, Array]:
         return {name: v.data for name, v in self._declared.items() if v.data is not None}
 
-    def _accept(self, inputs: Inputs) -> tuple[list[Array], Evaluator]:
+    def _accept(self, inputs: Inputs) -> tuple[list[Array], Prepared]:
         declared = self._graph.main.inputs
         arrays = list(map(accepted, declared, in_order(declared, inputs)))
         return arrays, self._prepare([array.shape for array in arrays])
 
-    def _prepare(self, shapes: list[Shape]) -> Evaluator:
-        if self._prepared is None or self._prepared[0] != shapes:
-            graph = resolve_shapes(self._graph, shapes)
-            check(graph, ANY_LEVEL).raise_if_invalid()
-            self._limits.enforce(graph)
-            self._prepared = shapes, Evaluator(graph, self._limits, self._custom)
-        return self._prepared[1]
+    def _prepare(self, shapes: list[Shape]) -> Prepared:
+        if self._prepared is None or self._prepared.shapes != shapes:
+            options = self._engine, self._threads, self._limits, self._custom
+            self._prepared = Prepared(self._graph, shapes, *options)
+        return self._prepared
 
     def _evaluate(
-        self, evaluator: Evaluator, arrays: list[Array], wanted: Sequence[Value]
+        self, prepared: Prepared, arrays: list[Array], wanted: Sequence[Value]
     ) -> list[Array]:
         variables = dict(self._variables)  # a run that fails leaves the state as it was
-        with blas_threads(self._threads):
-            results = [np.array(x, order="C") for x in evaluator.run(arrays, variables, wanted)]
+        results = prepared.run(arrays, variables, wanted, self._runs_expected)
         self._variables = variables
         return results
 

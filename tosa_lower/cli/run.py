@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tosa_lower.api.arrays import safe_file_names, save_npy, save_stacks, write_dump
-from tosa_lower.api.runner import Engine, Runner
+from tosa_lower.api.runner import Runner
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import tracked
 from tosa_lower.cli.run_inputs import Samples
 from tosa_lower.errors import InputError, TosaLowerError, printable
+from tosa_lower.reference_runner.engines import Engine
 from tosa_lower.tosa_ir.types import Array
 
 
@@ -83,6 +84,7 @@ def main(args: argparse.Namespace) -> int:
     if samples.layout == "folder":  # refuse a bad file before anything is written
         for _ in tracked(samples, "checking the inputs"):
             pass
+    runner.expect_runs(len(samples))
     files = safe_file_names(value.name for value in runner.outputs)
     shapes = _write(_run_all(runner, samples, args), samples, args.output, files)
     if args.save_state:
@@ -95,6 +97,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         report = {
             "samples": len(samples),
+            "engine": runner.engine,
             "folder": args.output and str(args.output),
             "subfolders": samples.names if samples.layout == "folder" else None,
             "outputs": outputs,

@@ -13,8 +13,9 @@ import numpy as np
 
 from tosa_lower import serializer
 from tosa_lower.api.arrays import load_npy, save_npy
-from tosa_lower.api.runner import Engine, Runner
+from tosa_lower.api.runner import Runner
 from tosa_lower.errors import InvalidGraphError, TosaLowerError, UnpredictableError, import_extra
+from tosa_lower.reference_runner.engines import Engine
 from tosa_lower.tosa_ir import DType, check
 from tosa_lower.tosa_ir.types import Array
 

@@ -14,9 +14,8 @@ from tosa_lower.errors import (
 )
 from tosa_lower.reference_runner.ops import KERNELS
 from tosa_lower.reference_runner.ops.arithmetic import RequireError, store
-from tosa_lower.reference_runner.schedule import Fuser, Schedule, schedule
+from tosa_lower.reference_runner.schedule import Fuser, Schedule, has_dynamic_operand, schedule
 from tosa_lower.tosa_ir import Block, Graph, Limits, Op, Operator, Target, Value, check_operator
-from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
 
 # Called with the input arrays and the operator's implementation_attrs; gives the output arrays.
@@ -32,18 +31,21 @@ ANY_LEVEL = Target(level="none")
 class Evaluator:
     """Plans a graph that the checker has passed, and runs it on arrays of exactly its types."""
 
-    def __init__(
-        self, graph: Graph, limits: Limits, custom: CustomFunctions, fuse: Fuser | None = None
-    ) -> None:
+    def __init__(self, graph: Graph, limits: Limits, custom: CustomFunctions) -> None:
         self.graph = graph
         self._limits = limits
-        self._fuse = fuse
+        self._fuse: Fuser | None = None
         self._schedules: dict[str, tuple[Sequence[Value], Schedule]] = {}
         operators = [operator for block in graph.blocks.values() for operator in block.operators]
-        self._dynamic = {operator for operator in operators if _has_dynamic_operand(operator)}
+        self._dynamic = {operator for operator in operators if has_dynamic_operand(operator)}
         self._custom = {o: self._find(o, custom) for o in operators if o.op is Op.CUSTOM}
         self._variables: Variables = {}
         self._iterations = 0
+
+    def use(self, fuse: Fuser) -> None:
+        """From now on, let `fuse` replace the operators that it can do faster."""
+        self._fuse = fuse
+        self._schedules.clear()
 
     def run(
         self, inputs: Sequence[Array], variables: Variables, wanted: Sequence[Value]
@@ -64,9 +66,7 @@ class Evaluator:
         self, block: Block, inputs: Sequence[Array], wanted: Sequence[Value]
     ) -> list[Array]:
         if block.name not in self._schedules or self._schedules[block.name][0] != wanted:
-            # Fused steps reuse their memory, which a block that runs twice would overwrite.
-            fuse = self._fuse if block is self.graph.main else None
-            self._schedules[block.name] = wanted, schedule(block, wanted, fuse)
+            self._schedules[block.name] = wanted, schedule(block, wanted, self._fuse)
         _, plan = self._schedules[block.name]
         tensors = dict(plan.constants)
         self._write(block.inputs, inputs, tensors)
@@ -103,13 +103,14 @@ class Evaluator:
 
     def _evaluate(self, operator: Operator, tensors: dict[Value, Array]) -> None:
         try:
-            results = self._results(operator, [self._read(v, tensors) for v in operator.inputs])
+            results = self.compute(operator, [self._read(v, tensors) for v in operator.inputs])
         except RequireError as failure:
             message = f"{self._place(operator)}: the result is unpredictable: {failure}"
             raise UnpredictableError(message) from None
         self._write(operator.outputs, results, tensors)
 
-    def _results(self, operator: Operator, operands: list[Array]) -> Sequence[Array]:
+    def compute(self, operator: Operator, operands: list[Array]) -> Sequence[Array]:
+        """One operator's results. Every operator that is not fused passes through here."""
         if operator.op is Op.COND_IF:
             branch = "then_graph" if operands[0].item() else "else_graph"
             return self._call(operator.attributes[branch], operands[1:])
@@ -172,11 +173,3 @@ class Evaluator:
         source = f" (from {operator.location})" if operator.location else ""
         index = block.operators.index(operator)
         return printable(f"{prefix}operator {index} {operator.op.name}{source}")
-
-
-def _has_dynamic_operand(operator: Operator) -> bool:
-    declared = OPERATORS[operator.op].operands(len(operator.inputs)) or ()
-    return any(
-        operand.constant and not value.is_constant
-        for operand, value in zip(declared, operator.inputs, strict=True)
-    )

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Protocol
 
 from tosa_lower.tosa_ir import Block, Op, Operator, Value
+from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
 
 _DECLARATIONS = (Op.CONST, Op.CONST_SHAPE, Op.VARIABLE)
@@ -19,12 +20,13 @@ class Fused(Protocol):
     outputs: list[Value]
 
     def run(self, operands: Sequence[Array]) -> list[Array] | None:
-        """The outputs, valid until the next run; None if a REQUIRE failed."""
+        """The outputs, or None if a REQUIRE failed."""
 
 
 Step = Operator | Fused
-# Given operators and the tensors that must outlive them, gives steps that do the same.
-Fuser = Callable[[list[Operator], Collection[Value]], list[Step]]
+# Given operators and the tensors that must outlive them, gives steps that do the same. It adds
+# the results that it works out in advance to the constants.
+Fuser = Callable[[list[Operator], Collection[Value], dict[Value, Array]], list[Step]]
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,19 @@ def schedule(block: Block, wanted: Collection[Value], fuse: Fuser | None = None)
     }
     operators = [operator for operator in block.operators if operator.op not in _DECLARATIONS]
     needed = {*wanted}
-    steps = fuse(operators, needed) if fuse else operators
+    steps = fuse(operators, needed, constants) if fuse else operators
     backwards = []
     for step in reversed(steps):
         last_uses = [v for v in chain(step.inputs, step.outputs) if v not in needed]
         needed.update(last_uses)
         backwards.append((step, last_uses))
     return Schedule(constants, backwards[::-1])
+
+
+def has_dynamic_operand(operator: Operator) -> bool:
+    """Whether it takes at run time what is normally a constant, as EXT-DYNAMIC allows."""
+    declared = OPERATORS[operator.op].operands(len(operator.inputs)) or ()
+    return any(
+        operand.constant and not value.is_constant
+        for operand, value in zip(declared, operator.inputs, strict=True)
+    )

@@ -14,7 +14,7 @@ from tosa_lower.reference_runner.ops.arithmetic import (
     magnitude,
     widened,
 )
-from tosa_lower.reference_runner.ops.windows import Window, windows_of
+from tosa_lower.reference_runner.ops.windows import Window, patch_pixels, windows_of
 from tosa_lower.tosa_ir import DType, Op, Operator
 from tosa_lower.tosa_ir.types import Array
 
@@ -30,27 +30,17 @@ def _correlate(
     multiply = Product(x, x_zp, weight.reshape(channels, -1).T, weight_zp, acc)
     pixels = centred(x, x_zp, multiply.working_type).reshape(-1, x.shape[-1])
     positions = (x.shape[0], *(window.outputs for window in windows))
-    if all((w.kernel, w.stride, w.pad, w.outputs) == (1, 1, 0, w.inputs) for w in windows):
+    if all(window.is_pointwise for window in windows):
         return multiply(pixels).astype(multiply.sum_type, copy=False).reshape(*positions, channels)
 
     pixels = np.concatenate([pixels, np.zeros_like(pixels[:1])])  # the last one is the padding
     sums = np.empty((prod(positions), channels), multiply.sum_type)
     step = max(1, _PATCH_ELEMENTS // weight[0].size)
     for start in range(0, len(sums), step):
-        rows = np.arange(start, min(start + step, len(sums)))
-        patches = pixels.take(_patch_pixels(np.unravel_index(rows, positions), windows), axis=0)
+        rows = range(start, min(start + step, len(sums)))
+        patches = pixels.take(patch_pixels(len(x), windows, rows), axis=0)
         sums[start : start + step] = multiply(patches.reshape(len(rows), -1))
     return sums.reshape(*positions, channels)
-
-
-def _patch_pixels(coordinates: Sequence[Array], windows: Sequence[Window]) -> Array:
-    """For each output position and tap, the number of the pixel that it reads; -1 is padding."""
-    pixel = coordinates[0][:, None]
-    for outputs, window in zip(coordinates[1:], windows, strict=True):
-        outer, source = pixel[:, :, None], window.sources(outputs)[:, None, :]
-        inside = (outer >= 0) & (source >= 0) & (source < window.inputs)
-        pixel = np.where(inside, outer * window.inputs + source, -1).reshape(len(outputs), -1)
-    return pixel
 
 
 def _biased(op: Operator, sums: Array, bias: Array) -> Array:

@@ -1,6 +1,6 @@
 """Where the taps of a sliding window fall along one axis. Padding is never materialized."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,10 @@ class Window:
     stride: int
     dilation: int
     pad: int
+
+    @property
+    def is_pointwise(self) -> bool:
+        return (self.kernel, self.stride, self.pad, self.outputs) == (1, 1, 0, self.inputs)
 
     def sources(self, outputs: Array) -> Array:
         """The input position for each of `outputs` and each tap; it may lie in the padding."""
@@ -52,3 +56,15 @@ def windows_of(op: Operator, kernel: Shape) -> list[Window]:
     dilation = op.attributes.get("dilation", (1,) * len(kernel))
     axes = zip(inputs, outputs, kernel, stride, dilation, pad, strict=True)
     return [Window(*axis) for axis in axes]
+
+
+def patch_pixels(batches: int, windows: Sequence[Window], rows: range) -> Array:
+    """The number of the input pixel that each tap of the output pixels `rows` reads, or -1."""
+    positions = (batches, *(window.outputs for window in windows))
+    batch, *coordinates = np.unravel_index(np.arange(rows.start, rows.stop), positions)
+    pixel: Array = batch[:, None]
+    for outputs, window in zip(coordinates, windows, strict=True):
+        outer, source = pixel[:, :, None], window.sources(outputs)[:, None, :]
+        inside = (outer >= 0) & (source >= 0) & (source < window.inputs)
+        pixel = np.where(inside, outer * window.inputs + source, -1).reshape(len(rows), -1)
+    return pixel

@@ -1,0 +1,39 @@
+"""Evaluating once what depends only on constants, such as weights behind a TRANSPOSE."""
+
+from dataclasses import replace
+
+from tosa_lower.reference_runner.compiled.program import MAX_TABLE_BYTES
+from tosa_lower.reference_runner.ops import KERNELS
+from tosa_lower.reference_runner.ops.arithmetic import RequireError, store
+from tosa_lower.reference_runner.schedule import has_dynamic_operand
+from tosa_lower.tosa_ir import Operator, Value
+from tosa_lower.tosa_ir.types import Array
+
+
+def fold(operators: list[Operator], constants: dict[Value, Array]) -> dict[Operator, Operator]:
+    """Add to `constants`. Maps each remaining operator to a copy that has them as its operands."""
+    folded: dict[Value, Value] = {}
+    remaining = {}
+    budget = MAX_TABLE_BYTES
+    for op in operators:
+        if (result := _result(op, constants, budget)) is not None:
+            (value,) = op.outputs
+            constants[value], folded[value] = result, replace(value, data=result)
+            budget -= result.nbytes
+        elif any(value in folded for value in op.inputs):
+            remaining[op] = replace(op, inputs=[folded.get(value, value) for value in op.inputs])
+        else:
+            remaining[op] = op
+    return remaining
+
+
+def _result(op: Operator, constants: dict[Value, Array], budget: int) -> Array | None:
+    if op.op not in KERNELS or not all(value in constants for value in op.inputs):
+        return None
+    result, *others = op.outputs
+    if others or result.variable is not None or result.nbytes > budget or has_dynamic_operand(op):
+        return None
+    try:
+        return store(KERNELS[op.op](op, *(constants[value] for value in op.inputs)), result.dtype)
+    except RequireError:  # it is reported when its turn comes
+        return None

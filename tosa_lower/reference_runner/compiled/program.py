@@ -1,0 +1,144 @@
+"""What planning produces: a list of tasks, and the memory that they name by address."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Sequence
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir.types import Array
+
+# A kernel may read this far past the end of anything, though it never uses what it finds there.
+SLACK_BYTES = 256
+# An operator whose packed weights or index table would be larger is left to NumPy.
+MAX_TABLE_BYTES = 256 << 20
+INTEGERS = (DType.INT8, DType.INT16, DType.INT32)
+
+_ALIGNMENT = 64
+
+
+class Kind(IntEnum):
+    """Which kernel does a task."""
+
+    ELEMENTWISE = auto()
+    PRODUCT = auto()
+    DEPTHWISE = auto()
+    PACK = auto()
+    POOL = auto()
+    REDUCE = auto()
+    RESIZE = auto()
+
+
+class Task(NamedTuple):
+    """Work in `chunks` independent pieces. `details` is the address of its kernel's record."""
+
+    kind: int
+    details: int
+    chunks: int
+
+
+def allocate(size: int) -> Array:
+    """Zeroed bytes that start on a cache line and are followed by slack."""
+    memory = np.zeros(size + _ALIGNMENT + SLACK_BYTES, np.uint8)
+    start = -address_of(memory) % _ALIGNMENT
+    return memory[start : start + size]
+
+
+def address_of(array: Array) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+def width_of(value: Value) -> int:
+    return value.dtype.numpy.itemsize
+
+
+def pieces(total: int, size: int) -> int:
+    return -(-total // size)
+
+
+def constant(value: Value) -> Array:
+    assert value.data is not None
+    return value.data
+
+
+class Buffers:
+    """Memory for tensors, each piece reused once its tensor is no longer needed."""
+
+    def __init__(self) -> None:
+        self._free: list[Array] = []
+
+    def take(self, size: int) -> Array:
+        fit = bisect_left(self._free, size, key=len)
+        return self._free.pop(fit) if fit < len(self._free) else allocate(size)
+
+    def give_back(self, buffer: Array) -> None:
+        insort(self._free, buffer, key=len)
+
+
+class Program:
+    """Collects tasks, and keeps alive everything whose address it has given out."""
+
+    def __init__(self, buffers: Buffers, original: Callable[[Value], Value]) -> None:
+        self.tasks: list[Task] = []
+        self.scratch_bytes = 0
+        self.original = original
+        """The tensor that holds a value's elements: a RESHAPE's result is its operand."""
+        self._buffers = buffers
+        self._places: dict[Value, Array] = {}
+        self._constants: dict[Value, int] = {}
+        self._tables: dict[bytes, int] = {}
+        self._owned: list[Array] = []
+
+    def add(self, kind: Kind, details: Sequence[int], chunks: int, scratch_bytes: int = 0) -> None:
+        self.tasks.append(Task(kind, self.records(details), chunks))
+        self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
+
+    def table(self, array: ArrayLike) -> int:
+        """The address of a read-only copy of `array`. Equal small ones are shared."""
+        array = np.asarray(array)
+        key = array.tobytes() if array.nbytes <= 8192 else None
+        if key is not None and key in self._tables:
+            return self._tables[key]
+        self._owned.append(memory := allocate(array.nbytes))
+        memory.view(array.dtype).reshape(array.shape)[...] = array
+        address = address_of(memory)
+        if key is not None:
+            self._tables[key] = address
+        return address
+
+    def records(self, numbers: Sequence[int] | Sequence[Sequence[int]]) -> int:
+        self._owned.append(array := np.array(numbers, np.int64))
+        return address_of(array)
+
+    def array(self, value: Value) -> Array:
+        """Where a tensor lives, from its first mention until `release`."""
+        if self.original(value).is_constant:
+            return constant(self.original(value)).reshape(value.shape)
+        return self._place(value)[: value.nbytes].view(value.dtype.numpy).reshape(value.shape)
+
+    def address(self, value: Value) -> int:
+        value = self.original(value)
+        if not value.is_constant:
+            return address_of(self._place(value))
+        if value not in self._constants:
+            self._constants[value] = self.table(constant(value))
+        return self._constants[value]
+
+    def release(self, value: Value) -> None:
+        if value in self._places:
+            self._buffers.give_back(self._places.pop(value))
+
+    def release_all(self) -> None:
+        for value in list(self._places):
+            self.release(value)
+
+    def _place(self, value: Value) -> Array:
+        value = self.original(value)
+        if value not in self._places:
+            self._places[value] = self._buffers.take(value.nbytes)
+            self._owned.append(self._places[value])
+        return self._places[value]

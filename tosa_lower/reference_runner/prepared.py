@@ -1,0 +1,64 @@
+"""A graph made ready for inputs of particular shapes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from tosa_lower.errors import MissingExtraError
+from tosa_lower.reference_runner.engines import Engine, compiled_engine, pays_off, saving_per_run
+from tosa_lower.reference_runner.evaluator import ANY_LEVEL, CustomFunctions, Evaluator, Variables
+from tosa_lower.reference_runner.threads import blas_threads
+from tosa_lower.tosa_ir import Graph, Limits, Value, check, resolve_shapes
+from tosa_lower.tosa_ir.types import Array, Shape
+
+
+class Prepared:
+    """Checks the graph and its limits, then runs it on the engine that suits."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        shapes: list[Shape],
+        engine: Engine,
+        threads: int | None,
+        limits: Limits,
+        custom: CustomFunctions,
+    ) -> None:
+        self.shapes = shapes
+        self.graph = resolve_shapes(graph, shapes)
+        check(self.graph, ANY_LEVEL).raise_if_invalid()
+        limits.enforce(self.graph)
+        self.is_compiled = False
+        self._may_compile = engine == "auto"
+        self._threads = self._blas_threads = threads
+        self._evaluator = Evaluator(self.graph, limits, custom)
+        self._runs = 0
+        if engine == "compiled":
+            self._compile()
+
+    def run(
+        self,
+        inputs: Sequence[Array],
+        variables: Variables,
+        wanted: Sequence[Value],
+        runs_expected: int | None,
+    ) -> list[Array]:
+        """New arrays of the `wanted` tensors."""
+        if self._may_compile and pays_off(self._saving, self._runs, runs_expected):
+            self._may_compile = False
+            with suppress(MissingExtraError):
+                self._compile()
+        self._runs += 1
+        with blas_threads(self._blas_threads):
+            return [np.array(x, order="C") for x in self._evaluator.run(inputs, variables, wanted)]
+
+    @cached_property
+    def _saving(self) -> float:
+        return saving_per_run(self.graph)
+
+    def _compile(self) -> None:
+        fuse, self._blas_threads = compiled_engine(self.graph, self._threads)
+        self._evaluator.use(fuse)
+        self.is_compiled = True
