@@ -10,8 +10,8 @@ from tosa_lower.reference_runner.compiled.elementwise_kernel import BLOCK, Code
 from tosa_lower.reference_runner.compiled.lanes import INT32_MAX, INT32_MIN
 from tosa_lower.reference_runner.compiled.program import INTEGERS, Program, constant
 from tosa_lower.reference_runner.ops.elementwise import ignores_nan
-from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
-from tosa_lower.tosa_ir import DType, Op, Operator, RoundingMode, Value
+from tosa_lower.reference_runner.ops.quantization import output_range, rounds_twice, zero_points
+from tosa_lower.tosa_ir import DType, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
 TYPES = (DType.BOOL, *INTEGERS, DType.FP32)
@@ -77,8 +77,8 @@ def _rescale(a: Assembler, op: Operator, x: Operand) -> Operand:
         x = a.emit(Code.AND, x, (1 << op.inputs[0].dtype.bits) - 1)
     code = Code.SCALE_HIGH if shift.min() >= 32 else Code.SCALE
     code = code if op.attributes["scale32"] else Code.MUL_SHIFT
-    rounds_twice = op.attributes["rounding_mode"] == RoundingMode.DOUBLE_ROUND and shift.max() > 31
-    x = a.emit(code, _offset(a, x, -input_zp), multiplier, shift, extra=int(rounds_twice) << 30)
+    nudge = 1 << 30 if rounds_twice(op) and shift.max() > 31 else 0
+    x = a.emit(code, _offset(a, x, -input_zp), multiplier, shift, extra=nudge)
     x = _saturated(a, _offset(a, x, output_zp), output_range(op))
     return _wrapped(a, x, op.outputs[0].dtype) if op.attributes["output_unsigned"] else x
 

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
+from numba import types
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -26,8 +26,9 @@ from tosa_lower.reference_runner.compiled.program import (
     pieces,
 )
 from tosa_lower.reference_runner.ops.arithmetic import centred
+from tosa_lower.reference_runner.ops.quantization import rounds_twice
 from tosa_lower.reference_runner.ops.windows import patch_pixels, windows_of
-from tosa_lower.tosa_ir import DType, Op, Operator, RoundingMode, Value
+from tosa_lower.tosa_ir import DType, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array, Shape
 
 OPS = (Op.CONV2D, Op.CONV3D, Op.DEPTHWISE_CONV2D, Op.TRANSPOSE_CONV2D, Op.MATMUL)
@@ -110,13 +111,12 @@ def _output(program: Program, operators: list[Operator], biases: Array) -> int:
         return program.records(Output(address, columns, by_column(biases), 0, 0, 0, 0, 0, 0))
     _, rescale, *clamps = operators
     multiplier, shift, _, zero_point = map(constant, rescale.inputs[1:])
-    rounds_twice = rescale.attributes["rounding_mode"] == RoundingMode.DOUBLE_ROUND
     low, high = DType.INT8.limits
     for clamp in clamps:
         low, high = clamp.attributes["min_val"], clamp.attributes["max_val"]
-    tables = map(by_column, (biases, multiplier, shift))
-    nudge = rounds_twice << 30
-    return program.records(Output(address, columns, *tables, nudge, zero_point.item(), low, high))  # type: ignore[call-arg]
+    tables = by_column(biases), by_column(multiplier), by_column(shift)
+    nudge = rounds_twice(rescale) << 30
+    return program.records(Output(address, columns, *tables, nudge, zero_point.item(), low, high))
 
 
 def _transposed_pixels(op: Operator) -> Array:

@@ -105,7 +105,9 @@ def depthwise_conv2d(
     sums: Array = np.zeros(out.shape, working_type)
     rows, columns = (window.taps() for window in windows_of(op, (height, width)))
     for (ky, out_y, in_y), (kx, out_x, in_x) in product(rows, columns):
-        sums[:, out_y, out_x] += pixels[:, in_y, in_x] * weights[ky, kx]
+        # With a weight for every element of a row, NumPy's inner loop is the row, not one pixel.
+        row = np.tile(weights[ky, kx], (out_x.stop - out_x.start, 1))
+        sums[:, out_y, out_x] += pixels[:, in_y, in_x] * row
         if may_overflow:
             fitted(sums, out.dtype, "the sum")
     return _biased(op, sums, bias)

@@ -1,10 +1,15 @@
 """CAST and RESCALE."""
 
+from typing import Any
+
 import numpy as np
 
-from tosa_lower.reference_runner.ops.arithmetic import Kernel, fitted, require, widened
+from tosa_lower.reference_runner.ops.arithmetic import Kernel, fitted, magnitude, require, widened
 from tosa_lower.tosa_ir import DType, Op, Operator, RoundingMode
 from tosa_lower.tosa_ir.types import Array
+
+# RESCALE makes several passes in int64; over this many elements they stay in the cache.
+_BLOCK_ELEMENTS = 8192
 
 
 def cast(op: Operator, x: Array) -> Array:
@@ -36,6 +41,34 @@ def output_range(op: Operator) -> tuple[int, int]:
     return (0, high - low) if op.attributes["output_unsigned"] else (low, high)
 
 
+def rounds_twice(op: Operator) -> bool:
+    return op.attributes["rounding_mode"] is RoundingMode.DOUBLE_ROUND
+
+
+def _scaled(
+    codes: Array, zero_point: int, multiplier: Array, shift: Array, twice: bool, into: Any
+) -> Array:
+    """(code - zero point) * multiplier / 2^shift, with the parameters along the last axis."""
+    rows = min(codes.size, max(_BLOCK_ELEMENTS, len(shift))) // len(shift)
+    multiplier, shift = np.tile(multiplier, rows), np.tile(shift, rows)
+    # Rounding once sends halves up. Rounding twice also nudges each value away from zero.
+    nudge = (shift > 31) * (twice << 30)
+    up, down = (1 << shift - 1) + nudge, -2 * nudge
+    flat, result = codes.reshape(-1), np.empty(codes.size, into)
+    for start in range(0, codes.size, len(shift)):
+        value = flat[start : start + len(shift)].astype(np.int64)
+        part = slice(len(value))
+        if zero_point:
+            value -= zero_point
+        value *= multiplier[part]
+        if twice:
+            value += (value >> 63) & down[part]
+        value += up[part]
+        value >>= shift[part]
+        result[start : start + len(value)] = value
+    return result.reshape(codes.shape)
+
+
 def rescale(
     op: Operator, x: Array, multiplier: Array, shift: Array, input_zp: Array, output_zp: Array
 ) -> Array:
@@ -44,26 +77,18 @@ def rescale(
     multiplier, shift = widened(multiplier), widened(shift)
     require(multiplier >= 0, "multiplier {} is negative", multiplier, shape=x.shape)
     require((shift >= 2) & (shift <= 62), "shift {} is outside 2 to 62", shift, shape=x.shape)
-    codes = np.atleast_1d(_read_as(x, op.attributes["input_unsigned"]))
-    value = codes.astype(np.int64)
-    if in_offset:
-        value -= in_offset
-    half = 1 << shift - 1
+    codes = _read_as(x, op.attributes["input_unsigned"])
     if op.attributes["scale32"]:
-        if max(in_offset - int(codes.min()), int(codes.max()) - in_offset) >= half.min():
+        half = 1 << shift - 1
+        if shift.min() < 32 and magnitude(codes, np.array(in_offset)) >= half.min():
+            value = codes.astype(np.int64) - in_offset
             require((-half <= value) & (value < half), "{} is too large for shift {}", value, shift)
-        if op.attributes["rounding_mode"] == RoundingMode.DOUBLE_ROUND and shift.max() > 31:
-            # The second rounding moves the first one's threshold away from zero.
-            nudge = (shift > 31) << 30
-            half = ((value >> 63) & -2 * nudge) + (half + nudge)
-    value *= multiplier
-    value += half
-    value >>= shift
-    if not op.attributes["scale32"]:
-        fitted(fitted(value, DType.INT32, "the result") + out_offset, DType.INT32, "the result")
-    result = value.astype(np.int32)
+        result = _scaled(codes, in_offset, multiplier, shift, rounds_twice(op), np.int32)
+    else:
+        result = _scaled(codes, in_offset, multiplier, shift, False, np.int64)
+        fitted(fitted(result, DType.INT32, "the result") + out_offset, DType.INT32, "the result")
     result += out_offset
-    return result.clip(*output_range(op), out=result).reshape(x.shape)
+    return result.clip(*output_range(op), out=result)
 
 
 KERNELS: dict[Op, Kernel] = {Op.CAST: cast, Op.RESCALE: rescale}
