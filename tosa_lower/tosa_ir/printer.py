@@ -84,14 +84,15 @@ def _block_lines(name: str, block: Block, numbers: Iterator[int]) -> Iterator[st
     yield f"  return {', '.join(f'%{names[value]}' for value in block.outputs)}"
 
 
-def to_text(graph: Graph) -> str:
+def text_lines(graph: Graph) -> Iterator[str]:
     """One line for each operator, led by the index that messages use."""
     numbers = count()
-    return "\n".join(
-        printable(line)
-        for name, block in graph.blocks.items()
-        for line in _block_lines(name, block, numbers)
-    )
+    for name, block in graph.blocks.items():
+        yield from map(printable, _block_lines(name, block, numbers))
+
+
+def to_text(graph: Graph) -> str:
+    return "\n".join(text_lines(graph))
 
 
 def _multiply_accumulates(operator: Operator) -> int | None:
@@ -115,7 +116,7 @@ def summarize(graph: Graph) -> dict[str, Any]:
     constants = (v for operator in operators if operator.op is Op.CONST for v in operator.outputs)
 
     def describe(name: str | None, value: Value) -> dict[str, Any]:
-        return {"name": name, "type": str(value.dtype), "shape": list(value.shape)}
+        return {"name": name, "dtype": str(value.dtype), "shape": list(value.shape)}
 
     return {
         "version": graph.version,

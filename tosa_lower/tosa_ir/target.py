@@ -42,11 +42,17 @@ LEVELS = {
     "none": Level(32, 2**31 - 1, 2**31 - 1, 2048, 2**63 - 1, 256, 256),
 }
 
+# The Ethos-U presets leave out what Vela 5.2 refuses at every shape.
+_ETHOS_U = "pro-int+int16+int4+variable+doubleround+inexactround"
 _PRESETS = {
     "all": "+".join((*PROFILES, *EXTENSIONS)),
-    "ethos-u55": "pro-int+int16+doubleround+constant_weights"
-    "-intdiv-resize-gather-scatter-greater-select-reduce_max:int32",
-    "ethos-u85": "pro-int+int16+doubleround",
+    "ethos-u55": f"""{_ETHOS_U} +constant_weights
+        -conv3d -resize -gather -scatter -intdiv -select -equal -greater -greater_equal -cast:bool
+        -bitwise_and -bitwise_or -bitwise_xor -bitwise_not -logical_and -logical_or -logical_xor
+        -logical_not -logical_right_shift -logical_left_shift:int8 -logical_left_shift:int16
+        -arithmetic_right_shift:int8 -arithmetic_right_shift:int16 -argmax:int16 -matmul:int16
+        -reduce_all -reduce_any -reduce_max:int32 -reduce_min:int32""",
+    "ethos-u85": f"{_ETHOS_U}+controlflow",
 }
 _HOW_TO_SPELL = (
     "start with all, pro-int, pro-fp, ethos-u55 or ethos-u85, then add +EXTENSION, -EXTENSION, "

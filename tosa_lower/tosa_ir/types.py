@@ -54,8 +54,9 @@ class DType(IntEnum):
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The least and greatest value of an integer type."""
-        return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        """The least and greatest value of an integer type. TOSA's int4 has no -8."""
+        half = 1 << _BITS[self] - 1
+        return (self is DType.INT4) - half, half - 1
 
 
 _BITS = {

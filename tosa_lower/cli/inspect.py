@@ -1,0 +1,87 @@
+"""`tosa-lower inspect`: a TOSA graph or a TFLite model, operator by operator and in summary."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tosa_lower import serializer
+from tosa_lower.cli.limits import add_limit_flags, limits_from
+from tosa_lower.errors import printable
+from tosa_lower.files import read_file
+from tosa_lower.serializer.schema import IDENTIFIER
+from tosa_lower.tosa_ir import check, resolve_shapes
+from tosa_lower.tosa_ir.printer import summarize, text_lines
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="MODEL_OR_GRAPH", help="a .tflite or a .tosa file")
+    parser.add_argument("--summary", action="store_true", help="leave out the list of operators")
+    parser.add_argument("--json", action="store_true", help="report the summary as JSON")
+    add_limit_flags(parser)
+
+
+def _tensor(entry: dict[str, Any]) -> str:
+    text = f'"{entry["name"]}" {entry["dtype"]}{entry["shape"]}'
+    if "scale" not in entry:
+        return text
+    if isinstance(entry["scale"], float):
+        return f"{text} (scale {entry['scale']:.8g}, zero point {entry['zero_point']})"
+    return f"{text} ({len(entry['scale'])} scales)"
+
+
+def _summary_lines(summary: dict[str, Any]) -> Iterator[str]:
+    yield f"{summary['file']}: {summary['format']} {summary.get('version', 'model')}"
+    for role in ("input", "output", "variable"):
+        yield from (f"{role}: {_tensor(entry)}" for entry in summary.get(f"{role}s", ()))
+    counts = summary["operator_counts"]
+    yield f"operators: {sum(counts.values()):,}"
+    yield from (f"{count:>8,}  {name}" for name, count in counts.items())
+    for field in ("signatures", "unmapped_operators", "profiles", "extensions"):
+        if summary.get(field):
+            yield f"{field.replace('_', ' ')}: {', '.join(summary[field])}"
+    yield f"weight bytes: {summary['weight_bytes']:,}"
+    if "multiply_accumulates" in summary:
+        products = summary["multiply_accumulates"]
+        yield f"multiply-accumulates: {'unknown' if products is None else format(products, ',')}"
+    if summary.get("violations"):
+        yield f"violations: {summary['violations']}, which `tosa-lower check` lists"
+
+
+def _tflite(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], Iterator[str]]:
+    from tosa_lower.importers.tflite import describe
+
+    summary = {"format": "TFLite", **describe(data, args.file)}
+    return summary, (
+        f"{index:>4}  {', '.join(map(_tensor, operator['outputs']))} = "
+        f"{operator['type']}({', '.join(json.dumps(name) for name in operator['inputs'])})"
+        for index, operator in enumerate(summary["operators"])
+    )
+
+
+def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], Iterator[str]]:
+    graph = serializer.from_bytes(data, args.file, limits_from(args))
+    if not any(-1 in value.shape for value in graph.main.inputs):
+        graph = resolve_shapes(graph)
+    report = check(graph)
+    summary = {
+        "format": "TOSA",
+        **summarize(graph),
+        "profiles": report.profiles,
+        "extensions": report.extensions,
+        "violations": len(report.violations),
+    }
+    return summary, text_lines(graph)
+
+
+def main(args: argparse.Namespace) -> int:
+    data = read_file(args.file)
+    is_tosa = data[4:8] == IDENTIFIER or (data[4:8] != b"TFL3" and args.file.endswith(".tosa"))
+    summary, operators = (_tosa if is_tosa else _tflite)(data, args)
+    summary = {"file": args.file, **summary}
+    if args.json:
+        print(json.dumps(summary, indent=2))
+    else:
+        for line in (*(() if args.summary else (*operators, "")), *_summary_lines(summary)):
+            print(printable(line))
+    return 0

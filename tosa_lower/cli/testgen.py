@@ -1,0 +1,66 @@
+"""`tosa-lower testgen`: write a conformance suite."""
+
+import argparse
+import json
+import os
+import re
+from collections import Counter
+
+from tosa_lower.cli.progress import Progress
+from tosa_lower.conformance import generate
+from tosa_lower.errors import InputError, printable
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, as in 1/4")
+    return int(match[1]), int(match[2])
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="FOLDER", help="new, empty, or an earlier suite")
+    add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same bytes")
+    add("--from", dest="model", metavar="MODEL", help="test each layer of a .tflite or .tosa file")
+    add("--match", choices=("micro", "litert"), default="micro", help="how --from converts")
+    filters = {
+        "--kind": "operator, invalid or layer",
+        "--op": "operators or layers, such as rescale; also the layers that use those operators",
+        "--type": "types of a test's inputs or outputs, such as int8",
+    }
+    for flag, meaning in filters.items():
+        add(flag, nargs="+", action="extend", default=[], help=f"only these: {meaning}")
+    add("--target", default="all", help="only what this target runs, such as pro-int or ethos-u55")
+    add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: up to 8)")
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N, from 1/N")
+    add("--json", action="store_true", help="report as JSON")
+
+
+def _words(values: list[str]) -> list[str]:
+    return [word for value in values for word in value.split(",")]
+
+
+def main(args: argparse.Namespace) -> int:
+    names = generate(
+        args.output,
+        seed=args.seed,
+        kinds=_words(args.kind),
+        operators=_words(args.op),
+        types=_words(args.type),
+        target=args.target,
+        model=args.model,
+        match=args.match,
+        jobs=min(8, os.cpu_count() or 1) if args.jobs is None else args.jobs,
+        shard=args.shard,
+        progress=Progress("tests"),
+    )
+    if not names and args.shard[1] == 1:
+        raise InputError("no test passes all of these filters")
+    kinds = Counter(name.partition("/")[0] for name in names)
+    if args.json:
+        print(json.dumps({"folder": args.output, "tests": len(names), "kinds": kinds}, indent=2))
+    else:
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        print(f"{printable(args.output)}: {len(names)} tests" + (counts and f" ({counts})"))
+    return 0

@@ -1,0 +1,80 @@
+"""Naming the likely cause of wrong outputs, by finding a known mistake that gives the same."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tosa_lower.api.arrays import load_npy
+from tosa_lower.conformance.mistakes import MISTAKES
+from tosa_lower.conformance.results import Result, Results
+from tosa_lower.conformance.stepping import Mistake, Step, evaluate_with
+from tosa_lower.conformance.suite import Test, as_type
+from tosa_lower.errors import InputError, UnpredictableError
+from tosa_lower.reference_runner.ops.arithmetic import RequireError
+from tosa_lower.tosa_ir import Graph, Op, Operator
+from tosa_lower.tosa_ir.types import Array
+
+# Each failure examined costs one evaluation for each mistake.
+_EXAMINED_PER_OPERATOR = 48
+
+
+def _site(operator: Operator) -> str:
+    """As in "RESCALE int32 -> int8"."""
+    source, result = operator.inputs[0].dtype, operator.outputs[0].dtype
+    if source is result and operator.op is not Op.RESCALE:
+        return f"{operator.op.name} {source}"
+    return f"{operator.op.name} {source} -> {result}"
+
+
+def _only_at(site: str, mistake: Mistake) -> Mistake:
+    def compute(step: Step) -> Any:
+        return mistake.compute(step) if _site(step.operator) == site else None
+
+    return mistake._replace(compute=compute)
+
+
+def _candidates(graph: Graph) -> Iterator[Mistake]:
+    """Each mistake that could apply: in one combination of types at a time, then in all."""
+    for mistake in MISTAKES:
+        sites = sorted({_site(o) for o in graph.main.operators if o.op in mistake.ops})
+        yield from (_only_at(site, mistake) for site in sites)
+        if len(sites) > 1:
+            yield mistake
+
+
+def _same(given: Array, wrong: Array | None) -> bool:
+    return wrong is not None and np.array_equal(given, wrong, equal_nan=True)
+
+
+def explanations(test: Test) -> list[tuple[str, str]]:
+    """Each mistake, and where, that gives exactly the outputs that the backend left."""
+    graph, inputs = test.graph(), test.inputs()
+    try:
+        pairs = zip(test.result_files, test.output_types, strict=True)
+        given = [as_type(load_npy(path), dtype) for path, dtype in pairs]
+    except InputError:
+        return []
+    found = []
+    for mistake in _candidates(graph):
+        with suppress(UnpredictableError, RequireError):
+            outputs, changed = evaluate_with(mistake, graph, inputs)
+            if changed and all(map(_same, outputs, given)):
+                found.append((mistake.name, " and ".join(dict.fromkeys(map(_site, changed)))))
+    return found
+
+
+def diagnose(results: Results, tests: Mapping[str, Test]) -> None:
+    """Fill in causes. Of the mistakes that fit a test, that which fits most tests is named."""
+    examined: list[tuple[Result, list[tuple[str, str]]]] = []
+    for failures in results.groups().values():
+        wrong = [failure for failure in failures if failure.outcome == "mismatch"]
+        spread = wrong[:: -(-len(wrong) // _EXAMINED_PER_OPERATOR) or 1]
+        examined += [(failure, explanations(tests[failure.name])) for failure in spread]
+    support = Counter(name for _, found in examined for name in dict(found))
+    for failure, found in examined:
+        if found:
+            name, site = max(found, key=lambda explanation: support[explanation[0]])
+            failure.cause = f"{name} in {site}"

@@ -1,0 +1,209 @@
+"""Choosing tests, and writing them as a suite."""
+
+import hashlib
+import shutil
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from tosa_lower import __version__
+from tosa_lower.conformance import suite
+from tosa_lower.conformance.case import Case, Kind, NoTestError, Recipe
+from tosa_lower.conformance.recipes import default_recipes
+from tosa_lower.conformance.tolerance.expectation import expectations
+from tosa_lower.errors import InputError, printable
+from tosa_lower.files import StrPath, read_file
+from tosa_lower.reference_runner.threads import blas_threads
+from tosa_lower.tosa_ir import DType, Op, Target, check
+from tosa_lower.verifier.child import Child
+
+ProgressCallback = Callable[[int, int], None]
+
+
+class _Options(NamedTuple):
+    """All that decides a suite's bytes. Workers plan from it again, as recipes cannot travel."""
+
+    seed: int
+    kinds: tuple[str, ...]
+    operators: tuple[str, ...]
+    types: tuple[str, ...]
+    target: Target
+    model: str | None
+    model_digest: str | None
+    match: str
+
+
+@lru_cache(maxsize=1)
+def _plan(options: _Options) -> list[Recipe]:
+    if options.model is None:
+        recipes = default_recipes(options.target)
+    else:
+        from tosa_lower.conformance.recipes.model import model_recipes
+
+        recipes = model_recipes(options.model, options.target, options.match, options.seed)
+    return [
+        recipe
+        for recipe in recipes
+        if (not options.kinds or recipe.kind in options.kinds)
+        and (_names_subject(options, recipe) or recipe.kind in ("layer", "model"))
+    ]
+
+
+def _names_subject(options: _Options, recipe: Recipe) -> bool:
+    return not options.operators or recipe.subject.upper() in options.operators
+
+
+def _passes_filters(options: _Options, recipe: Recipe, case: Case) -> bool:
+    """Types are those of the inputs and outputs. A layer counts for each of its operators."""
+    block = case.graph.main
+    if options.types and not any(
+        str(v.dtype) in options.types for v in block.inputs + block.outputs
+    ):
+        return False
+    used = {operator.op.name for operator in block.operators}
+    return _names_subject(options, recipe) or not used.isdisjoint(options.operators)
+
+
+def _write_one(options: _Options, folder: Path, index: int) -> str | None:
+    """The name of the test written, or None if the filters leave it out."""
+    recipe = _plan(options)[index]
+    # Each test has a stream of its own, so that no filter or shard changes another's bytes.
+    rng = np.random.default_rng([options.seed, zlib.crc32(recipe.name.encode())])
+    with blas_threads(1), np.errstate(all="ignore"):
+        try:
+            case = recipe.make(rng)
+        except NoTestError:
+            return None
+        if not _passes_filters(options, recipe, case):
+            return None
+        report = check(case.graph, options.target)
+        faults = {violation.kind for violation in report.violations}
+        if faults != ({"invalid"} if recipe.kind == "invalid" else set()):
+            if not faults - {"invalid"}:
+                raise AssertionError(f"{recipe.name} is wrongly built: {report.violations}")
+            return None
+        expected = [] if faults else expectations(case.graph, case.inputs)
+    suite.write_test(folder, recipe, case, report, expected)
+    return recipe.name
+
+
+def _write_all(
+    options: _Options, folder: Path, indices: Sequence[int], jobs: int
+) -> Iterable[str | None]:
+    if jobs == 1:
+        yield from (_write_one(options, folder, index) for index in indices)
+        return
+    idle: SimpleQueue[Child] = SimpleQueue()
+
+    def in_worker(index: int) -> str | None:
+        worker = idle.get()
+        try:
+            return worker.call(_write_one, options, folder, index)
+        finally:
+            idle.put(worker)
+
+    with ExitStack() as stack:
+        for _ in range(jobs):
+            idle.put(stack.enter_context(Child("a worker", {"OPENBLAS_NUM_THREADS": "1"})))
+        yield from stack.enter_context(ThreadPoolExecutor(jobs)).map(in_worker, indices)
+
+
+def _claim(folder: Path, description: dict[str, object]) -> None:
+    """Make `folder` ours. Tests made with other options go; another shard's stay."""
+    name = printable(str(folder))
+    try:
+        earlier = suite.read_record(folder / suite.SUITE_FILE, "suite")
+        if earlier is None and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{name}: it exists, and testgen did not make it; choose a new folder")
+        if earlier is not None and earlier.get("options") != description:
+            for test in suite.find_tests(folder):
+                shutil.rmtree(test.folder)
+                for parent in test.folder.parents[: test.name.count("/")]:
+                    with suppress(OSError):  # it still holds something
+                        parent.rmdir()
+        for stale in (suite.RESULTS_FILE, suite.JUNIT_FILE):
+            (folder / stale).unlink(missing_ok=True)
+    except OSError as problem:
+        raise InputError(f"{name}: cannot write: {problem.strerror}") from None
+    suite.write_record(folder / suite.SUITE_FILE, "suite", options=description, complete=False)
+
+
+def _chosen(what: str, given: Iterable[object], known: Iterable[str]) -> tuple[str, ...]:
+    spellings = {name.lower(): name for name in known}
+    words = [given] if isinstance(given, str) else given
+    names = [getattr(word, "name", str(word)).lower() for word in words]
+    if unknown := [name for name in names if name not in spellings]:
+        raise InputError(
+            f"unknown {what} {unknown[0]!r}; choose from {', '.join(sorted(spellings))}"
+        )
+    return tuple(sorted({spellings[name] for name in names}))
+
+
+def generate(
+    folder: StrPath,
+    *,
+    seed: int = 0,
+    kinds: Iterable[str] = (),
+    operators: Iterable[str | Op] = (),
+    types: Iterable[str | DType] = (),
+    target: Target | str = "all",
+    model: StrPath | None = None,
+    match: str = "micro",
+    jobs: int = 1,
+    shard: tuple[int, int] = (1, 1),
+    progress: ProgressCallback | None = None,
+) -> list[str]:
+    """Write a conformance suite, and return the names of its tests.
+
+    With `model`, a .tflite or .tosa file, the tests are its layers, converted as `match` says.
+    `kinds`, `operators`, `types` and `target` filter the tests, and `shard=(i, n)` takes the i-th
+    of n parts, counting from 1. Of those, only `target` changes any test: layers are lowered for it.
+    `folder` must be new, empty, or an earlier suite.
+    """
+    if seed < 0 or jobs < 1 or not 1 <= shard[0] <= shard[1]:
+        raise InputError("the seed must be 0 or more, jobs 1 or more, and a shard from 1/N to N/N")
+    digest = None if model is None else hashlib.sha256(read_file(model)).hexdigest()
+    path = None if model is None else str(Path(model).absolute())
+    options = _Options(seed, (), (), (), Target.parse(target), path, digest, match)
+    try:
+        subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
+        options = options._replace(
+            kinds=_chosen("kind", kinds, get_args(Kind)),
+            operators=_chosen("operator", operators, subjects),
+            types=_chosen("type", types, (str(t) for t in DType if t is not DType.SHAPE)),
+        )
+        return _generate(options, Path(folder).absolute(), jobs, shard, progress)
+    finally:
+        _plan.cache_clear()  # it may hold a model's weights
+
+
+def _generate(
+    options: _Options,
+    folder: Path,
+    jobs: int,
+    shard: tuple[int, int],
+    progress: ProgressCallback | None,
+) -> list[str]:
+    description: dict[str, object] = {
+        **{name: list(x) if type(x) is tuple else x for name, x in options._asdict().items()},
+        "target": options.target.name,
+        "model": options.model and Path(options.model).name,
+        "shards": shard[1],
+        "release": __version__,
+    }
+    indices = range(len(_plan(options)))[shard[0] - 1 :: shard[1]]
+    _claim(folder, description)
+    names = []
+    for done, name in enumerate(_write_all(options, folder, indices, jobs), 1):
+        names += [name] if name else []
+        if progress:
+            progress(done, len(indices))
+    suite.write_record(folder / suite.SUITE_FILE, "suite", options=description, complete=True)
+    return names

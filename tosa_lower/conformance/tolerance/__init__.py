@@ -1,0 +1,1 @@
+"""The results that the specification allows, where it allows more than one."""
