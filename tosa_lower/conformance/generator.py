@@ -164,7 +164,7 @@ def generate(
 
     With `model`, a .tflite or .tosa file, the tests are its layers, converted as `match` says.
     `kinds`, `operators`, `types` and `target` filter the tests, and `shard=(i, n)` takes the i-th
-    of n parts, counting from 1. Of those, only `target` changes any test: layers are lowered for it.
+    of n parts, counting from 1. Only `target` changes a test: layers are lowered for it.
     `folder` must be new, empty, or an earlier suite.
     """
     if seed < 0 or jobs < 1 or not 1 <= shard[0] <= shard[1]:

@@ -28,6 +28,7 @@ from tosa_lower.tosa_ir import Block, DType, Graph, Limits, Op, Operator, Value
 from tosa_lower.tosa_ir.table import OPERATORS
 
 _MAX_RANK = 64  # NumPy's, and twice that of any level
+_REARRANGING = (Op.IDENTITY, Op.RESHAPE, Op.REVERSE, Op.SLICE, Op.TILE, Op.TRANSPOSE)
 _CAST_INPUT_UNSIGNED = 0  # a field that TOSA 1.1 adds
 _LATER_TYPES = dict(enumerate(["fp6e2m3", "fp6e3m2", "fp4e2m1", "fp8ue8m0", "int64", "mxint8"], 13))
 
@@ -47,6 +48,8 @@ def _version(root: Table) -> str:
 
 
 def _element_type(code: int, name: str) -> DType:
+    if _LATER_TYPES.get(code) == "int64":
+        return DType.INT32  # `_require_indices` refuses those that may not fit
     if code in _LATER_TYPES:
         raise UnsupportedError(f'tensor "{name}" is {_LATER_TYPES[code]}, which TOSA 1.0 lacks')
     if not min(DType) <= code <= max(DType):
@@ -80,17 +83,25 @@ class _Reader:
     def _block(self, name: str, table: Table) -> Block:
         values: dict[str, Value] = {}
         stored: dict[Value, memoryview] = {}
+        wide: dict[Value, None] = {}
         for field, read in ((BlockField.TENSORS, self._tensor), (BlockField.SHAPES, self._shape)):
             for entry in table.tables(field):
                 value, data = read(entry)
                 if values.setdefault(value.name, value) is not value:
                     raise InvalidGraphError(f'two tensors are named "{value.name}"')
                 stored[value] = data
+                if (
+                    value.dtype is DType.INT32
+                    and entry.number(TensorField.TYPE, "<I") != DType.INT32
+                ):
+                    wide[value] = None
         place = "" if name == "main" else f'block "{name}" '
         operators = [
             self._operator(entry, values, f"{place}operator {index}")
             for index, entry in enumerate(table.tables(BlockField.OPERATORS))
         ]
+        if wide:
+            _require_indices(list(wide), operators)
         constants = {
             value
             for operator in operators
@@ -183,6 +194,24 @@ def _look_up(names: list[str], values: dict[str, Value], place: str) -> list[Val
         return [values[name] for name in names]
     except KeyError as missing:
         raise InvalidGraphError(f'{place}: the name "{missing.args[0]}" is not defined') from None
+
+
+def _require_indices(wide: list[Value], operators: list[Operator]) -> None:
+    """Arm's converter gives ARGMAX an int64 result. Such indices, and only they, read as int32."""
+    indices, declared = set[Value](), set(wide)
+    for operator in operators:
+        from_indices = not indices.isdisjoint(operator.inputs[:1])
+        if operator.op is Op.ARGMAX or (from_indices and operator.op in _REARRANGING):
+            indices.update(declared.intersection(operator.outputs))
+        elif (
+            from_indices
+            and operator.op is Op.CAST
+            and [v.dtype for v in operator.outputs] == [DType.INT32]
+        ):
+            operator.op = Op.IDENTITY
+    for value in wide:
+        if value not in indices:
+            raise UnsupportedError(f'tensor "{value.name}" is int64, which TOSA 1.0 lacks')
 
 
 def _with_identities(operators: list[Operator]) -> list[Operator]:
