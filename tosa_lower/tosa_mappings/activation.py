@@ -25,7 +25,7 @@ def activation(b: Context, layer: layers.Activation, x: Operand) -> Value:
     if layer.bounds:
         value = x.value
         if x.is_quantized and not x.info.same_quantization(b.out.info):
-            value = b.requantize(value, f32(x.scale / b.out.scale), b.out, input_zp=x.zero_point)
+            value = b.requantize(value, x.scale / b.out.scale, b.out, input_zp=x.zero_point)
         return b.clamp(b.cast(value, b.out.dtype), *map(b.out.encode, layer.bounds))
     if layer.function in _AS_UNARY:
         return b.lower(
@@ -95,8 +95,8 @@ def _has_usual_output(b: Context, layer: layers.Activation, x: Operand) -> bool:
 
 
 def _leaky_relu(b: Context, x: Operand, slope: float) -> Value:
-    above = min(f32(x.scale / b.out.scale), _SATURATING)
-    below = min(abs(f32(f32(x.scale * slope) / b.out.scale)), _SATURATING)
+    above = min(x.scale / b.out.scale, _SATURATING)
+    below = min(abs(x.scale * slope / b.out.scale), _SATURATING)
     if x.dtype is DType.INT8:
         values = x.codes() - x.zero_point
         negative = apply_scaling(values, scale32(below)) * (-1 if slope < 0 else 1)
@@ -141,8 +141,6 @@ def prelu(b: Context, layer: layers.Prelu, x: Operand, alpha: Operand) -> Value:
     if x.is_float:
         return b.select(b.greater_equal(x.value, 0.0), x.value, b.mul(x.value, alpha.value))
     above, below = x.scale / b.out.scale, x.scale * alpha.scale / b.out.scale
-    if b.match == "litert" or x.is_unsigned:
-        above, below = f32(above), f32(f32(x.scale * alpha.scale) / b.out.scale)
     values = b.widen(x)
     lower = b.mul(b.minimum(values, 0), b.widen(alpha))
     return _two_slopes(b, b.maximum(values, 0), above, lower, below)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from math import prod
 
+import numpy as np
+
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import DataLayout
 from tosa_lower.armnn_graph.layers.windows import Padding, dilated
@@ -10,7 +12,7 @@ from tosa_lower.armnn_graph.tensor_info import Array, Shape
 from tosa_lower.rescale import narrow_to_16, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, product_scale, sum_of_products
+from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, sum_of_products
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -54,8 +56,8 @@ def fit_windows(
     return b.pad(x, [(0, 0), *cuts, (0, 0)]), pad
 
 
-def _scale(b: Context, x: Operand, weights: Operand, *, single: bool) -> Array | None:
-    return product_scale(b, x, weights, single=single) if b.out.info.is_quantized else None
+def _scale(b: Context, x: Operand, weights: Operand) -> Array | None:
+    return np.asarray(x.scale * weights.scales / b.out.scale) if b.out.info.is_quantized else None
 
 
 def _finish(
@@ -68,7 +70,7 @@ def _finish(
     has_int48: bool = True,
 ) -> Value:
     source, weights, bias = operands
-    scale = _scale(b, source, weights, single=source.is_unsigned)
+    scale = _scale(b, source, weights)
     factor, channels = Factor(kernel, weights.zero_point), layout.split(b.out.info)[2]
     result = sum_of_products(b, emit, x, factor, bias, channels, scale, has_int48=has_int48)
     return in_layout(b, result, layout)
@@ -207,7 +209,7 @@ def fully_connected(
     rows = Factor(b.reshape(x.value, (1, x.info.size // depth, 1, depth)), x.zero_point)
     kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
     as_float = b.match == "litert" and b.out.is_quantized
-    scale = _scale(b, x, weights, single=not as_float)
+    scale = _scale(b, x, weights)
     result = sum_of_products(b, emit, rows, kernel, bias, channels, scale, as_float=as_float)
     return b.reshape(result, b.out.shape)
 
@@ -234,7 +236,7 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
         lhs = b.reshape(b.broadcast_to(lhs, (*batches, rows, depth)), (-1, rows, depth))
         rhs = b.reshape(b.broadcast_to(rhs, (*batches, depth, columns)), (-1, depth, columns))
     result = b.tosa.matmul(lhs, rhs, a_zp=lhs_zero, b_zp=rhs_zero)
-    scale = _scale(b, x, y, single=True)
+    scale = _scale(b, x, y)
     if scale is None:
         result = b.cast(b.narrow_sums(result), b.out.dtype)
     elif is_wide:

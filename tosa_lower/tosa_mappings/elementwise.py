@@ -14,7 +14,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
 from tosa_lower.tosa_mappings.layout import in_output_scale
-from tosa_lower.tosa_mappings.operand import Operand, f32
+from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.quantization import plain_integers, wrapped
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -93,7 +93,7 @@ def _of_integers(b: Context, operation: Operation, x: Value, y: Value) -> Value:
         case Operation.LEFT_SHIFT:
             return b.select(b.equal(y, b.clamp(y, 0, 31)), b.shift_left(x, b.clamp(y, 0, 31)), 0)
         case Operation.RIGHT_SHIFT:
-            return b.shift_right(x, b.clamp(y, 0, 31))
+            return b.shift_right(x, b.clamp(y, 0, b.out.dtype.bits - 1))
         case _:
             return _common(b, operation, x, y)
 
@@ -127,8 +127,6 @@ def _add_codes(b: Context, x: Operand, y: Operand, *, subtract: bool) -> Value:
     headroom = 15 if x.dtype is DType.INT16 else 20
     unit = 2 * max(x.scale, y.scale)
     ratios = [x.scale / unit, y.scale / unit, unit / (2**headroom * b.out.scale)]
-    if subtract and b.match == "micro" and not x.is_unsigned:
-        ratios = [f32(ratio) for ratio in ratios]
     lhs, rhs = _with_headroom(b, x, headroom, ratios[0]), _with_headroom(b, y, headroom, ratios[1])
     return b.requantize(b.sub(lhs, rhs) if subtract else b.add(lhs, rhs), ratios[2], b.out)
 
@@ -162,8 +160,6 @@ def add_n(b: Context, layer: layers.AddN, *terms: Operand) -> Value:
 
 def _multiply_codes(b: Context, x: Operand, y: Operand) -> Value:
     scale = x.scale * y.scale / b.out.scale
-    if b.match == "litert" or x.is_unsigned:
-        scale = f32(f32(x.scale * y.scale) / b.out.scale)
     bound = (1 << 30) + 1 if x.dtype is DType.INT16 else 1 << 16
     if x.dtype is DType.INT16 and not (x.zero_point or y.zero_point):
         product = b.mul(x.value, y.value)
@@ -174,7 +170,7 @@ def _multiply_codes(b: Context, x: Operand, y: Operand) -> Value:
 
 def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
     """TFLite multiplies by a fixed-point reciprocal. It refuses a zero divisor; here that is 1."""
-    multiplier, shift = scale32(f32(x.scale / (f32(y.scale * b.out.scale) or 1e-45)))
+    multiplier, shift = scale32(x.scale / (y.scale * b.out.scale))
     divisor = b.widen(y)
     dividend = b.mul(b.widen(x), b.add(b.mul(b.shift_right(divisor, 31), 2), 1))
     inverse, zeros = fixed_point.reciprocal(b, b.maximum(b.tosa.abs(divisor), 1))
@@ -189,7 +185,11 @@ def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
 
 @standard.maps(layers.Comparison)
 def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> Value:
-    if x.is_quantized and y.is_quantized:
+    is_ordering = "equal" not in layer.operation or "_or_" in layer.operation
+    if x.is_quantized and y.is_quantized and x.dtype is DType.INT16 and is_ordering:
+        # TFLite orders the codes themselves, which is the same if their scales are.
+        lhs, rhs = (_with_headroom(b, t, 14, t.scale / max(x.scale, y.scale)) for t in (x, y))
+    elif x.is_quantized and y.is_quantized:
         # TFLite compares real values in units of 1/256. Larger scales keep their ratio.
         excess = max(1.0, 2.0 ** math.frexp(max(x.scale, y.scale) / 64)[1])
         lhs, rhs = (_with_headroom(b, t, 8, t.scale / excess) for t in (x, y))

@@ -118,7 +118,7 @@ def _applied(b: Context, function: Function, old: Value, update: Value) -> Value
 
 
 def _combined(b: Context, function: Function, old: Value, mask: Value, updates: Value) -> Value:
-    """[1, R, C] `old` rows, each changed by the [1, W, C] `updates` that the [R, W] `mask` marks."""
+    """[1, R, C] `old` rows, changed by the [1, W, C] `updates` that the [R, W] `mask` marks."""
     size, count = mask.shape
     if function is Function.UPDATE:
         last = b.tosa.reduce_max(b.select(mask, b.const(np.arange(count), DType.INT32), -1), 1)

@@ -92,9 +92,10 @@ def _softmax16(b: Context, x: Operand, beta: float, axis: int) -> Value:
         lambda t: np.exp(t.astype(np.float64)).astype(real), 10 / 65535, 32767, 2 / 65535, real
     )
     inverses = knots(lambda t: 1 / (1 + t), 1 / 65535, -32768, 2 / 65535, real)
-    gain = f32(x.scale * beta) if b.match == "litert" else x.scale * beta
     distance = _below_maximum(b, x, axis)
-    position = b.rescale(distance, gain / (10 / 65535), DType.INT16, output_zp=32767, bound=1 << 16)
+    position = b.rescale(
+        distance, x.scale * beta / (10 / 65535), DType.INT16, output_zp=32767, bound=1 << 16
+    )
     powers = interpolated(b, position, exps, DType.INT32)
     total = b.tosa.reduce_sum(powers, axis)
     zeros = b.tosa.clz(total)

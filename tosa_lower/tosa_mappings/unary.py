@@ -12,7 +12,7 @@ from tosa_lower.rescale.fixed_point import inverse_sqrt
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import floats, tables
-from tosa_lower.tosa_mappings.operand import Operand, f32
+from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.quantization import wrapped
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -56,12 +56,12 @@ def _of_codes(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
     match layer.operation:
         case Operation.ABS:
             size = b.tosa.abs(b.widen(x))
-            return b.requantize(size, f32(x.scale / b.out.scale), b.out, bound=1 << x.dtype.bits)
+            return b.requantize(size, x.scale / b.out.scale, b.out, bound=1 << x.dtype.bits)
         case Operation.EXP:
             return tables.approximated(b, x, layer.evaluate)
         case Operation.LOG:
             return tables.approximated(b, x, of_positive(least))
-        case Operation.RSQRT if x.dtype is DType.INT8:
+        case Operation.RSQRT if x.dtype is DType.INT8 or b.match == "micro":
             return tables.from_steps(b, x, _rsqrt_steps(b, x))
         case Operation.RSQRT:
             return tables.approximated(b, x, of_positive(most))
@@ -73,9 +73,9 @@ def _of_codes(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
 
 
 def _rsqrt_steps(b: Context, x: Operand) -> Array:
-    """TFLite's int8 kernel, which keeps 20 bits of the inverse root."""
+    """The integer kernel, which keeps 20 bits of the inverse root."""
     values = x.codes() - x.zero_point
     multiplier, shift = inverse_sqrt(np.maximum(values, 1))
     inverse = apply_scaling(1, Scaling(multiplier, shift + 11))
-    scale = 1 / f32(f32(math.sqrt(x.scale)) * b.out.scale or 1e-45)
+    scale = 1 / (math.sqrt(x.scale) * b.out.scale)
     return np.where(values > 0, apply_scaling(inverse, scale32(scale / 2**20)), 1 << 16)

@@ -38,6 +38,7 @@ from tosa_lower.armnn_graph.layers.elementwise import (
     Subtraction,
     UnaryOperation,
 )
+from tosa_lower.armnn_graph.layers.framework_adds import MXNetQuantizedAdd, TensorFlowQuantizedAdd
 from tosa_lower.armnn_graph.layers.indexing import Gather, GatherNd, ScatterNd, ScatterNdFunction
 from tosa_lower.armnn_graph.layers.layout import (
     BroadcastTo,
@@ -82,6 +83,7 @@ from tosa_lower.armnn_graph.layers.quantization import (
     Lookup,
     Quantize,
 )
+from tosa_lower.armnn_graph.layers.recurrent import Lstm, Svdf, UnidirectionalSequenceLstm
 from tosa_lower.armnn_graph.layers.reduction import (
     ArgMinMax,
     ArgMinMaxFunction,
@@ -137,6 +139,8 @@ __all__ = [
     "LogicalBinary",
     "LogicalBinaryOperation",
     "Lookup",
+    "Lstm",
+    "MXNetQuantizedAdd",
     "Maximum",
     "Mean",
     "Minimum",
@@ -175,10 +179,13 @@ __all__ = [
     "StandIn",
     "StridedSlice",
     "Subtraction",
+    "Svdf",
+    "TensorFlowQuantizedAdd",
     "Tile",
     "TopK",
     "Transpose",
     "TransposeConvolution2d",
     "UnaryOperation",
+    "UnidirectionalSequenceLstm",
     "While",
 ]

@@ -11,10 +11,12 @@ from tosa_lower.importers.tflite import (  # noqa: F401
     normalization,
     pooling,
     quantization,
+    recurrent,
     reduction,
     resize,
     shapes,
     spectral,
+    stablehlo,
 )
 from tosa_lower.importers.tflite.entry import describe, import_model
 from tosa_lower.importers.tflite.operator import Operator

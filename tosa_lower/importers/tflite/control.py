@@ -5,13 +5,18 @@ pass those values through their subgraphs as further operands.
 """
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
-from tosa_lower.armnn_graph import Network, Tensor, layers
+from tosa_lower.armnn_graph import DataType, Network, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError, printable
-from tosa_lower.importers.tflite.model import ABSENT
+from tosa_lower.importers.tflite.model import ABSENT, readable, union, vector
 from tosa_lower.importers.tflite.operator import Operator, reads
 from tosa_lower.importers.tflite.scope import Scope
+
+_MOST_BRANCHES = 256
+_CALLS = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "STABLEHLO_CASE"}
+_MAY_USE_VARIABLES = {"READ_VARIABLE", "ASSIGN_VARIABLE", *_CALLS}
 
 #: A tensor, or the name of the variable that a RESOURCE tensor refers to.
 Argument = Tensor | str
@@ -106,7 +111,7 @@ def _variables(op: Operator, *called: int) -> dict[str, Tensor]:
     """The variables to pass through the `called` subgraphs: all, if those could touch any."""
     scope = op.scope
     types = {inner.type for index in called for inner in scope.model.subgraph(index).operators}
-    if not types & {"READ_VARIABLE", "ASSIGN_VARIABLE", "IF", "WHILE", "STABLEHLO_COMPOSITE"}:
+    if not types & _MAY_USE_VARIABLES:
         return {}
     return {name: _held(op, name) for name in [*scope.session.initial, *scope.variables]}
 
@@ -161,6 +166,41 @@ def if_(op: Operator) -> Sequence[Tensor]:
     descriptor = layers.If(*(_nested(op, index, arguments, variables) for index in branches))
     results = op.layers(descriptor, condition, *_tensors(arguments), *variables.values())
     return _stored(op, results, variables)
+
+
+@reads("STABLEHLO_CASE")
+def case(op: Operator) -> Sequence[Tensor]:
+    """A chain of IFs, each of which runs its branch or passes on what the last one gave."""
+    arguments, branches = _arguments(op, first=1), _branches(op)
+    variables, chosen = _variables(op, *branches), op.input(0)
+    operands = [*_tensors(arguments), *variables.values()]
+    *others, default = (_nested(op, index, arguments, variables) for index in branches)
+    outputs = [tensor.info for tensor in default.outputs.values()]
+    results: Sequence[Tensor] = [
+        op.layer(layers.BroadcastTo(t.shape), op.constant(0, t)) for t in outputs
+    ]
+    comparison = layers.Comparison(layers.ComparisonOperation.EQUAL)
+    tests = [op.layer(comparison, chosen, op.constant(i)) for i in range(len(others))]
+    either = partial(op.layer, layers.LogicalBinary(layers.LogicalBinaryOperation.LOGICAL_OR))
+    is_listed = reduce(either, tests, op.constant(False, DataType.BOOLEAN))
+    tests.append(op.layer(layers.ElementwiseUnary(layers.UnaryOperation.LOGICAL_NOT), is_listed))
+    for test, branch in zip(tests, [*others, default], strict=True):
+        skip = Network()
+        given = [skip.input(f"input{i}", t.info) for i, t in enumerate([*operands, *results])]
+        for i, tensor in enumerate(given[len(operands) :]):
+            skip.output(f"output{i}", tensor)
+            branch.input(f"unused{i}", tensor.info)
+        results = op.layers(layers.If(branch, skip), test, *operands, *results)
+    return _stored(op, results, variables)
+
+
+def _branches(op: Operator) -> list[int]:
+    """The schema package is too old for CASE's options, which are laid out as RESHAPE's."""
+    with readable():
+        table = union(op.source.table.BuiltinOptions2(), "ReshapeOptions")
+        branches: list[int] = vector(table, "NewShape")[: _MOST_BRANCHES + 1].tolist()
+    require(0 < len(branches) <= _MOST_BRANCHES, f"it needs from 1 to {_MOST_BRANCHES} branches")
+    return branches
 
 
 @reads("WHILE")

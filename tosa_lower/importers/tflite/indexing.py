@@ -12,14 +12,14 @@ from tosa_lower.importers.tflite.tensors import check_size
 _INDEX = TensorInfo((), DataType.SIGNED32)
 
 
-def _index(op: Operator, x: Tensor) -> Tensor:
+def as_index(op: Operator, x: Tensor) -> Tensor:
     require_indices(x.info)
     if x.data is not None:
         return op.constant(x.data.astype(np.int32))
     return x if x.info.dtype is DataType.SIGNED32 else op.layer(layers.Cast(), x, like=_INDEX)
 
 
-def _positions(op: Operator, length: int, axis: int = 0, rank: int = 1) -> Tensor:
+def positions(op: Operator, length: int, axis: int = 0, rank: int = 1) -> Tensor:
     """0, 1, ... along one axis of a tensor that is otherwise of size 1."""
     check_size(_INDEX.with_shape((length,)))
     return op.constant(np.arange(length).reshape([length if i == axis else 1 for i in range(rank)]))
@@ -36,7 +36,7 @@ def _equal(op: Operator, x: Tensor, y: Tensor) -> Tensor:
 
 def element(op: Operator, indices: Tensor, position: int) -> Tensor:
     """One entry of a vector of indices."""
-    return _index(op, op.layer(layers.Slice((position,), (1,)), indices))
+    return as_index(op, op.layer(layers.Slice((position,), (1,)), indices))
 
 
 def take_window(op: Operator, x: Tensor, axis: int, start: Tensor, length: int) -> Tensor:
@@ -46,7 +46,7 @@ def take_window(op: Operator, x: Tensor, axis: int, start: Tensor, length: int) 
         return x
     start = _clamped(op, start, x.shape[axis] - length)
     return op.layer(
-        layers.Gather(axis), x, op.layer(layers.Addition(), start, _positions(op, length))
+        layers.Gather(axis), x, op.layer(layers.Addition(), start, positions(op, length))
     )
 
 
@@ -123,11 +123,11 @@ def segment(op: Operator) -> Tensor:
 
 @reads("ONE_HOT")
 def one_hot(op: Operator) -> Tensor:
-    indices = _index(op, op.input(0))
+    indices = as_index(op, op.input(0))
     rank = indices.info.rank + 1
     axis = resolve_axis(op.options("OneHotOptions").axis, rank)
     indices = op.reshaped(indices, (*indices.shape[:axis], 1, *indices.shape[axis:]))
-    hot = _equal(op, indices, _positions(op, op.integer(1, "depth"), axis, rank))
+    hot = _equal(op, indices, positions(op, op.integer(1, "depth"), axis, rank))
     on, off = (op.codes(op.reshaped(op.input(i), ())) for i in (2, 3))
     return op.layer(layers.Select(), hot, on, off)
 
@@ -143,7 +143,7 @@ def dynamic_update_slice(op: Operator) -> Tensor:
         if size == length:
             continue
         start = _clamped(op, element(op, op.input(2), axis), length - size)
-        offsets = op.layer(layers.Subtraction(), _positions(op, length), start)
+        offsets = op.layer(layers.Subtraction(), positions(op, length), start)
         nearest = _clamped(op, offsets, size - 1)
         if size > 1:
             update = op.layer(layers.Gather(axis), update, nearest)
@@ -157,7 +157,7 @@ def dynamic_update_slice(op: Operator) -> Tensor:
 def _on_diagonal(op: Operator, diagonal: Tensor, others: Tensor, rows: int, columns: int) -> Tensor:
     length = min(rows, columns)
     require(diagonal.shape[-1:] == (length,), f"{diagonal.info} is no diagonal of {rows}x{columns}")
-    mask = _equal(op, _positions(op, rows, 0, 2), _positions(op, columns, 1, 2))
+    mask = _equal(op, positions(op, rows, 0, 2), positions(op, columns, 1, 2))
     padding = ((0, 0),) * (diagonal.info.rank - 1) + ((0, rows - length),)
     diagonal = op.layer(layers.Pad(padding), op.codes(diagonal))
     return op.layer(layers.Select(), mask, op.reshaped(diagonal, (*diagonal.shape, 1)), others)
@@ -183,8 +183,8 @@ def reverse_sequence(op: Operator) -> Tensor:
     options, x = op.options("ReverseSequenceOptions"), op.input(0)
     first = [resolve_axis(axis, x.info.rank) for axis in (options.batch_dim, options.seq_dim)]
     order = (*first, *(axis for axis in range(x.info.rank) if axis not in first))
-    lengths = op.reshaped(_index(op, op.input(1)), (-1, 1))
-    steps = _positions(op, x.shape[first[1]], 1, 2)
+    lengths = op.reshaped(as_index(op, op.input(1)), (-1, 1))
+    steps = positions(op, x.shape[first[1]], 1, 2)
     mirrored = op.layer(
         layers.Subtraction(), lengths, op.layer(layers.Addition(), steps, op.constant(1))
     )

@@ -142,7 +142,7 @@ def _moving_slice(op: Operator, x: Tensor, stride: Shape, options: Options) -> T
     return op.reshaped(x, shape)
 
 
-def _padded(op: Operator, x: Tensor, padding: Padding, value: Tensor) -> Tensor:
+def padded(op: Operator, x: Tensor, padding: Padding, value: Tensor) -> Tensor:
     """`x`, as plain codes, padded with the one element of `value`."""
     x, value = op.codes(x), op.codes(op.reshaped(value, ()))
     if value.data is not None:
@@ -157,7 +157,7 @@ def pad(op: Operator) -> Tensor:
     x, padding, value = op.input(0), op.pairs(1, "padding"), op.optional(2)
     if value is None:
         return op.layer(layers.Pad(padding), op.relabelled(x, op.declared()))
-    return _padded(op, x, padding, value)
+    return padded(op, x, padding, value)
 
 
 @reads("MIRROR_PAD")
@@ -175,7 +175,7 @@ def spread(op: Operator, x: Tensor, steps: Shape, value: Tensor) -> Tensor:
         if step > 1:
             before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
             rows = op.reshaped(x, (int(np.prod(before)) * length, 1, -1))
-            rows = _padded(op, rows, ((0, 0), (0, step - 1), (0, 0)), value)
+            rows = padded(op, rows, ((0, 0), (0, step - 1), (0, 0)), value)
             size = (*before, (length - 1) * step + 1, *after)
             whole = op.reshaped(rows, (*before, length * step, *after))
             x = op.layer(layers.Slice((0,) * len(size), size), whole)

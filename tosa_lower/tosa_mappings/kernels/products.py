@@ -27,14 +27,6 @@ class Factor(NamedTuple):
 Emit = Callable[[Factor, Factor, Value], Value]
 
 
-def product_scale(b: Context, x: Operand, weights: Operand, *, single: bool) -> Array:
-    """Input scale * weight scale / output scale; some kernels multiply in `single` precision."""
-    product = x.scale * weights.scales
-    if single and weights.info.axis is None:
-        product = product.astype(np.float32).astype(np.float64)
-    return np.asarray(product / b.out.scale)
-
-
 def sum_of_products(
     b: Context,
     emit: Emit,
@@ -75,7 +67,7 @@ def sum_of_products(
     is_narrow = dtype is weights.value.dtype is DType.INT8
     long_multiplier = is_narrow or (bias is not None and bias.info.dtype is DataType.SIGNED32)
     if is_narrow:
-        if _largest(known) >= 1 << 31:
+        if _largest(known) > 1 << 31:
             raise UnsupportedError("the bias of an 8-bit layer does not fit int32")
         sums = emit(x, weights, bias_as(DType.INT32))
     elif (
@@ -90,7 +82,9 @@ def sum_of_products(
             return b.rescale_wide(sums, narrow_to_16(scale32(scale)), b.out.dtype, b.out.zero_point)
         sums = b.narrow_sums(sums)
     else:
-        parts = _bytewise(b, emit, x, weights, channels) + [(bias_as(DType.INT32), 0)] * is_computed
+        parts = _bytewise(b, emit, x, weights, channels)
+        if is_computed:
+            parts.append((bias_as(DType.INT32), 0))
         if scale is not None and (as_float or not long_multiplier):
             exact = scale if as_float else narrow_to_16(scale32(scale)).real
             return _saturated(b, scaled_sum(b, parts, known, exact, bound, as_float=as_float))

@@ -63,11 +63,10 @@ def sigmoid16(b: Context, x: Value, gain: tuple[int, int], *, tanh: bool) -> Val
     multiplier, shift = gain
     bits = 8 if tanh else 9  # of the position between knots; tanh(x) is 2 * logistic(2x) - 1
     end = 255 << bits
-    wide = b.cast(x, DType.INT32)
-    if multiplier >= 1 << 16:  # keep the product within int32; it saturates long before
-        wide, multiplier = b.clamp(wide, -2, 2), min(multiplier, end)
-    argument = b.mul(wide, multiplier, shift)
-    size = b.minimum(b.tosa.abs(argument), end)
+    # With a scale above 16 / 3 the product can wrap. Both oracles let it, and published models
+    # depend on that.
+    argument = b.mul(b.cast(x, DType.INT32), min(multiplier, (1 << 31) - 1), shift)
+    size = b.tosa.abs(b.clamp(argument, -end, end))
     index = b.shift_right(size, bits)
     knot, rise = _neighbours(b, index)
     above_half = b.add(b.shift_left(knot, bits), b.mul(b.bitwise_and(size, (1 << bits) - 1), rise))
