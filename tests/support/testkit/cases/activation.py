@@ -57,7 +57,7 @@ def smooth(d):
     d.emit([x], d.result(x.shape, reach(x)))
 
 
-@case("GELU", f"float32 {QUANTIZED}")
+@case("GELU", f"{FLOATS} {QUANTIZED}")
 def gelu(d):
     x = operand(d, 5)
     d.emit([x], d.result(x.shape, reach(x)), approximate=d.chance())
@@ -74,5 +74,7 @@ def leaky_relu(d):
 @case("PRELU", f"float32 {QUANTIZED}", exact=True)
 def prelu(d):
     x = d.main(1, 4)
-    alpha = d.operand(d.broadcastable(x.shape, grow=False), reach=0.7)
+    alpha = d.operand(
+        d.broadcastable(x.shape, grow=False), {"int16": "int8"}.get(d.dtype), reach=0.7
+    )
     d.emit([x, alpha], d.result(x.shape, reach(x)))

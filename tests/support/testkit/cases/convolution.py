@@ -49,7 +49,11 @@ def conv_2d(d):
     d.emit([x, weights, bias], y, **options, **d.activation(y), **bias_type(d, bias))
 
 
-@case("DEPTHWISE_CONV_2D", TYPES, known=(HYBRID,))
+@case(
+    "DEPTHWISE_CONV_2D",
+    TYPES.replace(" int16/int4", ""),  # LiteRT does not unpack int4 weights for int16
+    known=(HYBRID,),
+)
 def depthwise_conv_2d(d):
     x, multiplier = image(d), d.choice(1, 1, 2, 3)
     kernel, output, options = window(d, x.shape[1:3])
@@ -108,16 +112,21 @@ ROUNDS_TWICE = Known(
 
 @case(
     "FULLY_CONNECTED",
-    f"{TYPES} float32/int4",
+    f"{TYPES} float32/int4 float32/int4-blockwise",
     known=(HYBRID, ROUNDS_TWICE),
-    note="Weights may be blockwise.",
+    only={"float32/int4-blockwise": "litert-optimized"},
 )
 def fully_connected(d):
-    x = d.main(1, 4, shape=(*d.ints(d.int(0, 3), 1, 3), d.choice(d.int(1, 40), 64, 300)))
-    depth, units, keep = x.shape[-1], d.int(1, 12), d.chance(0.4)
+    depth = 32 * d.int(1, 3) if "blockwise" in d.type else d.choice(d.int(1, 40), 64, 300)
+    x = d.main(1, 4, shape=(*d.ints(d.int(0, 3), 1, 3), depth))
+    depth, units, keep = x.shape[-1], d.int(4 if "blockwise" in d.type else 1, 12), d.chance(0.4)
     if not keep and len(x.shape) > 1 and d.chance(0.3):
         depth *= x.shape[-2]  # the input is flattened to the weights' depth
-    weights = d.weights((units, depth), depth, axis=0)
+    weights = (
+        d.blockwise(units, depth)
+        if "blockwise" in d.type
+        else d.weights((units, depth), depth, axis=0)
+    )
     if d.type in ("float32", "int8") and d.chance(0.1) and not np.ndim(weights.scale):
         weights = d.x(weights.shape, **weights.quantization)
     bias = d.bias(units, x, weights) if d.chance(0.8) else None
@@ -134,6 +143,8 @@ def batch_matmul(d):
     batches.insert(d.int(0, 1), d.broadcastable(batches[0]))
     adj_x, adj_y = d.chance(0.3), d.chance(0.3)
     x = d.x((*batches[0], *((depth, rows) if adj_x else (rows, depth))))
+    if d.hybrid:  # LiteRT's hybrid kernel is wrong for more than one matrix of weights
+        batches[1] = [1] * len(batches[1])
     shape = (*batches[1], *((columns, depth) if adj_y else (depth, columns)))
     y = d.weights(shape, depth) if d.other_type else d.operand(shape, reach=1.7 * depth**-0.5)
     out = d.result(

@@ -193,6 +193,7 @@ class Draw(Model):
         top = half_range(dtype) - 1
         codes = self.rng.integers(-top, top, shape, endpoint=True)
         per_axis = axis is not None and dtype != "uint8" and self.chance(0.6)
+        per_axis |= self.hybrid and self.operator == "DEPTHWISE_CONV_2D"  # its kernel needs that
         if self.hybrid:
             self.style = "typical"
         scale = self.scale(1.7 * fan_in**-0.5 / top, shape[axis] if per_axis else None)
@@ -208,6 +209,13 @@ class Draw(Model):
                 codes + 128, dtype, scale, self.choice(128, self.int(90, 170), self.int(0, 255))
             )
         return self.constant(codes, dtype, scale, axis=axis if per_axis else 0)
+
+    def blockwise(self, units, depth, block=32):
+        codes = self.rng.integers(-8, 8, (units, depth))
+        scales = np.float16(self.rng.uniform(0.1, 0.4, (units, depth // block)) * depth**-0.5)
+        if self._float_weights:
+            return self.constant(codes * scales.repeat(block, 1), "float32")
+        return self.blockwise_constant(codes, scales)
 
     def bias(self, channels, x, weights, dtype=None):
         real = self.rng.normal(0, 0.2 * reach(x), channels)

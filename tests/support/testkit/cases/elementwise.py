@@ -1,6 +1,6 @@
 import numpy as np
 
-from testkit.cases.draw import between, noise, nonzero, positive, reach, wide
+from testkit.cases.draw import between, half_range, noise, nonzero, positive, reach, wide
 from testkit.cases.table import EVERY_TYPE, FLOATS, INTEGERS, QUANTIZED, case, micro_is_wrong
 
 
@@ -55,10 +55,24 @@ def multiply(d):
     d.emit([x, y], out, **d.activation(out))
 
 
-@case("DIV", f"float32 {QUANTIZED} int32")
+@case(
+    "DIV",
+    f"float32 {QUANTIZED} int32",
+    note="A quantized quotient that is far below one step is zero. The oracles then shift by more "
+    "than 31 bits, and give arbitrary codes.",
+)
 def divide(d):
-    x, y, shape = pair(d, second=nonzero, swap=False)
-    out = d.result(shape, 8 * reach(x) / reach(y))
+    def within_31_bits(rng, tensor):
+        values = noise(rng, tensor)
+        if tensor.scale is None:
+            return values
+        # The shift grows with the divisor, and as the dividend and the multiplier shrink.
+        least = 4 * half_range(y.dtype) * y.scale * out.scale / x.scale * 2
+        return np.where(np.abs(values - tensor.zero_point) <= least, tensor.zero_point, values)
+
+    x = d.x(d.shape(), values=within_31_bits)
+    y = d.operand(d.broadcastable(x.shape), values=nonzero, reach=reach(x))
+    out = d.result(np.broadcast_shapes(x.shape, y.shape), d.choice(0.5, 2, 8) * reach(x) / reach(y))
     d.emit([x, y], out, **d.activation(out))
 
 
@@ -103,15 +117,11 @@ def extreme(d):
 
 
 @case("EQUAL NOT_EQUAL", EVERY_TYPE)
-@case("LESS LESS_EQUAL GREATER_EQUAL", f"{FLOATS} {QUANTIZED} {INTEGERS}")
 @case(
-    "GREATER",
+    "LESS LESS_EQUAL GREATER GREATER_EQUAL",
     f"{FLOATS} {QUANTIZED} {INTEGERS}",
-    known=(
-        micro_is_wrong(
-            "TFLite Micro ignores the scales of int16 operands.", lambda d: d.dtype == "int16"
-        ),
-    ),
+    note="Both oracles order int16 codes without their scales. Real values are ordered here, "
+    "which is the same when the two scales are.",
 )
 def compare(d):
     def close(rng, tensor):
@@ -122,6 +132,8 @@ def compare(d):
     if d.dtype in QUANTIZED.split():  # the kernel takes only scales below one
         x = d.x(d.shape(0, 4), values=values, reach=2)
         quantization = d.choice(x.quantization, {"reach": 2})
+        if d.dtype == "int16" and d.operator.startswith(("LESS", "GREATER")):
+            quantization = x.quantization
         y = d.operand(d.broadcastable(x.shape), values=values, **quantization)
     else:
         x, y, _ = pair(d, values, values, rank=4)
@@ -143,9 +155,14 @@ def shift(d):
 
 
 @case("ATAN2", FLOATS)
-@case("STABLEHLO_ADD STABLEHLO_MULTIPLY", f"{FLOATS} int32", exact=True)
-@case("STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", f"{FLOATS} int8 int16 int32", exact=True, plain=True)
-@case("STABLEHLO_AND", "int8 int16 int32 bool", plain=True)
+@case("STABLEHLO_ADD STABLEHLO_MULTIPLY", f"{FLOATS} {INTEGERS}", exact=True)
+@case(
+    "STABLEHLO_MAXIMUM STABLEHLO_MINIMUM",
+    f"{FLOATS} {QUANTIZED} {INTEGERS}",
+    exact=True,
+    plain=True,
+)
+@case("STABLEHLO_AND", f"{QUANTIZED} {INTEGERS} bool", plain=True)
 def same_shapes(d):
     x = d.main(1, 4)
     d.emit([x, d.operand(x.shape)], d.like(x))

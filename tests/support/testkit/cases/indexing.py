@@ -100,7 +100,7 @@ def gather_nd(d):
 
 @case(
     "EMBEDDING_LOOKUP",
-    "float32 int8 int32 float32/int8 float32/int4",
+    f"{EVERY_TYPE} float32/int8 float32/int4",
     note=IN_RANGE,
     known=(
         micro_is_wrong(
@@ -137,7 +137,7 @@ def sparse_to_dense(d):
     d.emit(operands, d.result(shape), validate_indices=False)
 
 
-@case("DYNAMIC_UPDATE_SLICE", f"float32 float16 int8 int16 {INTEGERS} bool", exact=True)
+@case("DYNAMIC_UPDATE_SLICE", EVERY_TYPE, exact=True)
 def dynamic_update_slice(d):
     x = moved(d, 1, 4)
     update = d.operand([d.choice(n, d.int(1, n)) for n in x.shape], values=wide, **x.quantization)
@@ -173,3 +173,51 @@ def bucketize(d):
     x = d.main(1, 4, values=noise if d.dtype == "float32" else between(-4, 4))
     boundaries = sorted(n / 2 for n in d.ints(d.int(1, 6), -6, 6))
     d.emit([x], d.tensor("int32", x.shape), boundaries=boundaries)
+
+
+def windows(d):
+    """An operand, start indices, and the sizes and dropped axes of the windows that they start."""
+    x = d.x(d.shape(1, 3))
+    rank, batch = len(x.shape), d.ints(d.int(1, 2), 1, 3)
+    addressed, sizes = d.axes(rank), [d.int(1, n) for n in x.shape]
+    dropped = [axis for axis, size in enumerate(sizes) if size == 1 and d.chance(0.7)]
+    indices = d.operand((*batch, len(addressed)), index_type(d), between(0, max(x.shape)))
+    kept = [size for axis, size in enumerate(sizes) if axis not in dropped]
+    window_axes = sorted(d.rng.permutation(len(batch) + len(kept))[: len(kept)].tolist())
+    shape = [(kept if i in window_axes else batch).pop(0) for i in range(len(batch) + len(kept))]
+    return x, indices, addressed, sizes, dropped, window_axes, shape
+
+
+@case("STABLEHLO_GATHER", "float32 int8 int32", exact=True, plain=True)
+def stablehlo_gather(d):
+    x, indices, addressed, sizes, dropped, window_axes, shape = windows(d)
+    d.emit(
+        [x, indices],
+        d.like(x, shape),
+        offset_dims=window_axes,
+        collapsed_slice_dims=dropped,
+        start_index_map=addressed,
+        index_vector_dim=len(indices.shape) - 1,
+        slice_sizes=sizes,
+    )
+
+
+@case("STABLEHLO_SCATTER", "float32 int32")
+def stablehlo_scatter(d):
+    x, indices, addressed, _, dropped, window_axes, shape = windows(d)
+    body, function = d.subgraph(), d.choice("ADD", "MAXIMUM", "MINIMUM", None)
+    operands = [body.input(d.dtype, ()), body.input(d.dtype, ())]
+    if function:
+        operands.append(body.op(f"STABLEHLO_{function}", operands[:], body.tensor(d.dtype, ())))
+    body.output(operands[-1])
+    # Where windows overlap, the order of plain updates is not defined: make them all alike.
+    updates = d.x(shape) if function else d.constant(np.full(shape, 7), d.dtype)
+    d.emit(
+        [x, indices, updates],
+        d.like(x),
+        update_window_dims=window_axes,
+        inserted_window_dims=dropped,
+        scatter_dims_to_operand_dims=addressed,
+        index_vector_dim=len(indices.shape) - 1,
+        update_computation_subgraph_index=body,
+    )

@@ -1,6 +1,6 @@
 from testkit.cases.activation import signed_unit_interval, unit_interval
 from testkit.cases.draw import between, noise
-from testkit.cases.table import QUANTIZED, case
+from testkit.cases.table import FLOATS, QUANTIZED, case
 
 
 def rows(d):
@@ -9,7 +9,7 @@ def rows(d):
     return d.main(1, 4, shape=shape, values=values, reach=d.choice(2, 8, 20))
 
 
-@case("SOFTMAX", f"float32 {QUANTIZED} int8>int16")
+@case("SOFTMAX", f"{FLOATS} {QUANTIZED} int8>int16")
 def softmax(d):
     x = rows(d)
     if d.other_type:
@@ -31,7 +31,13 @@ def l2_normalization(d):
     d.emit([x], signed_unit_interval(d, x.shape), fused_activation_function="NONE")
 
 
-@case("LOCAL_RESPONSE_NORMALIZATION", "float32")
+@case(
+    "LOCAL_RESPONSE_NORMALIZATION",
+    "float32",
+    only={"float32": "litert-optimized"},
+    note="LiteRT's reference kernel leaves the last channel of each window out. "
+    "Results equal its optimized kernel's, which has the whole window.",
+)
 def local_response_normalization(d):
     x = d.main(4, 4, shape=(*d.ints(3, 1, 3), d.int(1, 12)))
     options = {"bias": d.choice(1.0, 2.0, 0.1), "alpha": d.choice(1e-4, 0.3, 1.0)}
