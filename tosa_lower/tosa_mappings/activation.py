@@ -6,6 +6,7 @@ import numpy as np
 
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import ActivationFunction as Function
+from tosa_lower.armnn_graph.layers.activation import rounded_once
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale import apply_scaling, narrow_to_16, scale32
 from tosa_lower.rescale.fixed_point import high_multiply, round_shift, saturating_shift
@@ -84,6 +85,10 @@ def _of_codes(b: Context, layer: layers.Activation, x: Operand) -> Value:
             return from_steps(b, x, sigmoid.fixed_point_steps(x, tanh=tanh))
     if function in (Function.GELU, Function.GELU_TANH):
         return approximated(b, x, layer.evaluate)
+    if function is Function.ELU and b.match == "micro":  # it does not use expm1
+        return tabulated(
+            b, x, lambda t: np.where(t < 0, layer.a * (rounded_once(np.exp, t) - 1), t)
+        )
     return tabulated(b, x, layer.evaluate)
 
 
@@ -103,8 +108,8 @@ def _leaky_relu(b: Context, x: Operand, slope: float) -> Value:
         return from_steps(
             b, x, np.where(values < 0, negative, apply_scaling(values, scale32(above)))
         )
-    values = b.widen(x)
-    return _two_slopes(b, b.maximum(values, 0), above, b.minimum(values, 0), below, slope < 0)
+    wide = b.widen(x)
+    return _two_slopes(b, b.maximum(wide, 0), above, b.minimum(wide, 0), below, slope < 0)
 
 
 def _two_slopes(
@@ -125,7 +130,8 @@ def _hard_swish_steps(b: Context, x: Operand) -> Array:
     fine, unit = (x.codes() - x.zero_point) << 7, x.scale / 128
 
     def factor(scale: float) -> tuple[int, int]:
-        multiplier, shift = narrow_to_16(scale32(f32(unit / scale)))
+        in_double = b.match == "micro" and not x.is_unsigned
+        multiplier, shift = narrow_to_16(scale32(unit / scale if in_double else f32(unit / scale)))
         return int(multiplier), 15 - int(shift)
 
     (to_output, output_exponent), (to_gate, exponent) = factor(b.out.scale), factor(3 / 32768)

@@ -28,11 +28,11 @@ def depth_and_space(
 ) -> Value:
     layout, side = layer.data_layout, layer.block_size
     to_space = isinstance(layer, layers.DepthToSpace)
-    batch, (height, width), depth = layout.split(x.info if to_space else b.out.info)
+    batch, (height, width), depth = layout.dimensions(x.info if to_space else b.out.info)
     middle = (width, side) if to_space else (side, width)
     image = channels_last(b, x.value, layout)
     moved = b.transpose(image, (0, 2, 1, 3), (batch * height, *middle, depth // side))
-    _, spatial, channels = layout.split(b.out.info)
+    _, spatial, channels = layout.dimensions(b.out.info)
     return in_layout(b, b.reshape(moved, (batch, *spatial, channels)), layout)
 
 

@@ -71,7 +71,7 @@ def _finish(
 ) -> Value:
     source, weights, bias = operands
     scale = _scale(b, source, weights)
-    factor, channels = Factor(kernel, weights.zero_point), layout.split(b.out.info)[2]
+    factor, channels = Factor(kernel, weights.zero_point), layout.dimensions(b.out.info)[2]
     result = sum_of_products(b, emit, x, factor, bias, channels, scale, has_int48=has_int48)
     return in_layout(b, result, layout)
 
@@ -80,7 +80,7 @@ def _sliding(
     b: Context, layer: _Sliding, method: Callable[..., Value], x: Operand, kernel: Sequence[int]
 ) -> tuple[Factor, Emit]:
     """The input, fitted to the windows, and the function that convolves it."""
-    counts, spans = layer.data_layout.split(b.out.info)[1], dilated(kernel, layer.dilation)
+    counts, spans = layer.data_layout.dimensions(b.out.info)[1], dilated(kernel, layer.dilation)
     image = channels_last(b, x.value, layer.data_layout)
     image, pad = fit_windows(b, image, counts, spans, layer.stride, layer.padding, x.zero_point)
 
@@ -108,7 +108,7 @@ def convolution2d(
     layout, operands = layer.data_layout, (x, weights, bias)
     kernel = channels_last(b, weights.value, layout)
     channels, height, width, depth = kernel.shape
-    groups = layout.split(x.info)[2] // depth
+    groups = layout.dimensions(x.info)[2] // depth
     if groups > 1 and depth == 1:
         kernel = b.reshape(b.move_axis(kernel, 0, -1), (height, width, groups, -1))
         image, emit = _sliding(b, layer, b.tosa.depthwise_conv2d, x, (height, width))
@@ -138,7 +138,7 @@ def depthwise_convolution2d(
     weights: Operand,
     bias: Operand | None = None,
 ) -> Value:
-    size, depth = weights.shape[1:3], layer.data_layout.split(x.info)[2]
+    size, depth = weights.shape[1:3], layer.data_layout.dimensions(x.info)[2]
     image, emit = _sliding(b, layer, b.tosa.depthwise_conv2d, x, size)
     kernel = b.reshape(weights.value, (*size, depth, -1))
     return _finish(b, layer.data_layout, emit, image, kernel, (x, weights, bias))
@@ -168,7 +168,7 @@ def transpose_convolution2d(
     layout = layer.data_layout
     image, kernel = (channels_last(b, t.value, layout) for t in (x, weights))
     out_pad, cuts = [], []
-    for axis, wanted in enumerate(layout.split(b.out.info)[1]):
+    for axis, wanted in enumerate(layout.dimensions(b.out.info)[1]):
         size, before = kernel.shape[1 + axis], -layer.padding[axis][0]
         after = wanted - before - (image.shape[1 + axis] - 1) * layer.stride[axis] - size
         kept = [max(edge, 1 - size) for edge in (before, after)]  # out_pad cuts less than a kernel

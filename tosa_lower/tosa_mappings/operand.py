@@ -59,7 +59,7 @@ class TensorType:
 
     @property
     def zero_points(self) -> Array:
-        return np.asarray(self.info.offset) - 128 * self.is_unsigned
+        return np.asarray(np.subtract(self.info.offset, 128 * self.is_unsigned))
 
     @property
     def zero_point(self) -> int:

@@ -34,7 +34,7 @@ def pooling(b: Context, layer: layers.Pooling2d, x: Operand) -> Value:
     if layer.padding_method is PaddingMethod.IGNORE_VALUE and not is_max:
         image = b.pad(image, [(0, 0), *padding, (0, 0)], x.zero_point)
         padding = ((0, 0),) * len(padding)
-    counts = layer.data_layout.split(b.out.info)[1]
+    counts = layer.data_layout.dimensions(b.out.info)[1]
     if len(counts) == 2:
         result = _pool_plane(b, is_max, image, counts, layer.pool_size, layer.stride, padding)
     else:  # each plane, and then across the planes: both maximum and mean allow that

@@ -27,7 +27,7 @@ class _Grid(NamedTuple):
     step: int
     offset: int
     length: int
-    count: int
+    outputs: int
 
     @classmethod
     def of(cls, start: Fraction, step: Fraction, length: int, count: int) -> "_Grid":
@@ -40,17 +40,17 @@ class _Grid(NamedTuple):
 
     @property
     def border(self) -> int:
-        return (self.count - 1) * self.step + self.offset - (self.length - 1) * self.unit
+        return (self.outputs - 1) * self.step + self.offset - (self.length - 1) * self.unit
 
     def positions(self) -> Array:
         return np.clip(
-            (np.arange(self.count) * self.step + self.offset) / self.unit, 0, self.length - 1
+            (np.arange(self.outputs) * self.step + self.offset) / self.unit, 0, self.length - 1
         )
 
     def is_allowed(self, b: Context) -> bool:
         unit = self.unit
         return (
-            max(self.length, self.count) < 16384
+            max(self.length, self.outputs) < 16384
             and unit <= min(2048, self.step * b.target.bounds.scale)
             and self.step < 16 * unit
             and -unit <= self.offset < 16 * unit

@@ -33,10 +33,10 @@ class DepthToSpace(Movement):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)
-        (batch, sizes, depth), side = self.data_layout.split(x), self.block_size
+        (batch, sizes, depth), side = self.data_layout.dimensions(x), self.block_size
         require(side > 0 and depth % side**2 == 0, f"{x} does not divide into blocks of {side}")
         spatial = [n * side for n in sizes]
-        return x.with_shape(self.data_layout.join(batch, spatial, depth // side**2))
+        return x.with_shape(self.data_layout.shape(batch, spatial, depth // side**2))
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ class SpaceToDepth(Movement):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)
-        (batch, sizes, depth), side = self.data_layout.split(x), self.block_size
+        (batch, sizes, depth), side = self.data_layout.dimensions(x), self.block_size
         divides = side > 0 and not any(n % side for n in sizes)
         require(divides, f"{x} does not divide into blocks of {side}")
         spatial = [n // side for n in sizes]
-        return x.with_shape(self.data_layout.join(batch, spatial, depth * side**2))
+        return x.with_shape(self.data_layout.shape(batch, spatial, depth * side**2))
 
 
 def _spatial_axes(x: TensorInfo, block_shape: Shape, layout: DataLayout) -> range:

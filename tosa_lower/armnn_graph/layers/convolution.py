@@ -66,15 +66,15 @@ class Convolution2d(_Convolution):
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
-        batch, sizes, depth = self.data_layout.split(x)
+        batch, sizes, depth = self.data_layout.dimensions(x)
         require_rank(x, 4)
-        _, kernel, per_group = self.data_layout.split(weights, "the weights")
+        _, kernel, per_group = self.data_layout.dimensions(weights, "the weights")
         channels = _check_operands(x, weights, bias, 0)
         require(
             0 < per_group <= depth and depth % per_group == channels % (depth // per_group) == 0,
             f"weights {list(weights.shape)} do not fit an input with {depth} channels",
         )
-        shape = self.data_layout.join(batch, self._spatial(sizes, kernel), channels)
+        shape = self.data_layout.shape(batch, self._spatial(sizes, kernel), channels)
         return TensorInfo(shape, x.dtype)
 
 
@@ -84,7 +84,7 @@ class DepthwiseConvolution2d(_Convolution):
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
-        batch, sizes, depth = self.data_layout.split(x)
+        batch, sizes, depth = self.data_layout.dimensions(x)
         require_rank(x, 4)
         require_rank(weights, 4, "the weights")
         channels = _check_operands(x, weights, bias, 3)
@@ -93,7 +93,7 @@ class DepthwiseConvolution2d(_Convolution):
             f"weights {list(weights.shape)} do not fit an input with {depth} channels",
         )
         spatial = self._spatial(sizes, weights.shape[1:3])
-        return TensorInfo(self.data_layout.join(batch, spatial, channels), x.dtype)
+        return TensorInfo(self.data_layout.shape(batch, spatial, channels), x.dtype)
 
 
 @dataclass(frozen=True)
@@ -108,13 +108,13 @@ class Convolution3d(_Convolution):
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
-        batch, sizes, depth = self.data_layout.split(x)
+        batch, sizes, depth = self.data_layout.dimensions(x)
         require_rank(x, 5)
         require_rank(weights, 5, "the weights")
         channels = _check_operands(x, weights, bias, 4)
         require(weights.shape[3] == depth, f"weights {list(weights.shape)} do not fit {x}")
         spatial = self._spatial(sizes, weights.shape[:3])
-        return TensorInfo(self.data_layout.join(batch, spatial, channels), x.dtype)
+        return TensorInfo(self.data_layout.shape(batch, spatial, channels), x.dtype)
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,9 @@ class TransposeConvolution2d(Descriptor):
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
-        batch, sizes, depth = self.data_layout.split(x)
+        batch, sizes, depth = self.data_layout.dimensions(x)
         require_rank(x, 4)
-        _, kernel, inputs = self.data_layout.split(weights, "the weights")
+        _, kernel, inputs = self.data_layout.dimensions(weights, "the weights")
         channels = _check_operands(x, weights, bias, 0)
         require(inputs == depth, f"weights {list(weights.shape)} do not fit {x}")
         check_window(2, self.padding, stride=self.stride)
@@ -144,7 +144,7 @@ class TransposeConvolution2d(Descriptor):
             for n, step, k, pad in zip(sizes, self.stride, kernel, self.padding, strict=True)
         )
         check_window(2, self.padding, output_size=spatial)
-        return TensorInfo(self.data_layout.join(batch, spatial, channels), x.dtype)
+        return TensorInfo(self.data_layout.shape(batch, spatial, channels), x.dtype)
 
 
 @dataclass(frozen=True)

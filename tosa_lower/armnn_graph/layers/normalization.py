@@ -79,7 +79,7 @@ class Normalization(Descriptor):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_real(x)
-        self.data_layout.split(x)
+        self.data_layout.dimensions(x)
         require(self.norm_size >= 1, f"norm_size must be positive, not {self.norm_size}")
         return TensorInfo(x.shape, x.dtype)
 
@@ -101,7 +101,7 @@ class BatchNormalization(Descriptor):
         gamma: TensorInfo,
     ) -> TensorInfo:
         require_real(x)
-        _, _, channels = self.data_layout.split(x)
+        _, _, channels = self.data_layout.dimensions(x)
         for statistic in (mean, variance, beta, gamma):
             require_real(statistic)
             require(statistic.shape == (channels,), f"{statistic} does not fit {channels} channels")
@@ -120,5 +120,5 @@ class InstanceNormalization(Descriptor):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_real(x)
-        self.data_layout.split(x)
+        self.data_layout.dimensions(x)
         return TensorInfo(x.shape, x.dtype)

@@ -45,7 +45,7 @@ class Pooling2d(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_number(x)
         require(x.dtype.is_float or x.dtype.is_narrow, f"{x.dtype} cannot be pooled")
-        batch, sizes, channels = self.data_layout.split(x)
+        batch, sizes, channels = self.data_layout.dimensions(x)
         check_window(len(sizes), self.padding, pool_size=self.pool_size, stride=self.stride)
         require(
             all(max(pad) < k for pad, k in zip(self.padding, self.pool_size, strict=True)),
@@ -60,7 +60,7 @@ class Pooling2d(Descriptor):
                 )
             )
         spatial = window_counts(sizes, self.pool_size, self.stride, padding)
-        return x.with_shape(self.data_layout.join(batch, spatial, channels))
+        return x.with_shape(self.data_layout.shape(batch, spatial, channels))
 
 
 @dataclass(frozen=True)

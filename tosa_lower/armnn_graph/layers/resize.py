@@ -25,7 +25,7 @@ class Resize(Descriptor):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)
-        batch, _, channels = self.data_layout.split(x)
+        batch, _, channels = self.data_layout.dimensions(x)
         require(len(self.size) == 2 and min(self.size) > 0, f"{list(self.size)} is no image size")
         if self.method is ResizeMethod.BILINEAR:
             require(x.dtype.is_float or x.dtype.is_narrow, f"{x.dtype} cannot be interpolated")
@@ -33,4 +33,4 @@ class Resize(Descriptor):
                 not (self.align_corners and self.half_pixel_centers),
                 "align_corners and half_pixel_centers exclude each other",
             )
-        return x.with_shape(self.data_layout.join(batch, self.size, channels))
+        return x.with_shape(self.data_layout.shape(batch, self.size, channels))

@@ -20,14 +20,14 @@ class DataLayout(Choice):
     def channels_first(self) -> bool:
         return self[1] == "c"
 
-    def split(self, x: TensorInfo, role: str = "the input") -> tuple[int, Shape, int]:
+    def dimensions(self, x: TensorInfo, role: str = "the input") -> tuple[int, Shape, int]:
         """The batch size, the spatial sizes and the number of channels."""
         require(x.rank == len(self), f"{role} must be {self.name}, but is {x}")
         if self.channels_first:
             return x.shape[0], x.shape[2:], x.shape[1]
         return x.shape[0], x.shape[1:-1], x.shape[-1]
 
-    def join(self, batch: int, spatial: Sequence[int], channels: int) -> Shape:
+    def shape(self, batch: int, spatial: Sequence[int], channels: int) -> Shape:
         return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
 
 

@@ -1,10 +1,12 @@
 """Activation functions."""
 
+from typing import Any
+
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.layers import ActivationFunction as Function
 from tosa_lower.importers.tflite.operator import Operator, reads
 
-_FIXED = {
+_FIXED: dict[str, tuple[Any, ...]] = {
     "RELU": (Function.RELU,),
     "RELU6": (Function.BOUNDED_RELU, 6, 0),
     "RELU_N1_TO_1": (Function.BOUNDED_RELU, 1, -1),

@@ -173,7 +173,8 @@ class Model:
                 raise ModelFileError(f"{owner} names the missing operator code {code}")
             reads = self._indices(entry, "Inputs", count, owner, ABSENT)
             writes = self._indices(entry, "Outputs", count, owner)
-            operators.append(SourceOperator(*self._codes[code], reads, writes, entry))
+            name, is_custom = self._codes[code]
+            operators.append(SourceOperator(name, is_custom, reads, writes, entry))
         return Subgraph(_uniquely_named(tensors, inputs + outputs), inputs, outputs, operators)
 
     def _signature(self, table: Any) -> tuple[str, Signature]:
