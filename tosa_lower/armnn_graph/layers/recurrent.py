@@ -1,0 +1,168 @@
+"""Layers with a memory. State goes in and comes out as tensors; `Network.state` keeps it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tosa_lower.armnn_graph.descriptor import (
+    MultiOutputDescriptor,
+    require,
+    require_rank,
+    require_real,
+    require_same_type,
+)
+from tosa_lower.armnn_graph.layers.activation import Activation, ActivationFunction
+from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo
+
+T = TypeVar("T")
+
+GATES = ("input", "forget", "cell", "output")
+TANH = Activation(ActivationFunction.TANH)
+
+
+def _check(role: str, info: TensorInfo, shape: Shape, x: TensorInfo, *integers: str) -> None:
+    """An operand has `shape`, and the type of a float `x` or else one of `integers`."""
+    require(info.shape == shape, f"{role} must have the shape {list(shape)}, but is {info}")
+    types = (x.dtype.numpy.name,) if x.dtype.is_float else integers
+    require(info.dtype.numpy.name in types, f"{role} must be {' or '.join(types)}, but is {info}")
+    if info.dtype.is_narrow:
+        require(info.is_quantized and info.axis is None, f"{role} must have one scale")
+
+
+@dataclass(frozen=True)
+class Lstm(MultiOutputDescriptor):
+    """One step of an LSTM, in floats or integers.
+
+    The inputs are x [batch, depth], the output state [batch, outputs], the cell state
+    [batch, units], and then those that `parameters` names. The outputs are the next output state,
+    the next cell state, and the result.
+
+    `activation` acts on the cell gate and the cell state. A clip of 0 is none. With `cifg`, the
+    input gate is one minus the forget gate. Integer cells have int8 weights and an int16 cell
+    state; `gate_scales` are those of each gate's sum before layer normalization, and
+    `hidden_scale` and `hidden_offset` quantize the input of the projection.
+    """
+
+    activation: Activation | None = TANH
+    cell_clip: float = 0
+    projection_clip: float = 0
+    cifg: bool = False
+    peephole: bool = False
+    projection: bool = False
+    projection_bias: bool = False
+    layer_norm: bool = False
+    gate_scales: tuple[float, ...] = (2**-12,) * 4
+    hidden_scale: float | None = None
+    hidden_offset: int = 0
+
+    @property
+    def gates(self) -> tuple[str, ...]:
+        return GATES[self.cifg :]
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the weights and biases that this cell takes, in order."""
+        return [
+            *(f"input_to_{gate}" for gate in self.gates),
+            *(f"recurrent_to_{gate}" for gate in self.gates),
+            *(f"cell_to_{gate}" for gate in self.gates if self.peephole and gate != "cell"),
+            *(f"{gate}_bias" for gate in self.gates),
+            *["projection"] * self.projection,
+            *["projection_bias"] * (self.projection and self.projection_bias),
+            *(f"{gate}_layer_norm" for gate in self.gates if self.layer_norm),
+        ]
+
+    def named(self, parameters: Sequence[T]) -> dict[str, T]:
+        names = self.parameters
+        require(len(parameters) == len(names), f"the states must be followed by {', '.join(names)}")
+        return dict(zip(names, parameters, strict=True))
+
+    def infer(
+        self, x: TensorInfo, state: TensorInfo, cell: TensorInfo, *parameters: TensorInfo
+    ) -> list[TensorInfo]:
+        batch = self._batch(x)
+        require_real(x)
+        require_same_type(x, state)
+        require_rank(state, 2, "the output state")
+        require_rank(cell, 2, "the cell state")
+        require(x.size and state.size and cell.size, "the input and the states must not be empty")
+        depth, units = x.shape[-1], cell.shape[1]
+        outputs = state.shape[1] if self.projection else units
+        _check("the input", x, x.shape, x, "int8", "int16")
+        _check("the output state", state, (batch, outputs), x, "int8", "int16")
+        _check("the cell state", cell, (batch, units), x, "int16")
+        for name, info in self.named(parameters).items():
+            if name.endswith("bias"):
+                size = outputs if name == "projection_bias" else units
+                _check(name, info, (size,), x, "int32", "int64")
+            elif name.startswith("cell_to") or name.endswith("layer_norm"):
+                _check(name, info, (units,), x, "int16")
+            elif name == "projection":
+                _check(name, info, (outputs, units), x, "int8")
+            else:
+                _check(
+                    name, info, (units, depth if name.startswith("input") else outputs), x, "int8"
+                )
+        require(self.cell_clip >= 0 and self.projection_clip >= 0, "a clip cannot be negative")
+        require(len(self.gate_scales) == len(GATES), "gate_scales needs a scale for all four gates")
+        for scale in (*self.gate_scales, 1 if self.hidden_scale is None else self.hidden_scale):
+            require(0 < scale < math.inf, f"a scale must be positive and finite, not {scale:g}")
+        require(-128 <= self.hidden_offset < 128, "hidden_offset must be from -128 to 127")
+        return [state, cell, state.with_shape((*x.shape[:-1], outputs))]
+
+    def _batch(self, x: TensorInfo) -> int:
+        require_rank(x, 2)
+        return x.shape[0]
+
+
+@dataclass(frozen=True)
+class UnidirectionalSequenceLstm(Lstm):
+    """An Lstm over x [batch, time, depth], or with `time_major` [time, batch, depth].
+
+    The result has the output state of every step.
+    """
+
+    time_major: bool = False
+
+    def _batch(self, x: TensorInfo) -> int:
+        require_rank(x, 3)
+        return x.shape[self.time_major]
+
+
+@dataclass(frozen=True)
+class Svdf(MultiOutputDescriptor):
+    """One step of a filter over time whose weights have a low rank.
+
+    x [batch, depth] times `feature` [filters, depth] becomes the newest entry of the state
+    [batch, filters, memory]. Each filter weighs its memory by `time` [filters, memory], and each
+    `rank` neighbouring filters add up to one unit. The outputs are the next state and the result.
+    """
+
+    rank: int = 1
+    output_type = "integer"
+
+    def infer(
+        self,
+        x: TensorInfo,
+        state: TensorInfo,
+        feature: TensorInfo,
+        time: TensorInfo,
+        bias: TensorInfo | None = None,
+    ) -> list[TensorInfo]:
+        require_real(x)
+        require_rank(x, 2)
+        require_rank(time, 2, "the time weights")
+        require(x.size and time.size, "the input and the weights must not be empty")
+        (batch, depth), (filters, memory) = x.shape, time.shape
+        require(
+            self.rank > 0 and filters % self.rank == 0,
+            f"the rank {self.rank} does not divide the {filters} filters",
+        )
+        _check("the input", x, x.shape, x, "int8")
+        _check("the state", state, (batch, filters, memory), x, "int8", "int16")
+        _check("the feature weights", feature, (filters, depth), x, "int8")
+        _check("the time weights", time, time.shape, x, "int8", "int16")
+        if bias is not None:
+            _check("the bias", bias, (filters // self.rank,), x, "int32")
+        return [state, TensorInfo((batch, filters // self.rank), x.dtype)]

@@ -1,0 +1,89 @@
+"""LSTMs, unrolled over time, and SVDF."""
+
+import numpy as np
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.lstm import Cell, FloatCell, Matrix, single_scale
+from tosa_lower.tosa_mappings.kernels.lstm_integer import integer_cell
+from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.registry import standard
+
+
+@standard.maps(layers.Lstm)
+@standard.maps(layers.UnidirectionalSequenceLstm)
+def lstm(
+    b: Context,
+    layer: layers.Lstm,
+    x: Operand,
+    state: Operand,
+    memory: Operand,
+    *parameters: Operand,
+) -> list[Value]:
+    make = FloatCell if x.is_float else integer_cell
+    cell: Cell = make(b, layer, x, state, memory, layer.named(parameters))
+    is_time_major = not isinstance(layer, layers.UnidirectionalSequenceLstm) or layer.time_major
+    batch, axis = state.shape[0], int(not is_time_major)
+    # The input's share of every gate does not depend on the state, so one product does all steps.
+    driven = cell.from_input(b.reshape(x.value, (-1, x.shape[-1])))
+    driven = b.reshape(driven, (*(x.shape[:2] if x.rank == 3 else (1, batch)), driven.shape[1]))
+    output, kept, outputs = state.value, memory.value, []
+    for step in range(driven.shape[axis]):
+        drive = b.reshape(b.slice_axis(driven, axis, step, 1), (batch, driven.shape[2]))
+        output, kept = cell.step(drive, output, kept)
+        outputs.append(output)
+    return [output, kept, b.reshape(b.concat(outputs, axis), b.outs[2].shape)]
+
+
+@standard.maps(layers.Svdf)
+def svdf(
+    b: Context,
+    layer: layers.Svdf,
+    x: Operand,
+    state: Operand,
+    feature: Operand,
+    time: Operand,
+    bias: Operand | None = None,
+) -> list[Value]:
+    (batch, filters, memory), out = state.shape, b.outs[1]
+    features = Matrix(b, x, [feature])
+    newest = features.times(x.value)
+    if not x.is_float:
+        scale = single_scale(x.scale, feature.scale, state.scale)
+        newest = b.rescale(newest, scale, state.dtype, bound=features.bound)
+        if state.zero_point:  # TFLite Micro adds it after saturating, so the sum may wrap
+            newest = b.cast(b.add(b.cast(newest, DType.INT32), state.zero_point), state.dtype)
+    older = [b.slice_axis(state.value, 2, 1, memory - 1)] if memory > 1 else []
+    kept = b.concat([*older, b.reshape(newest, (batch, filters, 1))], 2)
+    terms = (batch, filters // layer.rank, layer.rank * memory)
+    if x.is_float:
+        total = b.reshape(
+            b.tosa.reduce_sum(b.reshape(b.mul(kept, time.value), terms), 2), out.shape
+        )
+        return [kept, total if bias is None else b.add(total, bias.value)]
+    weights = b.cast(time.value, DType.INT32) if time.data is None else time.data
+    products = b.reshape(b.mul(b.widen(b.operand(kept, state.info)), weights), terms)
+    if bias is not None:
+        first = b.broadcast_to(b.reshape(bias.value, (1, terms[1], 1)), (*terms[:2], 1))
+        products = b.concat([first, products], 2)
+    bound = _largest_total(state, time, bias, terms[1])
+    total = b.tosa.reduce_sum(products, 2) if bound < 1 << 31 else _wrapping_sum(b, products)
+    scale = single_scale(state.scale, time.scale, out.scale)
+    return [kept, b.requantize(b.reshape(total, out.shape), scale, out, bound=bound + 1)]
+
+
+def _largest_total(state: Operand, time: Operand, bias: Operand | None, units: int) -> int:
+    offsets = np.zeros(1) if bias is None else bias.data
+    if time.data is None or offsets is None:
+        return 1 << 31
+    weight = np.abs(time.data.astype(np.int64)).reshape(units, -1).sum(1)
+    reach = (1 << state.dtype.bits - 1) + abs(state.zero_point)
+    return int((weight * reach + np.abs(offsets.astype(np.int64))).max())
+
+
+def _wrapping_sum(b: Context, terms: Value) -> Value:
+    """The sum of the last axis modulo 2**32, as the kernels have it. TOSA's may not overflow."""
+    low = b.tosa.reduce_sum(b.bitwise_and(terms, 0xFFFF), 2)
+    high = b.add(b.tosa.reduce_sum(b.shift_right(terms, 16), 2), b.shift_right(low, 16))
+    return b.add(b.shift_left(high, 16), b.bitwise_and(low, 0xFFFF))
