@@ -75,6 +75,18 @@ def runner_stream(graph, stream):
     return [runner.run(inputs) for inputs in stream]
 
 
+def io_stream(model, mode, stream):
+    """The outputs with `state="io"`, each step's state being fed to the next."""
+    converted = tosa_lower.convert(model, match=mode, state="io")
+    runner, state, results = tosa_lower.Runner(converted), [*converted.initial_state.values()], []
+    for inputs in stream:
+        outputs = runner.run([*inputs, *state])
+        count = len(outputs) - len(state)
+        results.append(outputs[:count])
+        state = outputs[count:]
+    return results
+
+
 class Trial:
     """One model and its inputs."""
 
@@ -86,8 +98,8 @@ class Trial:
         self.expected = cache(lambda name: oracle_stream(name, self.model, self.stream))
 
     def oracle_for(self, mode):
-        if self.type in self.case.micro_only:
-            return "micro"
+        if self.type in self.case.only:
+            return self.case.only[self.type]
         if mode == "litert" or any(known.micro_is_wrong for known in self.known):
             return "litert"
         try:
@@ -104,6 +116,9 @@ class Trial:
             graph = tosa_lower.convert(self.model, match=mode).to_bytes()
             got = runner_stream(graph, self.stream)
             problem, known = self._judge(got, want, mode, oracle)
+            if not problem and tosa_lower.Runner(graph).state:
+                problem = difference(io_stream(self.model, mode, self.stream), got, exact=True)
+                problem = problem and f"with state as inputs and outputs, {problem}"
             if arm and not problem:
                 problem = self._on_arm(graph, got[0])
         except TosaLowerError as error:

@@ -114,14 +114,14 @@ def pad(d):
     d.emit([x, d.indices(pads), *value], d.like(x, np.add(x.shape, np.sum(pads, 1))))
 
 
-@case("MIRROR_PAD", NUMBERS, exact=True)
+@case("MIRROR_PAD", EVERY_TYPE, exact=True)
 def mirror_pad(d):
     x, mode = moved(d, 1, 4), d.choice("REFLECT", "SYMMETRIC")
     pads = [d.ints(2, 0, min(3, n - (mode == "REFLECT"))) for n in x.shape]
     d.emit([x, d.indices(pads)], d.like(x, np.add(x.shape, np.sum(pads, 1))), mode=mode)
 
 
-@case("STABLEHLO_PAD", "float32 int8 int16 int32", exact=True, plain=True)
+@case("STABLEHLO_PAD", EVERY_TYPE, exact=True, plain=True)
 def stablehlo_pad(d):
     x = moved(d, 1, 3)
     low, high = ([d.int(-(n > 2), 2) for n in x.shape] for _ in range(2))
@@ -132,7 +132,7 @@ def stablehlo_pad(d):
     )
 
 
-@case("DILATE", NUMBERS, exact=True)
+@case("DILATE", EVERY_TYPE, exact=True)
 def dilate(d):
     x = moved(d, 1, 4)
     steps, value = d.ints(len(x.shape), 1, 3), d.operand((), **x.quantization)
@@ -175,7 +175,7 @@ def space_and_depth(d):
 
 @case(
     "SPACE_TO_BATCH_ND",
-    NUMBERS,
+    EVERY_TYPE,
     exact=True,
     known=(
         micro_is_wrong(
@@ -184,7 +184,7 @@ def space_and_depth(d):
         ),
     ),
 )
-@case("BATCH_TO_SPACE_ND", NUMBERS, exact=True)
+@case("BATCH_TO_SPACE_ND", EVERY_TYPE, exact=True)
 def space_and_batch(d):
     block, batch, depth = d.ints(d.choice(1, 2, 2), 1, 3), d.int(1, 2), d.int(1, 3)
     tiles = d.ints(len(block), 1, 4)
@@ -239,7 +239,7 @@ def range_of(d):
     offset_input(d, d.op("RANGE", operands, d.result([len(range(*bounds))])))
 
 
-@case("FILL", f"{FLOATS} int8 int16 {INTEGERS} bool", exact=True)
+@case("FILL", EVERY_TYPE, exact=True)
 def fill(d):
     shape, value = d.shape(1, 4), d.operand((), values=wide)
     d.emit([d.indices(shape), value], d.like(value, shape))

@@ -53,6 +53,8 @@ def both_directions(d):
         d.x(sequence(d, batch, time_major, depth, time)),
         d.choice(*["none"] * 2, "own", "cross"),
     )
+    if d.hybrid and "RNN" in d.operator:
+        use = "cross"  # LiteRT's hybrid kernel crashes without the second input's weights
     second = None if use == "none" else d.x(x.shape)
     return x, batch, second, use == "cross", {"time_major": time_major, "merge_outputs": d.chance()}
 
@@ -157,7 +159,9 @@ def lstm_options(d):
 
 
 def emit_lstm(d, x, cell, **options):
-    norms = cell.norms if cell.normalized or d.chance(0.8) else []
+    # Old models have 20 operands. TFLite Micro, the only oracle for its own rounding, refuses them.
+    is_old = not cell.normalized and d.chance(0.2) and not (cell.integer and len(x.shape) == 3)
+    norms = [] if is_old else cell.norms
     y = d.like(cell.hidden, (*x.shape[:-1], cell.size))
     operands = [x, *cell.weights, cell.hidden, cell.cell, *norms]
     d.emit(operands, y, intermediates=cell.intermediates, **lstm_options(d), **options)
@@ -178,11 +182,12 @@ def beyond_micro(d):
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
     "float32 int8 int16 float32/int8",
     steps=STEPS,
-    micro_only=("int16",),
+    only={"int16": "micro"},
     known=(
         HYBRID,
         micro_is_wrong(
-            "TFLite Micro ignores peepholes, projection, layer normalization and, on the cell state, any activation but TANH.",
+            "TFLite Micro ignores peepholes, projection, layer normalization and, on the cell "
+            "state, any activation but TANH.",
             beyond_micro,
         ),
     ),
@@ -198,6 +203,8 @@ def sequence_lstm(d):
 @case("BIDIRECTIONAL_SEQUENCE_LSTM", "float32 float32/int8", steps=STEPS, known=(HYBRID,))
 def bidirectional_lstm(d):
     x, batch, second, cross, options = both_directions(d)
+    # Merging batch-major outputs, LiteRT looks for a later batch's state outside its tensor.
+    options["merge_outputs"] &= options["time_major"] or batch == 1
     cells, depth = [LstmCell(d, x, batch, may_normalize=False)], x.shape[2]
     cells.append(LstmCell(d, x, batch, may_normalize=False, like=cells[0]))
     operands = [x, *cells[0].weights, *cells[1].weights]
@@ -212,7 +219,7 @@ def bidirectional_lstm(d):
     "SVDF",
     "float32 int8/int16 int8/int8 float32/int8",
     steps=8,
-    micro_only=("int8/int8",),
+    only={"int8/int8": "micro"},
     note="The type after the stroke is that of the time weights.",
     known=(HYBRID,),
 )
@@ -231,8 +238,8 @@ def svdf(d):
         time, state = d.weights((filters, memory), memory * rank), d.variable("float32", shape)
         options = rnn_options(d)
     else:
-        # As in converted models, the time weights are short enough for a 32-bit sum.
-        top = 512 if d.other_type == "int16" else 127
+        # Converters keep the time weights to 10 bits; with more, the kernels' sums can wrap.
+        top = d.choice(512, 512, 512, 32767) if d.other_type == "int16" else 127
         time = d.fixed(
             (filters, memory), d.other_type, between(-top, top), scale=d.scale(0.5 / top)
         )

@@ -1,8 +1,8 @@
-from testkit.cases.table import QUANTIZED, case
+from testkit.cases.table import FLOATS, QUANTIZED, case
 
 
 @case("RESIZE_BILINEAR", f"float32 {QUANTIZED}")
-@case("RESIZE_NEAREST_NEIGHBOR", f"float32 {QUANTIZED}", exact=True)
+@case("RESIZE_NEAREST_NEIGHBOR", f"{FLOATS} {QUANTIZED} int32 bool", exact=True)
 def resize(d):
     x = d.main(
         4, 4, shape=(d.choice(1, 1, 2), *d.choice(d.ints(2, 1, 7), (1, 1), (16, 33)), d.int(1, 3))

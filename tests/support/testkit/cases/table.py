@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class Case:
     exact: bool = False  # floats must be equal, not just close
     plain: bool = False  # narrow integers have no quantization
     steps: int = 2  # inputs to run, one after another
-    micro_only: tuple = ()  # types that LiteRT lacks, so both modes are held to TFLite Micro
+    only: dict = field(default_factory=dict)  # for a type that just one oracle has, that oracle
     note: str = ""
     known: tuple = ()
 

@@ -1,0 +1,158 @@
+"""Damage a .tflite in many ways, and judge how `convert` takes it."""
+
+import resource
+import signal
+import struct
+import traceback
+import warnings
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+import tosa_lower
+from testkit.cases import CASES
+from testkit.tflite_builder import pack
+from tosa_lower.errors import InvalidGraphError, MappingError, TosaLowerError
+
+SECONDS = 20  # of processor time
+MEMORY_BYTES = 4 << 30  # beyond what the process already has
+
+INTEGERS = (0, 0, 1, 1, 2, 3, 4, 7, -1, -1, -2, 127, 255, 8193, 65536, 1 << 24, 2**31 - 1, -(2**31))
+FLOATS = (0.0, -1.0, 1e-45, 1e-30, 1e-9, 0.5, 1.0, 1e9, 3e38, float("inf"), float("nan"))
+
+
+def sound_model(rng):
+    case = rng.choice(list(CASES.values()))
+    return case.draw(rng.choice(case.types), rng.randrange(1000)).to_bytes()
+
+
+def damaged(data, rng):
+    """`data` with a few wrong fields or bytes. `rng` is a `random.Random`."""
+    if rng.random() < 0.85 and len(data) < 1 << 16:
+        # The schema's classes fail in many ways on a file that is already damaged.
+        with suppress(Exception), _limits(seconds=1, memory_bytes=1 << 28):
+            model = schema.ModelT.InitFromPackedBuf(data)
+            for _ in range(rng.choice((1, 1, 1, 2, 3))):
+                _damage_field(model, rng)
+            return pack(model)
+    raw = bytearray(data.ljust(8))
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(raw) - 3)
+        if rng.random() < 0.5:
+            raw[at] ^= 1 << rng.randrange(8)
+        else:
+            struct.pack_into("<i", raw, at & ~3, rng.choice(INTEGERS))
+    return bytes(raw[: rng.randrange(len(raw))] if rng.random() < 0.1 else raw)
+
+
+def _changed(value, rng):
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, float):
+        return rng.choice(FLOATS)
+    if isinstance(value, int):
+        return rng.choice((value + 1, value - 1, rng.randrange(8), rng.choice(INTEGERS)))
+    if isinstance(value, bytes):
+        return rng.choice((b"", b"t0", b"../\x1b[2J\xff"))
+    if not isinstance(value, list | np.ndarray):
+        return None
+    items = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    if not items:
+        return [rng.choice(INTEGERS)]
+    at, kind = rng.randrange(len(items)), rng.random()
+    if kind < 0.7:
+        items[at] = _changed(items[at], rng) if np.isscalar(items[at]) else rng.choice(items)
+    else:
+        items[at : at + 1] = [items[at]] * rng.choice((0, 2))
+    return items
+
+
+def _damage_field(model, rng):
+    graph = rng.choice(model.subgraphs)
+    tensor, operator = rng.choice(graph.tensors), rng.choice(graph.operators)
+    options, buffer = (
+        operator.builtinOptions or operator.builtinOptions2,
+        model.buffers[tensor.buffer],
+    )
+    kind = rng.randrange(12)
+    if kind == 0:
+        code = rng.choice(model.operatorCodes)
+        code.builtinCode = getattr(schema.BuiltinOperator, rng.choice(list(CASES)), 0)
+        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    elif kind == 1:
+        old, new = tensor.type, rng.choice((0, 1, 2, 3, 4, 6, 7, 9, rng.randrange(24)))
+        for other in graph.tensors if rng.random() < 0.5 else [tensor]:
+            other.type = new if other.type == old else other.type
+    elif kind == 2:  # a size changes everywhere, so that shapes still agree
+        old, new = rng.choice(list(tensor.shape)), rng.choice(INTEGERS)
+        for other in graph.tensors:
+            other.shape = [new if n == old and not other.buffer else n for n in other.shape]
+    elif kind == 3:
+        tensor.shape = _changed(tensor.shape, rng)
+    elif kind == 4:
+        operator.inputs = _changed(operator.inputs, rng)
+    elif kind == 5 and buffer.data is not None:
+        dtype = {0: "<f4", 2: "<i4", 4: "<i8"}.get(tensor.type, "<i1")
+        buffer.data = np.array(_changed(buffer.data.view(dtype), rng)).astype(dtype).view(np.uint8)
+    elif kind == 6 and buffer.data is not None:  # a constant becomes an input
+        graph.inputs, tensor.buffer = [*graph.inputs, graph.tensors.index(tensor)], 0
+    else:
+        sparse = tensor.sparsity and [tensor.sparsity, *tensor.sparsity.dimMetadata]
+        tables = [options] * 5 + [tensor.quantization] * 4 + [tensor, tensor, operator, graph]
+        table = rng.choice([t for t in (*tables, model, buffer, *(sparse or ())) if t and vars(t)])
+        field = rng.choice(list(vars(table)))
+        setattr(table, field, _changed(getattr(table, field), rng))
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def _expire(*_):
+    raise _OutOfTime
+
+
+@contextmanager
+def _limits(seconds, memory_bytes):
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    old_memory = resource.getrlimit(resource.RLIMIT_AS)
+    old_handler = signal.signal(signal.SIGVTALRM, _expire)
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + memory_bytes, old_memory[1]))
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        resource.setrlimit(resource.RLIMIT_AS, old_memory)
+        signal.signal(signal.SIGVTALRM, old_handler)
+
+
+def finding(data, seconds=SECONDS):
+    """What went wrong as (place, message), or None if it converted or gave a clear error."""
+    # Options come from the bytes, so that a file alone reproduces its finding.
+    match, state = ("micro", "litert")[len(data) >> 2 & 1], ("variables", "io")[len(data) >> 3 & 1]
+    try:
+        with _limits(seconds, MEMORY_BYTES), warnings.catch_warnings(action="error"):
+            tosa_lower.convert(data, match=match, state=state).to_bytes()
+    except Exception as problem:
+        is_bug = isinstance(problem, MappingError | InvalidGraphError)
+        if isinstance(problem, TosaLowerError) and not is_bug and str(problem):
+            return None
+        return _place(problem), f"--match {match} --state {state}: {problem!r}"
+    return None
+
+
+def _place(problem):
+    while problem.__cause__:
+        problem = problem.__cause__
+    package = Path(tosa_lower.__file__).parent
+    frames = [
+        f
+        for f in traceback.extract_tb(problem.__traceback__)
+        if package in Path(f.filename).parents
+    ]
+    # The builder is shared, so the frame that says most is the last one outside it.
+    last = [f for f in frames if "tosa_ir" not in f.filename][-1]
+    return f"{type(problem).__name__} in {Path(last.filename).relative_to(package)} {last.name}"

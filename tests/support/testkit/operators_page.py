@@ -1,0 +1,96 @@
+"""The text of docs/operators.md."""
+
+from collections import defaultdict
+from textwrap import fill
+
+from ai_edge_litert.schema_py_generated import BuiltinOperator
+
+from testkit.cases import CASES, FAMILIES
+from testkit.differential import TOLERANCE
+from tosa_lower.verifier.oracles import TITLES
+
+BUILTINS = {name for name in vars(BuiltinOperator) if name.isupper()} - {
+    "CUSTOM",
+    "PLACEHOLDER_FOR_GREATER_OP_CODES",
+}
+ROWS = [case for name, case in sorted(CASES.items()) if name in BUILTINS]
+
+SINGLE, HALF = (f"{TOLERANCE[name]:g} * (1 + |y|)" for name in ("float32", "float16"))
+
+INTRODUCTION = f"""\
+# Supported operators
+
+<!-- Written by tools/operators_page.py from tests/support/testkit/cases. Edit those. -->
+
+These {len(ROWS)} TFLite builtins convert, given static shapes. For every operator and type below,
+the tests build random models and compare `--match litert` with LiteRT's reference kernels, and the
+default with TFLite Micro (with LiteRT where TFLite Micro cannot run the model). Integers must be
+equal. A float32 result y must be within `{SINGLE}`, and a float16 one within
+`{HALF}`; where a row says "Exact", floats must be equal too. The exceptions are
+under [Known differences](#known-differences).
+
+`int8/int4` means int8 activations with int4 weights. int16 activations have int8 weights. int64
+values must fit int32. To run the comparison at any size:
+
+```text
+python tools/differential.py --count 20000 --arm
+python tools/differential.py --op CONV_2D --type int16 --count 200
+```
+"""
+
+
+def _types(case):
+    targets = defaultdict(list)
+    for name in case.types:
+        source, _, target = name.partition(">")
+        targets[source if target else ""].append(target or source)
+    sources = defaultdict(list)
+    for source, found in targets.items():
+        sources[", ".join(found)].append(source)
+    return "; ".join(
+        f"{', '.join(names)} → {found}" if names != [""] else found
+        for found, names in sources.items()
+    )
+
+
+def _notes(case, numbers):
+    has_floats = any("float" in name for name in case.types)
+    notes = ["Exact."] * (case.exact and has_floats) + [case.note] * bool(case.note)
+    notes += [f"Only {TITLES[oracle]} has {name}." for name, oracle in case.only.items()]
+    if case.known:
+        notes.append(f"See {', '.join(str(numbers[known.reason]) for known in case.known)}.")
+    return " ".join(notes)
+
+
+def _bound(known):
+    if not known.bound:
+        return "None from LiteRT"
+    if known.bound >= 1:
+        return f"{known.bound} step{'s' * (known.bound > 1)}"
+    return f"{100 * known.bound:g}% of the largest output, or of 1"
+
+
+def page():
+    ordered = sorted(ROWS, key=lambda case: FAMILIES.index(case.family))
+    differences = {known.reason: known for case in ordered for known in case.known}
+    numbers = {reason: number for number, reason in enumerate(differences, 1)}
+    lines = [INTRODUCTION]
+    for family in dict.fromkeys(case.family for case in ordered):
+        lines += [f"## {family.capitalize()}", "", "| Operator | Types | Notes |", "|---|---|---|"]
+        lines += [
+            f"| {case.operator} | {_types(case)} | {_notes(case, numbers)} |"
+            for case in ordered
+            if case.family == family
+        ]
+        lines.append("")
+    lines += ["## Known differences", ""]
+    lines += ["Where TFLite Micro is plainly wrong, both modes give LiteRT's result.", ""]
+    lines += ["| | `--match` | Bound | Reason |", "|---|---|---|---|"]
+    lines += [
+        f"| {numbers[reason]} | {', '.join(known.modes)} | {_bound(known)} | {reason} |"
+        for reason, known in differences.items()
+    ]
+    lines += ["", "## Not supported", ""]
+    lines += ["`convert` lists each such operator of a model, with its place and the reason.", ""]
+    lines += [fill(", ".join(sorted(BUILTINS - CASES.keys())) + ".", 100), ""]
+    return "\n".join(lines)
