@@ -172,7 +172,7 @@ def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
     """TFLite multiplies by a fixed-point reciprocal. It refuses a zero divisor; here that is 1."""
     multiplier, shift = scale32(x.scale / (y.scale * b.out.scale))
     divisor = b.widen(y)
-    dividend = b.mul(b.widen(x), b.add(b.mul(b.shift_right(divisor, 31), 2), 1))
+    dividend = b.mul(b.widen(x), b.sign_of(divisor))
     inverse, zeros = fixed_point.reciprocal(b, b.maximum(b.tosa.abs(divisor), 1))
     headroom = b.sub(b.tosa.clz(b.bitwise_xor(dividend, b.shift_right(dividend, 31))), 1)
     quotient = fixed_point.high_multiply(b, b.shift_left(dividend, headroom), inverse)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context.layout import LayoutMethods
 
 #: A value, or numbers that become a constant of the other operand's type.
@@ -73,6 +73,16 @@ class ArithmeticMethods(LayoutMethods):
 
     def bitwise_and(self, x: Value, y: Term) -> Value:
         return self.tosa.bitwise_and(*self.align(x, y))
+
+    def low_bits(self, x: Value, count: int) -> Value:
+        """x modulo 2**count."""
+        if self.target.allows(Op.BITWISE_AND, x.dtype):
+            return self.bitwise_and(x, (1 << count) - 1)
+        return self.sub(x, self.shift_left(self.shift_right(x, count), count))
+
+    def sign_of(self, x: Value) -> Value:
+        """-1 where the int32 `x` is negative, else 1."""
+        return self.add(self.mul(self.shift_right(x, 31), 2), 1)
 
     def bitwise_xor(self, x: Value, y: Term) -> Value:
         return self.tosa.bitwise_xor(*self.align(x, y))

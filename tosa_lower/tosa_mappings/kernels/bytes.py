@@ -15,5 +15,5 @@ def join_bytes(b: Context, planes: Sequence[Value]) -> Value:
     """The int32 that the int8 `planes` are the bytes of, lowest first."""
     total = b.cast(planes[-1], DType.INT32)
     for plane in planes[-2::-1]:
-        total = b.add(b.shift_left(total, 8), b.bitwise_and(b.cast(plane, DType.INT32), 255))
+        total = b.add(b.shift_left(total, 8), b.low_bits(b.cast(plane, DType.INT32), 8))
     return total

@@ -25,14 +25,14 @@ def _digits(b: Context, parts: Sequence[Part], constant: Array, bound: int) -> l
         if bits >= _BITS:
             high.append(b.shift_left(value, bits - _BITS))
         else:
-            low.append(b.shift_left(b.bitwise_and(value, _MASK >> bits), bits))
+            low.append(b.shift_left(b.low_bits(value, _BITS - bits), bits))
             high.append(b.shift_right(value, _BITS - bits))
     lowest, rest = reduce(b.add, low), reduce(b.add, high)
     if constant.any():
         lowest, rest = b.add(lowest, constant & _MASK), b.add(rest, constant >> _BITS)
-    digits, rest = [b.bitwise_and(lowest, _MASK)], b.add(rest, b.shift_right(lowest, _BITS))
+    digits, rest = [b.low_bits(lowest, _BITS)], b.add(rest, b.shift_right(lowest, _BITS))
     while bound > 1 << _BITS * (len(digits) + 1):
-        digits.append(b.bitwise_and(rest, _MASK))
+        digits.append(b.low_bits(rest, _BITS))
         rest = b.shift_right(rest, _BITS)
     return [*digits, rest]
 
@@ -58,7 +58,7 @@ def scaled_sum(
     scales = np.where(scales * bound < 0.25, 0.0, np.minimum(scales, 2.0 * _SATURATED))
     digits, (factors, places) = _digits(b, parts, constant, bound), _scale_digits(scales)
     if as_float:
-        sign = b.add(b.mul(b.shift_right(digits[-1], 31), 2), 1)
+        sign = b.sign_of(digits[-1])
         digits = [b.mul(digit, sign) for digit in digits]
     zero, product = b.mul(digits[0], 0), []
     carry = zero
@@ -69,7 +69,7 @@ def scaled_sum(
             if 0 <= column - i < len(factors) and factors[column - i].any()
         ]
         total = reduce(b.add, terms, carry)
-        product.append(b.bitwise_and(total, _MASK))
+        product.append(b.low_bits(total, _BITS))
         carry = b.shift_right(total, _BITS)
     whole = carry
     for digit in reversed(product[places:]):

@@ -69,11 +69,11 @@ def sigmoid16(b: Context, x: Value, gain: tuple[int, int], *, tanh: bool) -> Val
     size = b.tosa.abs(b.clamp(argument, -end, end))
     index = b.shift_right(size, bits)
     knot, rise = _neighbours(b, index)
-    above_half = b.add(b.shift_left(knot, bits), b.mul(b.bitwise_and(size, (1 << bits) - 1), rise))
+    above_half = b.add(b.shift_left(knot, bits), b.mul(b.low_bits(size, bits), rise))
     if not tanh:  # the logistic kernel's last value is one below the last knot
         above_half = b.sub(above_half, b.shift_left(b.shift_right(b.add(index, 1), 8), bits))
-    # Inverting the bits negates and subtracts one, as the kernels do for negative inputs.
-    signed = b.bitwise_xor(above_half, b.shift_right(argument, 31))
+    # For a negative input the kernels negate, and subtract one.
+    signed = b.add(b.mul(above_half, b.sign_of(argument)), b.shift_right(argument, 31))
     if tanh:
         return b.shift_right(signed, 8, round=True)
     return b.add(b.shift_right(signed, 10, round=True), 1 << 14)
