@@ -1,14 +1,16 @@
 """What every layer type has in common."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import Enum, StrEnum
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array, DataType, Shape, TensorInfo
 from tosa_lower.errors import InvalidNetworkError
+
+T = TypeVar("T")
 
 
 class Choice(StrEnum):
@@ -22,7 +24,16 @@ class Choice(StrEnum):
         raise InvalidNetworkError(f"{value!r} is no {cls.__name__}; choose from {', '.join(cls)}")
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def parameters(cls: type[T]) -> type[T]:
+    """`dataclass(frozen=True)` for a Descriptor, which already compares, hashes and prints itself.
+
+    Compiling those methods for each of our layer types was a fifth of start-up.
+    """
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+@parameters
 class Descriptor:
     """A layer's type and parameters. Subclass it as a frozen dataclass, and define `infer`."""
 
@@ -35,12 +46,26 @@ class Descriptor:
     infer: ClassVar[Callable[..., Any]]
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(field.type, type) and issubclass(field.type, Enum):
-                object.__setattr__(self, field.name, field.type(value))
-            elif isinstance(value, list):
-                object.__setattr__(self, field.name, _frozen(value))
+        for parameter in fields(self):
+            name, kind, value = parameter.name, parameter.type, getattr(self, parameter.name)
+            if isinstance(kind, type) and issubclass(kind, Enum):
+                object.__setattr__(self, name, kind(value))
+            elif isinstance(value, list | tuple):
+                object.__setattr__(self, name, _frozen(value))
+
+    def __repr__(self) -> str:
+        given = (f"{f.name}={getattr(self, f.name)!r}" for f in fields(self) if f.init)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Descriptor) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        values = (getattr(self, parameter.name) for parameter in fields(self))
+        return type(self), *(id(v) if isinstance(v, np.ndarray) else v for v in values)
 
     def evaluate(self, *arrays: Array) -> Array | None:
         """The result on plain (not quantized) arrays, if the layer can fold constants."""
@@ -55,7 +80,7 @@ class Movement(Descriptor):
     """A layer that only moves elements, so that `evaluate` is right for quantized codes too."""
 
 
-@dataclass(frozen=True)
+@parameters
 class StandIn(MultiOutputDescriptor):
     """The place of a source operator that no layer expresses. Lowering reports `reason`.
 
@@ -70,7 +95,7 @@ class StandIn(MultiOutputDescriptor):
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_frozen, value)) if type(value) in (list, tuple) else value
 
 
 def require(condition: object, problem: str) -> None:

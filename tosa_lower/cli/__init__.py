@@ -4,10 +4,12 @@ A subcommand's module has `configure(parser)`, and `main(args)`, which returns t
 """
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from tosa_lower import __version__
 from tosa_lower.errors import TosaLowerError, printable
@@ -43,6 +45,16 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 def complain(message: str) -> None:
     """Print an error on standard error."""
     print("tosa-lower:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def command() -> NoReturn:
+    """`main` as a process of its own, which need not collect its garbage as it ends."""
+    if sys.argv[1:2] == ["convert"]:  # idle threads and early collections would slow it most
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

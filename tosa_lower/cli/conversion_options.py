@@ -60,7 +60,7 @@ def conversion_arguments(args: argparse.Namespace) -> dict[str, Any]:
         "match": args.match,
         "target": args.target,
         "state": args.state,
-        "shapes": dict(map(_shape, args.shape)),
+        "shapes": dict(map(named_shape, args.shape)),
         "signature": args.signature,
         "inputs": args.inputs,
         "outputs": args.outputs,
@@ -68,7 +68,7 @@ def conversion_arguments(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _shape(text: str) -> tuple[str, list[int]]:
+def named_shape(text: str) -> tuple[str, list[int]]:
     name, _, sizes = text.rpartition("=")
     try:
         return name, [int(size) for size in sizes.strip("[]() ").replace("x", ",").split(",")]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import auto
 
 import numpy as np
@@ -11,6 +10,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     broadcast,
+    parameters,
     require,
     require_number,
     require_real,
@@ -40,7 +40,7 @@ def rounded_once(function: Callable[..., Array], *arrays: Array) -> Array:
     return np.asarray(function(*(x.astype(np.float64) for x in arrays))).astype(arrays[0].dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class Activation(Descriptor):
     """An activation function, with Arm NN's parameters `a` and `b`.
 

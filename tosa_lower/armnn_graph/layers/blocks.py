@@ -1,14 +1,13 @@
 """Layers that move blocks of elements between axes."""
 
-from dataclasses import dataclass
 from math import prod
 
-from tosa_lower.armnn_graph.descriptor import Movement, require, require_rank
+from tosa_lower.armnn_graph.descriptor import Movement, parameters, require, require_rank
 from tosa_lower.armnn_graph.layers.windows import DataLayout, Padding, check_window
 from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo, resolve_axis
 
 
-@dataclass(frozen=True)
+@parameters
 class ChannelShuffle(Movement):
     """`axis`, read as `groups` equal groups, with the groups interleaved."""
 
@@ -24,7 +23,7 @@ class ChannelShuffle(Movement):
         return x
 
 
-@dataclass(frozen=True)
+@parameters
 class DepthToSpace(Movement):
     """Channels, read as (row, column, channel), spread over square blocks of pixels."""
 
@@ -39,7 +38,7 @@ class DepthToSpace(Movement):
         return x.with_shape(self.data_layout.shape(batch, spatial, depth // side**2))
 
 
-@dataclass(frozen=True)
+@parameters
 class SpaceToDepth(Movement):
     """The inverse of DepthToSpace."""
 
@@ -61,7 +60,7 @@ def _spatial_axes(x: TensorInfo, block_shape: Shape, layout: DataLayout) -> rang
     return range(first, first + len(block_shape))
 
 
-@dataclass(frozen=True)
+@parameters
 class SpaceToBatchNd(Movement):
     """The spatial axes padded with zeros; each position within a block becomes a batch."""
 
@@ -79,7 +78,7 @@ class SpaceToBatchNd(Movement):
         return x.with_shape(shape)
 
 
-@dataclass(frozen=True)
+@parameters
 class BatchToSpaceNd(Movement):
     """The inverse of SpaceToBatchNd: `crops` is cut from the result."""
 

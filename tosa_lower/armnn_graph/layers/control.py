@@ -1,10 +1,9 @@
 """Layers that run other networks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tosa_lower.armnn_graph.descriptor import MultiOutputDescriptor, require
+from tosa_lower.armnn_graph.descriptor import MultiOutputDescriptor, parameters, require
 from tosa_lower.armnn_graph.tensor_info import DataType, TensorInfo
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def _check_condition(infos: Sequence[TensorInfo]) -> None:
     )
 
 
-@dataclass(frozen=True)
+@parameters
 class If(MultiOutputDescriptor):
     """Runs `then` or `otherwise`, as the first input says, on the other inputs."""
 
@@ -42,7 +41,7 @@ class If(MultiOutputDescriptor):
         return outputs
 
 
-@dataclass(frozen=True)
+@parameters
 class While(MultiOutputDescriptor):
     """Replaces the inputs by the outputs of `body` for as long as `condition` holds of them."""
 

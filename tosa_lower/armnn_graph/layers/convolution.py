@@ -4,11 +4,10 @@ A quantized bias is SIGNED32 or SIGNED64 in units of input scale times weight sc
 an int16 input with a SIGNED64 bias is rescaled by a 16-bit multiplier.
 """
 
-from dataclasses import dataclass
-
 from tosa_lower.armnn_graph.descriptor import (
     Descriptor,
     broadcast,
+    parameters,
     require,
     require_rank,
     require_real,
@@ -45,7 +44,7 @@ def _check_operands(
     return channels
 
 
-@dataclass(frozen=True)
+@parameters
 class _Convolution(Descriptor):
     """The parameters that all convolutions have."""
 
@@ -96,7 +95,7 @@ class DepthwiseConvolution2d(_Convolution):
         return TensorInfo(self.data_layout.shape(batch, spatial, channels), x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class Convolution3d(_Convolution):
     """Weights are [D, H, W, I, O] in either layout."""
 
@@ -117,7 +116,7 @@ class Convolution3d(_Convolution):
         return TensorInfo(self.data_layout.shape(batch, spatial, channels), x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class TransposeConvolution2d(Descriptor):
     """Weights are as for Convolution2d. `padding` is cut from the full result.
 
@@ -147,7 +146,7 @@ class TransposeConvolution2d(Descriptor):
         return TensorInfo(self.data_layout.shape(batch, spatial, channels), x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class FullyConnected(Descriptor):
     """Rows of the input times the weights: [O, I], or [I, O] without `transpose_weight_matrix`.
 
@@ -170,7 +169,7 @@ class FullyConnected(Descriptor):
         return TensorInfo((*rows, channels), x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class BatchMatMul(Descriptor):
     """The matrix product of the last two axes, either of them transposed. Other axes broadcast."""
 

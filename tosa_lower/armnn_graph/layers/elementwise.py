@@ -1,7 +1,7 @@
 """Arithmetic, comparison and logic on each element. Inputs broadcast as in NumPy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import auto
 from functools import partial, reduce
 
@@ -12,6 +12,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Descriptor,
     Movement,
     broadcast,
+    parameters,
     require,
     require_number,
     require_real,
@@ -101,7 +102,7 @@ class _Operation(Descriptor):
         return np.asarray(function(*arrays))
 
 
-@dataclass(frozen=True)
+@parameters
 class ElementwiseBinary(_Operation):
     """Arithmetic on two tensors of one type. Integer DIV truncates towards zero."""
 
@@ -123,49 +124,49 @@ class ElementwiseBinary(_Operation):
         return TensorInfo(broadcast(x, y), x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class Addition(ElementwiseBinary):
     """x + y."""
 
     operation: BinaryOperation = field(default=BinaryOperation.ADD, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class Subtraction(ElementwiseBinary):
     """x - y."""
 
     operation: BinaryOperation = field(default=BinaryOperation.SUB, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class Multiplication(ElementwiseBinary):
     """x * y."""
 
     operation: BinaryOperation = field(default=BinaryOperation.MUL, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class Division(ElementwiseBinary):
     """x / y."""
 
     operation: BinaryOperation = field(default=BinaryOperation.DIV, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class Maximum(ElementwiseBinary):
     """The greater of x and y."""
 
     operation: BinaryOperation = field(default=BinaryOperation.MAXIMUM, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class Minimum(ElementwiseBinary):
     """The lesser of x and y."""
 
     operation: BinaryOperation = field(default=BinaryOperation.MINIMUM, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class ShiftedAddition(Descriptor):
     """x + y or x - y on int16 codes, as LiteRT has it when every scale is a power of two.
 
@@ -196,7 +197,7 @@ class AddN(Descriptor):
         return reduce(np.add, arrays)
 
 
-@dataclass(frozen=True)
+@parameters
 class ElementwiseUnary(_Operation):
     """A function of each element. ROUND takes ties to even."""
 
@@ -213,14 +214,14 @@ class ElementwiseUnary(_Operation):
         return TensorInfo(x.shape, x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class Floor(ElementwiseUnary):
     """The greatest whole number that is not above x."""
 
     operation: UnaryOperation = field(default=UnaryOperation.FLOOR, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class Comparison(_Operation):
     """A comparison of two tensors of one type, as BOOLEAN."""
 
@@ -231,7 +232,7 @@ class Comparison(_Operation):
         return TensorInfo(broadcast(x, y), DataType.BOOLEAN)
 
 
-@dataclass(frozen=True)
+@parameters
 class LogicalBinary(_Operation):
     """AND or OR of two BOOLEAN tensors."""
 

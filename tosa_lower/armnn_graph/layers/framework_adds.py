@@ -3,11 +3,11 @@
 The scale and offset of an operand's TensorInfo are not read.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
 
-from tosa_lower.armnn_graph.descriptor import Descriptor, broadcast, require
+from tosa_lower.armnn_graph.descriptor import Descriptor, broadcast, parameters, require
 from tosa_lower.armnn_graph.tensor_info import DataType, TensorInfo
 from tosa_lower.errors import InvalidNetworkError
 
@@ -53,7 +53,7 @@ class _RangedAdd(Descriptor):
         require(bounds[1] - bounds[0] >= 2.0**-100, f"{name} is too narrow for float32: {bounds}")
 
 
-@dataclass(frozen=True)
+@parameters
 class TensorFlowQuantizedAdd(_RangedAdd):
     """TensorFlow's QuantizedAdd: uint8 + uint8 into SIGNED32, with NumPy's broadcasting.
 
@@ -74,7 +74,7 @@ class TensorFlowQuantizedAdd(_RangedAdd):
         return TensorInfo(broadcast(x, y), DataType.SIGNED32, self.output_range[1] / 2**31)
 
 
-@dataclass(frozen=True)
+@parameters
 class MXNetQuantizedAdd(_RangedAdd):
     """MXNet's quantized_elemwise_add of int8 or uint8 codes, with NumPy's broadcasting.
 

@@ -1,6 +1,5 @@
 """Layers that read or write at indices."""
 
-from dataclasses import dataclass
 from enum import auto
 
 import numpy as np
@@ -9,6 +8,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     Movement,
+    parameters,
     require,
     require_indices,
     require_same_type,
@@ -16,7 +16,7 @@ from tosa_lower.armnn_graph.descriptor import (
 from tosa_lower.armnn_graph.tensor_info import Array, Shape, TensorInfo, resolve_axis
 
 
-@dataclass(frozen=True)
+@parameters
 class Gather(Movement):
     """Slices of `axis` at `indices`. The first `batch_dims` axes of both inputs go together."""
 
@@ -69,7 +69,7 @@ class ScatterNdFunction(Choice):
     MUL = auto()
 
 
-@dataclass(frozen=True)
+@parameters
 class ScatterNd(Descriptor):
     """x, with `updates` combined into the slices that the rows of `indices` address.
 

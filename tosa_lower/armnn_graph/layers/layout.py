@@ -1,6 +1,5 @@
 """Layers that make, reshape, join and cut tensors."""
 
-from dataclasses import dataclass
 from enum import auto
 from math import prod
 
@@ -14,6 +13,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Movement,
     MultiOutputDescriptor,
     broadcast,
+    parameters,
     require,
     require_same_type,
 )
@@ -38,7 +38,7 @@ def checked_array(data: ArrayLike, info: TensorInfo) -> Array:
     return array
 
 
-@dataclass(frozen=True, eq=False)
+@parameters
 class Constant(Descriptor):
     """A tensor that is known in advance. `Network.constant` adds one."""
 
@@ -49,7 +49,7 @@ class Constant(Descriptor):
         return TensorInfo(self.data.shape, data_type_of(self.data))
 
 
-@dataclass(frozen=True)
+@parameters
 class Fill(Descriptor):
     """A tensor of the real number `value`, as FLOAT32 or in the type of `output=`."""
 
@@ -75,7 +75,7 @@ class Rank(Descriptor):
         return TensorInfo((), DataType.SIGNED32)
 
 
-@dataclass(frozen=True)
+@parameters
 class Reshape(Movement):
     """The same elements in another shape, in which one dimension may be -1."""
 
@@ -99,7 +99,7 @@ class Reshape(Movement):
         return arrays[0].reshape(self.shape) if arrays[0].size else None
 
 
-@dataclass(frozen=True)
+@parameters
 class Transpose(Movement):
     """Output axis i is input axis `mappings[i]`, as in NumPy."""
 
@@ -130,7 +130,7 @@ class Permute(Transpose):
         return tuple(self.mappings.index(i) for i in range(len(self.mappings)))
 
 
-@dataclass(frozen=True)
+@parameters
 class Concat(Movement):
     """Tensors joined along `axis`. Inputs are requantized to the output's scale."""
 
@@ -151,7 +151,7 @@ class Concat(Movement):
         return np.concatenate(arrays, self.axis)
 
 
-@dataclass(frozen=True)
+@parameters
 class Stack(Movement):
     """Tensors of one shape joined along a new `axis`."""
 
@@ -167,7 +167,7 @@ class Stack(Movement):
         return np.stack(arrays, self.axis)
 
 
-@dataclass(frozen=True)
+@parameters
 class Splitter(MultiOutputDescriptor):
     """A tensor cut along `axis` into parts of the given `sizes`, or into that many equal parts."""
 
@@ -184,7 +184,7 @@ class Splitter(MultiOutputDescriptor):
         return [x.with_shape((*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in sizes]
 
 
-@dataclass(frozen=True)
+@parameters
 class StridedSlice(Movement):
     """x[begin:end:stride] on each axis, with TensorFlow's masks: bit i speaks of entry i."""
 
@@ -240,7 +240,7 @@ class StridedSlice(Movement):
         return np.asarray(arrays[0][np.ix_(*taken)]).reshape(shape)
 
 
-@dataclass(frozen=True)
+@parameters
 class Slice(Movement):
     """The block of `size` that starts at `begin`. A size of -1 reaches the end of its axis."""
 
@@ -267,7 +267,7 @@ class PaddingMode(Choice):
     SYMMETRIC = auto()
 
 
-@dataclass(frozen=True)
+@parameters
 class Pad(Descriptor):
     """(before, after) more elements on each axis: the real number `value`, or a mirror image."""
 
@@ -290,7 +290,7 @@ class Pad(Descriptor):
         return np.pad(arrays[0], self.padding)
 
 
-@dataclass(frozen=True)
+@parameters
 class Tile(Movement):
     """The tensor repeated `multiples[i]` times along axis i."""
 
@@ -304,7 +304,7 @@ class Tile(Movement):
         return np.tile(arrays[0], self.multiples)
 
 
-@dataclass(frozen=True)
+@parameters
 class BroadcastTo(Movement):
     """The tensor broadcast to `shape`."""
 
@@ -319,7 +319,7 @@ class BroadcastTo(Movement):
         return np.broadcast_to(arrays[0], self.shape)
 
 
-@dataclass(frozen=True)
+@parameters
 class ReverseV2(Movement):
     """The tensor with `axes` reversed."""
 

@@ -1,14 +1,13 @@
 """Layers that scale elements by a statistic of their neighbours."""
 
-from dataclasses import dataclass
 from enum import auto
 
-from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, require, require_real
+from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, parameters, require, require_real
 from tosa_lower.armnn_graph.layers.windows import DataLayout
 from tosa_lower.armnn_graph.tensor_info import TensorInfo, resolve_axis
 
 
-@dataclass(frozen=True)
+@parameters
 class Softmax(Descriptor):
     """exp(beta * x), divided by its sum along `axis`."""
 
@@ -25,7 +24,7 @@ class Softmax(Descriptor):
         return TensorInfo(x.shape, x.dtype, *((2**-15, 0) if most > 255 else (2**-8, least)))
 
 
-@dataclass(frozen=True)
+@parameters
 class LogSoftmax(Descriptor):
     """The logarithm of Softmax."""
 
@@ -41,7 +40,7 @@ class LogSoftmax(Descriptor):
         return TensorInfo(x.shape, x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class L2Normalization(Descriptor):
     """x / sqrt(max(sum of squares over the channels, eps)). NHWC means the last axis."""
 
@@ -62,7 +61,7 @@ class NormalizationChannel(Choice):
     WITHIN = auto()
 
 
-@dataclass(frozen=True)
+@parameters
 class Normalization(Descriptor):
     """Local response normalization: x * (k + alpha * sum of squares) ** -beta.
 
@@ -84,7 +83,7 @@ class Normalization(Descriptor):
         return TensorInfo(x.shape, x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class BatchNormalization(Descriptor):
     """(x - mean) / sqrt(variance + eps) * gamma + beta, each given for every channel."""
 
@@ -108,7 +107,7 @@ class BatchNormalization(Descriptor):
         return TensorInfo(x.shape, x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class InstanceNormalization(Descriptor):
     """(x - mean) / sqrt(variance + eps) * gamma + beta, over each channel's plane."""
 

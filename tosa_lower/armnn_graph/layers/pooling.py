@@ -1,9 +1,14 @@
 """Pooling."""
 
-from dataclasses import dataclass
 from enum import auto
 
-from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, require, require_number
+from tosa_lower.armnn_graph.descriptor import (
+    Choice,
+    Descriptor,
+    parameters,
+    require,
+    require_number,
+)
 from tosa_lower.armnn_graph.layers.windows import DataLayout, Padding, check_window, window_counts
 from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo
 
@@ -26,7 +31,7 @@ class OutputShapeRounding(Choice):
     CEILING = auto()
 
 
-@dataclass(frozen=True)
+@parameters
 class Pooling2d(Descriptor):
     """The maximum, mean or root mean square of each window.
 
@@ -63,7 +68,7 @@ class Pooling2d(Descriptor):
         return x.with_shape(self.data_layout.shape(batch, spatial, channels))
 
 
-@dataclass(frozen=True)
+@parameters
 class Pooling3d(Pooling2d):
     """Pooling2d over depth, height and width."""
 

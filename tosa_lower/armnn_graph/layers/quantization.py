@@ -1,10 +1,14 @@
 """Layers that change how numbers are represented."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from tosa_lower.armnn_graph.descriptor import Descriptor, broadcast, require, require_number
+from tosa_lower.armnn_graph.descriptor import (
+    Descriptor,
+    broadcast,
+    parameters,
+    require,
+    require_number,
+)
 from tosa_lower.armnn_graph.tensor_info import Array, DataType, TensorInfo
 
 
@@ -40,7 +44,7 @@ class Cast(Descriptor):
         return x
 
 
-@dataclass(frozen=True)
+@parameters
 class Bitcast(Descriptor):
     """The same little-endian bytes as `dtype`. A change of width adds or drops the last axis."""
 
@@ -55,7 +59,7 @@ class Bitcast(Descriptor):
         return TensorInfo(x.shape[:-1], self.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class FakeQuantization(Descriptor):
     """Floats rounded to a grid of `bits` bits from about `min` to `max` that contains zero."""
 
@@ -70,7 +74,7 @@ class FakeQuantization(Descriptor):
         return x
 
 
-@dataclass(frozen=True, eq=False)
+@parameters
 class Lookup(Descriptor):
     """`table[x - least, ...]`: any function of one 8- or 16-bit input, or of two 8-bit inputs."""
 

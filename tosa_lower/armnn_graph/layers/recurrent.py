@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from tosa_lower.armnn_graph.descriptor import (
     MultiOutputDescriptor,
+    parameters,
     require,
     require_rank,
     require_real,
@@ -30,7 +30,7 @@ def _check(role: str, info: TensorInfo, shape: Shape, x: TensorInfo, *integers: 
         require(info.is_quantized and info.axis is None, f"{role} must have one scale")
 
 
-@dataclass(frozen=True)
+@parameters
 class Lstm(MultiOutputDescriptor):
     """One step of an LSTM, in floats or integers.
 
@@ -116,7 +116,7 @@ class Lstm(MultiOutputDescriptor):
         return x.shape[0]
 
 
-@dataclass(frozen=True)
+@parameters
 class UnidirectionalSequenceLstm(Lstm):
     """An Lstm over x [batch, time, depth], or with `time_major` [time, batch, depth].
 
@@ -130,7 +130,7 @@ class UnidirectionalSequenceLstm(Lstm):
         return x.shape[self.time_major]
 
 
-@dataclass(frozen=True)
+@parameters
 class Svdf(MultiOutputDescriptor):
     """One step of a filter over time whose weights have a low rank.
 

@@ -1,6 +1,6 @@
 """Layers that combine the elements along axes."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import auto
 
 import numpy as np
@@ -9,6 +9,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     MultiOutputDescriptor,
+    parameters,
     require,
     require_number,
 )
@@ -30,7 +31,7 @@ class ArgMinMaxFunction(Choice):
     MIN = auto()
 
 
-@dataclass(frozen=True)
+@parameters
 class Reduce(Descriptor):
     """A reduction over `axes`, or over every axis. An integer MEAN truncates towards zero."""
 
@@ -63,14 +64,14 @@ class Reduce(Descriptor):
         return np.asarray(function(x, self.resolved_axes(x.ndim), keepdims=self.keep_dims))
 
 
-@dataclass(frozen=True)
+@parameters
 class Mean(Reduce):
     """The mean over `axes`, or over every axis."""
 
     operation: ReduceOperation = field(default=ReduceOperation.MEAN, init=False)
 
 
-@dataclass(frozen=True)
+@parameters
 class ArgMinMax(Descriptor):
     """The index of the first greatest or least element along `axis`."""
 
@@ -82,7 +83,7 @@ class ArgMinMax(Descriptor):
         return TensorInfo(x.shape[:axis] + x.shape[axis + 1 :], DataType.SIGNED32)
 
 
-@dataclass(frozen=True)
+@parameters
 class CumSum(Descriptor):
     """Running sums along `axis`; `exclusive` leaves each element out of its own sum."""
 
@@ -97,7 +98,7 @@ class CumSum(Descriptor):
         return TensorInfo(x.shape, x.dtype)
 
 
-@dataclass(frozen=True)
+@parameters
 class TopK(MultiOutputDescriptor):
     """The `k` greatest elements along the last axis, and their indices. Ties keep their order."""
 

@@ -1,9 +1,8 @@
 """Resizing images."""
 
-from dataclasses import dataclass
 from enum import auto
 
-from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, require, require_rank
+from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, parameters, require, require_rank
 from tosa_lower.armnn_graph.layers.windows import DataLayout
 from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo
 
@@ -13,7 +12,7 @@ class ResizeMethod(Choice):
     NEAREST_NEIGHBOR = auto()
 
 
-@dataclass(frozen=True)
+@parameters
 class Resize(Descriptor):
     """An image at the `size` (height, width), with TensorFlow's two options for sampling."""
 

@@ -32,6 +32,14 @@ _FUSED = {
 }
 
 
+def fused_activation(code: int) -> layers.Activation | None:
+    """The layer for a member of the schema's ActivationFunctionType."""
+    name = enum_names("ActivationFunctionType").get(code, str(code))
+    if code and name not in _FUSED:
+        raise UnsupportedError(f"the fused activation {name} is not supported")
+    return _FUSED.get(name)
+
+
 def reads(*names: str) -> Callable[[Converter], Converter]:
     """Register the function that imports these builtin operators."""
 
@@ -205,12 +213,12 @@ class Operator:
 
     def activated(self, x: Tensor, activation: int) -> Tensor:
         """`x` after a fused activation, which is given by its code in the schema."""
-        if not activation:
+        descriptor = fused_activation(activation)
+        if descriptor is None:
             return x
-        name = enum_names("ActivationFunctionType").get(activation, activation)
-        if name not in _FUSED or (name == "TANH" and not x.info.dtype.is_float):
-            raise UnsupportedError(f"the fused activation {name} is not supported")
-        return self.layer(_FUSED[name], x, like=x.info)
+        if not (descriptor.bounds or x.info.dtype.is_float):
+            raise UnsupportedError(f"a fused TANH of {x.info.dtype} is not supported")
+        return self.layer(descriptor, x, like=x.info)
 
     def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return x if x.shape == tuple(shape) else self.layer(layers.Reshape(tuple(shape)), x)

@@ -12,8 +12,7 @@ from tosa_lower.armnn_graph.descriptor import require, require_rank
 from tosa_lower.armnn_graph.layers.recurrent import GATES, TANH
 from tosa_lower.errors import LimitError, UnsupportedError
 from tosa_lower.importers.tflite.model import readable, vector
-from tosa_lower.importers.tflite.operator import _FUSED, Operator, Options, reads
-from tosa_lower.importers.tflite.schema import enum_names
+from tosa_lower.importers.tflite.operator import Operator, Options, fused_activation, reads
 from tosa_lower.importers.tflite.scope import MAX_OPERATORS
 from tosa_lower.importers.tflite.tensors import check_size
 
@@ -55,13 +54,6 @@ def _state(op: Operator, position: int, *leading: int) -> Tensor:
     rows = prod(leading)
     require(rows and state.info.size % rows == 0, f"the state {state.info} does not fit the input")
     return op.reshaped(state, (*leading, state.info.size // rows))
-
-
-def _activation(code: int) -> layers.Activation | None:
-    name = enum_names("ActivationFunctionType").get(code, str(code))
-    if code and name not in _FUSED:
-        raise UnsupportedError(f"the fused activation {name} is not supported")
-    return _FUSED.get(name)
 
 
 def _dense(op: Operator, diagonal: Tensor) -> Tensor:
@@ -110,7 +102,7 @@ def _lstm(
     kind = partial(layers.UnidirectionalSequenceLstm, time_major=time_major)
     cell = (kind if x.info.rank == 3 else layers.Lstm)(
         # The integer kernels use TANH whatever the options say.
-        _activation(options.fused_activation_function) if is_float else TANH,
+        fused_activation(options.fused_activation_function) if is_float else TANH,
         options.cell_clip,
         options.proj_clip,
         cifg="input_to_input" not in given,

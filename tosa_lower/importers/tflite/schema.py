@@ -8,11 +8,20 @@ from functools import cache
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import flatbuffers
 
-def _import(name: str, *arguments: Any) -> ModuleType:
+from tosa_lower.importers.tflite import table
+
+# What the generated modules get when they import the runtime.
+_RUNTIME = SimpleNamespace(**vars(flatbuffers) | {"table": table})
+
+
+def _import(name: str, *arguments: Any) -> object:
+    if name in ("flatbuffers", "flatbuffers.table"):
+        return _RUNTIME if name == "flatbuffers" else table
     package, _, module = name.partition(".")
     return _module(module) if package == "tflite" else builtins.__import__(name, *arguments)
 
