@@ -23,7 +23,7 @@ MANIFEST, DESCRIPTOR, GRAPH = "manifest.json", "desc.json", "test.tosa"
 SUITE_FILE, RESULTS_FILE, JUNIT_FILE = "suite.json", "results.json", "results.xml"
 
 _ARM_VERSION = "1.0"
-_MODES_WITH_BOUNDS = ("DOT_PRODUCT", "ABS_ERROR", "PRECOMPUTED")
+_MODES_WITH_BOUNDS = ("DOT_PRODUCT", "ABS_ERROR", "PRECOMPUTED", "RESCALE_INEXACT")
 _TYPES = {str(dtype): dtype for dtype in DType}
 
 
@@ -55,6 +55,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any] | None:
 
 def save_array(path: Path, array: Array) -> None:
     """As Arm's tools spell the types that NumPy lacks: raw elements, but uint8 for fp8e5m2."""
+    array = np.asarray(array, order="C")  # they read no other order
     save_npy(path, array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array)
 
 

@@ -9,7 +9,6 @@ from numpy.random import Generator
 
 from tosa_lower.api.conversion import convert
 from tosa_lower.armnn_graph import DataType, Descriptor, Network, TensorInfo, layers
-from tosa_lower.armnn_graph.layers import recurrent
 from tosa_lower.conformance.case import Case, NoTestError, Recipe
 from tosa_lower.conformance.recipes.sketch import IMAGE, Sketch
 from tosa_lower.conformance.solving import aim_at_rounding_steps, decided, undecided
@@ -211,8 +210,8 @@ def _body(*steps: Descriptor, constant: int) -> Network:
 
 
 def _lstm(s: Sketch, layer: Descriptor) -> None:
-    assert isinstance(layer, recurrent.Lstm)
-    x = s.x((2, 3, 6) if isinstance(layer, recurrent.UnidirectionalSequenceLstm) else (2, 6))
+    assert isinstance(layer, layers.Lstm)
+    x = s.x((2, 3, 6) if isinstance(layer, layers.UnidirectionalSequenceLstm) else (2, 6))
     if s.dtype.is_float:
         state, cell = s.x((2, 6)), s.x((2, 6))
     else:
@@ -239,9 +238,9 @@ def _stateful() -> Iterator[Entry]:
         lambda s, layer: s.add(layer, s.flags((1,)), s.x((1,))),
     )
     yield layers.While(is_small, doubled), "", (INT32,), partial(one, shape=(1,), positive=True)
-    yield recurrent.Lstm(), "", REAL, _lstm
-    yield recurrent.UnidirectionalSequenceLstm(), "", REAL, _lstm
-    yield recurrent.Svdf(2), "", REAL, _svdf
+    yield layers.Lstm(), "", REAL, _lstm
+    yield layers.UnidirectionalSequenceLstm(), "", REAL, _lstm
+    yield layers.Svdf(2), "", REAL, _svdf
 
 
 def _case(entry: Entry, dtype: DataType, target: Target, rng: Generator) -> Case:

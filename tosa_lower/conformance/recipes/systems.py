@@ -77,8 +77,6 @@ def entries() -> Iterator[Entry]:
     yield layers.Bitcast(S8), "", (INT32,), one
     yield layers.FakeQuantization(-3, 3.5), "", (F32,), one
     yield layers.Lookup((np.arange(256) * 37).astype(np.int8)), "", (S8,), _lookup
-    if not hasattr(layers, "TensorFlowQuantizedAdd"):
-        return
     tensorflow = layers.TensorFlowQuantizedAdd(x_range=(-3.1, 5.2), y_range=(0.5, 9.7))
     yield tensorflow, "pairs", (U8,), partial(_every_pair, second=None, scaled=False)
     yield tensorflow, "scalar", (U8,), _with_scalar

@@ -18,7 +18,7 @@ OPS = (*_CONVOLUTIONS, *_TRANSFORMS, Op.MATMUL, Op.AVG_POOL2D, Op.REDUCE_SUM)
 
 
 def kernel_of(operator: Operator) -> Shape:
-    if operator.op is Op.AVG_POOL2D:
+    if "kernel" in operator.attributes:
         return tuple(operator.attributes["kernel"])
     shape = operator.inputs[1].shape
     return shape[:2] if operator.op is Op.DEPTHWISE_CONV2D else shape[1:-1]
