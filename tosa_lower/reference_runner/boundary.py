@@ -13,7 +13,7 @@ Inputs = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 
 def describe(value: Value) -> str:
-    return f'"{printable(value.name)}" {value.dtype}{list(value.shape)}'
+    return f'"{printable(value.variable or value.name)}" {value.dtype}{list(value.shape)}'
 
 
 def in_order(declared: Sequence[Value], given: Inputs) -> list[ArrayLike]:

@@ -6,7 +6,7 @@ from typing import Literal
 from tosa_lower.errors import import_extra
 from tosa_lower.reference_runner.schedule import Fuser
 from tosa_lower.reference_runner.threads import available_cores
-from tosa_lower.tosa_ir import DType, Graph, Op, Operator
+from tosa_lower.tosa_ir import DType, Graph, Limits, Op, Operator
 
 Engine = Literal["auto", "numpy", "compiled"]
 
@@ -52,7 +52,7 @@ def pays_off(saving: float, runs_done: int, runs_expected: int | None) -> bool:
     return runs_done > 0 and (saving >= _NOTICEABLE_RUN or saving * runs_done >= _LOADING_KERNELS)
 
 
-def compiled_engine(graph: Graph, threads: int | None) -> tuple[Fuser, int | None]:
+def compiled_engine(graph: Graph, threads: int | None, limits: Limits) -> tuple[Fuser, int | None]:
     """The engine, and the limit on BLAS's threads to run it under.
 
     Both keep their threads spinning between jobs, so only the one with more to do gets several.
@@ -61,9 +61,11 @@ def compiled_engine(graph: Graph, threads: int | None) -> tuple[Fuser, int | Non
     import_extra("threadpoolctl", "fast")
     from tosa_lower.reference_runner.compiled.fusion import Compiler
 
+    # Under 8 GiB of tables, the numbers of the pixels fit int32.
+    table_bytes = min(limits.memory_bytes // 4, 4 << 30)
     operators = _operators(graph)
     for_blas = sum(_products(op) for op in operators if _is_left_to_blas(op))
     if 2 * for_blas > sum(map(_products, operators)):
-        return Compiler(threads=1), threads
+        return Compiler(1, table_bytes), threads
     cores = min(threads or available_cores(), available_cores())
-    return Compiler(cores), 1 if for_blas else threads
+    return Compiler(cores, table_bytes), 1 if for_blas else threads

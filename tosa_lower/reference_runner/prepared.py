@@ -34,6 +34,7 @@ class Prepared:
         self._may_compile = engine == "auto"
         self._threads = self._blas_threads = threads
         self._evaluator = Evaluator(self.graph, limits, custom)
+        self._limits = limits
         self._runs = 0
         if engine == "compiled":
             self._compile()
@@ -59,6 +60,6 @@ class Prepared:
         return saving_per_run(self.graph)
 
     def _compile(self) -> None:
-        fuse, self._blas_threads = compiled_engine(self.graph, self._threads)
+        fuse, self._blas_threads = compiled_engine(self.graph, self._threads, self._limits)
         self._evaluator.use(fuse)
         self.is_compiled = True

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tosa_lower.reference_runner.compiled.program import MAX_TABLE_BYTES
 from tosa_lower.reference_runner.ops import KERNELS
 from tosa_lower.reference_runner.ops.arithmetic import RequireError, store
 from tosa_lower.reference_runner.schedule import has_dynamic_operand
@@ -10,11 +9,15 @@ from tosa_lower.tosa_ir import Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
 
-def fold(operators: list[Operator], constants: dict[Value, Array]) -> dict[Operator, Operator]:
-    """Add to `constants`. Maps each remaining operator to a copy that has them as its operands."""
+def fold(
+    operators: list[Operator], constants: dict[Value, Array], budget: int
+) -> dict[Operator, Operator]:
+    """Add up to `budget` bytes to `constants`.
+
+    Maps each remaining operator to a copy that has the new constants as its operands.
+    """
     folded: dict[Value, Value] = {}
     remaining = {}
-    budget = MAX_TABLE_BYTES
     for op in operators:
         if (result := _result(op, constants, budget)) is not None:
             (value,) = op.outputs

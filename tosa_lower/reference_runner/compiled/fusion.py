@@ -21,6 +21,12 @@ _MAX_CHAIN = 128  # bounds the registers of an elementwise program
 _CHUNKS_WORTH_A_THREAD = 24
 
 
+def _table_bytes(op: Operator) -> int:
+    if op.op in products.OPS:
+        return products.table_bytes(op)
+    return pooling.table_bytes(op) if op.op in pooling.POOLS else 0
+
+
 def _is_compiled(op: Operator) -> bool:
     if any(value.variable is not None for value in (*op.inputs, *op.outputs)):
         return False
@@ -34,9 +40,13 @@ def _is_compiled(op: Operator) -> bool:
 
 
 class Compiler:
-    """A `Fuser`. Its segments share their memory, so they must run one at a time."""
+    """A `Fuser`. Its segments share their memory, so they must run one at a time.
 
-    def __init__(self, threads: int) -> None:
+    Operators whose tables would take a block past `table_bytes` are left to NumPy.
+    """
+
+    def __init__(self, threads: int, table_bytes: int = 1 << 30) -> None:
+        self._table_bytes = table_bytes
         self.threads = threads
         self.buffers = Buffers()
         self._scratches = [allocate(0)]
@@ -44,13 +54,17 @@ class Compiler:
     def __call__(
         self, operators: list[Operator], wanted: Collection[Value], constants: dict[Value, Array]
     ) -> list[Step]:
-        folded = fold(operators, constants)
+        folded = fold(operators, constants, self._table_bytes)
+        compiled, budget = set(), self._table_bytes
+        for op, planned in folded.items():
+            cost = _table_bytes(planned)
+            if cost <= budget and not has_dynamic_operand(op) and _is_compiled(planned):
+                compiled.add(op)
+                budget -= cost
         uses = Counter(value for op in folded for value in op.inputs)
         uses.update(wanted)
         steps: list[Step] = []
-        for is_compiled, grouped in groupby(
-            folded, lambda op: not has_dynamic_operand(op) and _is_compiled(folded[op])
-        ):
+        for is_compiled, grouped in groupby(folded, lambda op: op in compiled):
             run = list(grouped)
             if is_compiled and any(op.op not in _RENAMINGS for op in run):
                 steps.append(Segment(self, {op: folded[op] for op in run}, uses))
@@ -87,7 +101,8 @@ class Segment:
         self._plan(list(self._groups(operators)))
         self._results = [program.array(value) for value in self.outputs]
         program.release_all()
-        self._tasks = np.array(program.tasks, np.int64)
+        self.tasks = program.tasks
+        self._records = np.array(program.tasks, np.int64)
         shareable = sum(task.chunks - 1 for task in program.tasks)
         self._threads = min(compiler.threads, 1 + shareable // _CHUNKS_WORTH_A_THREAD)
 
@@ -95,7 +110,7 @@ class Segment:
         for place, operand in zip(self._operands, operands, strict=True):
             place[...] = operand
         scratches = self._compiler.scratches(self._threads, self._program.scratch_bytes)
-        return [x.copy() for x in self._results] if run_tasks(self._tasks, scratches) else None
+        return [x.copy() for x in self._results] if run_tasks(self._records, scratches) else None
 
     def _original(self, value: Value) -> Value:
         return self._originals.get(value, value)

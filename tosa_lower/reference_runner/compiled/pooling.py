@@ -26,7 +26,6 @@ from tosa_lower.reference_runner.compiled.llvm import (
 )
 from tosa_lower.reference_runner.compiled.program import (
     INTEGERS,
-    MAX_TABLE_BYTES,
     Kind,
     Program,
     constant,
@@ -124,14 +123,19 @@ def reduce(details: int, chunk: int) -> bool:
     return failed
 
 
+def table_bytes(op: Operator) -> int:
+    """About how much a pool's numbers of pixels and its scales take."""
+    inputs, outputs = (prod(value.shape[:-1]) for value in (op.inputs[0], op.outputs[0]))
+    return 4 * inputs + (4 * prod(op.attributes["kernel"]) + 16) * outputs
+
+
 def takes(op: Operator) -> bool:
     x, *zero_points = op.inputs
-    if x.dtype not in INTEGERS or x.size > MAX_TABLE_BYTES:
+    if x.dtype not in INTEGERS:
         return False
     if op.op in REDUCTIONS:
         return True
-    taps = prod(op.attributes["kernel"])
-    small = taps <= _MAX_TAPS and 4 * taps * prod(op.outputs[0].shape[:-1]) <= MAX_TABLE_BYTES
+    small = prod(op.attributes["kernel"]) <= _MAX_TAPS
     return small and all(value.is_constant for value in zero_points)
 
 
@@ -150,11 +154,11 @@ def plan(program: Program, op: Operator) -> None:
         program.add(Kind.REDUCE, reduction, pieces(rows, chunk_rows))
         return
     rows, channels, taps = prod(out.shape[:-1]), x.shape[-1], prod(op.attributes["kernel"])
-    pixels = patch_pixels(x.shape[0], windows_of(op, op.attributes["kernel"]), range(rows))
+    pixels = patch_pixels(x.shape[0], windows_of(op, op.attributes["kernel"]))
     scales = input_zp = output_zp = 0
     if op.op is Op.AVG_POOL2D:
         scales = program.table(np.stack(reciprocal_scale((pixels >= 0).sum(1)), axis=1))
         input_zp, output_zp = (constant(value).item() for value in op.inputs[1:])
-    table, chunk_rows = program.table(pixels.astype(np.int32)), _chunk_rows(taps, channels)
+    table, chunk_rows = program.table(pixels), _chunk_rows(taps, channels)
     task = Pool(*places, channels, rows, chunk_rows, taps, table, scales, input_zp, output_zp)
     program.add(Kind.POOL, task, pieces(rows, chunk_rows))

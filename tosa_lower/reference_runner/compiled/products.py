@@ -19,7 +19,6 @@ from tosa_lower.reference_runner.compiled.product_kernels import (
     Product,
 )
 from tosa_lower.reference_runner.compiled.program import (
-    MAX_TABLE_BYTES,
     Kind,
     Program,
     constant,
@@ -63,18 +62,21 @@ def _biases(op: Operator) -> Array:
     return np.broadcast_to(given, op.outputs[0].shape[-1:]).astype(np.int64)
 
 
+def table_bytes(op: Operator) -> int:
+    """About how much the packed weights and the numbers of the pixels take."""
+    x, (*positions, columns) = op.inputs[0], op.outputs[0].shape
+    batches = x.shape[0] if op.op is Op.MATMUL else 1
+    packed = 2 * batches * (_depth(op) + 1) * (columns + PANEL_COLUMNS)
+    return packed + 4 * (prod(_kernel(op)) * prod(positions) + prod(x.shape[:-1]))
+
+
 def takes(op: Operator) -> bool:
     """Whether the kernels can do `op`, with no sum able to overflow."""
     x, weight, *parameters = op.inputs
     known = parameters if op.op is Op.MATMUL else op.inputs[1:]
     if x.dtype is not DType.INT8 or not all(value.is_constant for value in known):
         return False
-    *positions, columns = op.outputs[0].shape
-    taps, batches = prod(_kernel(op)), x.shape[0] if op.op is Op.MATMUL else 1
-    packed = 2 * batches * (_depth(op) + 1) * (columns + PANEL_COLUMNS)
-    if max(packed, 4 * taps * prod(positions), x.size) > MAX_TABLE_BYTES:
-        return False
-    if op.op is Op.DEPTHWISE_CONV2D and taps > _MAX_DEPTHWISE_TAPS:
+    if op.op is Op.DEPTHWISE_CONV2D and _depth(op) > _MAX_DEPTHWISE_TAPS:
         return False
     room = (1 << 31) - 1 - np.abs(_biases(op))
     if 255 * 255 * _depth(op) <= room.min():
@@ -143,8 +145,7 @@ def _patches(program: Program, op: Operator, x: Value) -> int:
     elif op.op is not Op.MATMUL:
         windows = windows_of(op, _kernel(op))
         if not all(window.is_pointwise for window in windows):
-            rows = range(prod(op.outputs[0].shape[:-1]))
-            pixels = program.table(patch_pixels(x.shape[0], windows, rows).astype(np.int32))
+            pixels = program.table(patch_pixels(x.shape[0], windows))
     zero_point, channels = constant(op.inputs[-2]).item(), x.shape[-1]
     padding = program.table(np.full(channels, zero_point, np.int8))
     taps = prod(_kernel(op))

@@ -13,8 +13,6 @@ from tosa_lower.tosa_ir.types import Array
 
 # A kernel may read this far past the end of anything, though it never uses what it finds there.
 SLACK_BYTES = 256
-# An operator whose packed weights or index table would be larger is left to NumPy.
-MAX_TABLE_BYTES = 256 << 20
 INTEGERS = (DType.INT8, DType.INT16, DType.INT32)
 
 _ALIGNMENT = 64
@@ -69,11 +67,15 @@ class Buffers:
     """Memory for tensors, each piece reused once its tensor is no longer needed."""
 
     def __init__(self) -> None:
+        self.allocated_bytes = 0
         self._free: list[Array] = []
 
     def take(self, size: int) -> Array:
         fit = bisect_left(self._free, size, key=len)
-        return self._free.pop(fit) if fit < len(self._free) else allocate(size)
+        if fit < len(self._free):
+            return self._free.pop(fit)
+        self.allocated_bytes += size
+        return allocate(size)
 
     def give_back(self, buffer: Array) -> None:
         insort(self._free, buffer, key=len)

@@ -14,12 +14,12 @@ from tosa_lower.reference_runner.ops.arithmetic import (
     magnitude,
     widened,
 )
-from tosa_lower.reference_runner.ops.windows import Window, patch_pixels, windows_of
+from tosa_lower.reference_runner.ops.windows import Window, patches, windows_of
 from tosa_lower.tosa_ir import DType, Op, Operator
 from tosa_lower.tosa_ir.types import Array
 
 # Patches are unrolled into matrix rows this many elements at a time, to bound the memory.
-_PATCH_ELEMENTS = 1 << 20
+_PATCH_ELEMENTS = 1 << 18
 
 
 def _correlate(
@@ -28,18 +28,18 @@ def _correlate(
     """For each output position and channel, the sum over a window of input times weight."""
     channels = weight.shape[0]
     multiply = Product(x, x_zp, weight.reshape(channels, -1).T, weight_zp, acc)
-    pixels = centred(x, x_zp, multiply.working_type).reshape(-1, x.shape[-1])
-    positions = (x.shape[0], *(window.outputs for window in windows))
+    pixels = centred(x, x_zp, multiply.working_type)
+    positions = (len(x), *(window.outputs for window in windows))
     if all(window.is_pointwise for window in windows):
-        return multiply(pixels).astype(multiply.sum_type, copy=False).reshape(*positions, channels)
-
-    pixels = np.concatenate([pixels, np.zeros_like(pixels[:1])])  # the last one is the padding
-    sums = np.empty((prod(positions), channels), multiply.sum_type)
-    step = max(1, _PATCH_ELEMENTS // weight[0].size)
-    for start in range(0, len(sums), step):
-        rows = range(start, min(start + step, len(sums)))
-        patches = pixels.take(patch_pixels(len(x), windows, rows), axis=0)
-        sums[start : start + step] = multiply(patches.reshape(len(rows), -1))
+        sums = multiply(pixels.reshape(-1, x.shape[-1])).astype(multiply.sum_type, copy=False)
+    else:
+        every_patch = patches(pixels, windows, 0)
+        sums = np.empty((prod(positions), channels), multiply.sum_type)
+        step = max(1, _PATCH_ELEMENTS // weight[0].size)
+        for start in range(0, len(sums), step):
+            rows = np.arange(start, min(start + step, len(sums)))
+            unrolled = every_patch[np.unravel_index(rows, positions)].reshape(len(rows), -1)
+            sums[start : start + step] = multiply(unrolled)
     return sums.reshape(*positions, channels)
 
 
@@ -77,7 +77,7 @@ def transpose_conv2d(
 
 
 def _phases(op: Operator, axis: int) -> list[tuple[slice, slice, Window]]:
-    """The outputs, the taps and the backward window of each phase along one axis."""
+    """The outputs, the taps (in reverse) and the window of each phase along one axis."""
     inputs, kernel, outputs = (v.shape[axis] for v in (*op.inputs[:2], op.outputs[0]))
     stride, pad = op.attributes["stride"][axis - 1], op.attributes["out_pad"][2 * axis - 2]
     phases = []
@@ -85,8 +85,9 @@ def _phases(op: Operator, axis: int) -> list[tuple[slice, slice, Window]]:
         lag, first = divmod(tap + pad, stride)
         if first < outputs:
             count, taps = len(range(first, outputs, stride)), len(range(tap, kernel, stride))
-            window = Window(inputs, count, taps, stride=1, dilation=-1, pad=lag)
-            phases.append((slice(first, None, stride), slice(tap, None, stride), window))
+            window = Window(inputs, count, taps, stride=1, dilation=1, pad=lag + taps - 1)
+            backwards = slice(tap + (taps - 1) * stride, None, -stride)
+            phases.append((slice(first, None, stride), backwards, window))
     return phases
 
 

@@ -1,9 +1,11 @@
-"""Where the taps of a sliding window fall along one axis. Padding is never materialized."""
+"""Where the taps of a sliding window fall, and what they read."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tosa_lower.tosa_ir import Operator
 from tosa_lower.tosa_ir.types import Array, Shape
@@ -24,11 +26,17 @@ class Window:
     def is_pointwise(self) -> bool:
         return (self.kernel, self.stride, self.pad, self.outputs) == (1, 1, 0, self.inputs)
 
-    def sources(self, outputs: Array) -> Array:
-        """The input position for each of `outputs` and each tap; it may lie in the padding."""
-        return np.add.outer(
-            outputs * self.stride - self.pad, np.arange(self.kernel) * self.dilation
-        )
+    def spread(self) -> tuple[Array, int, int]:
+        """Input positions, then how far apart in them outputs are, and how far apart taps are.
+
+        They are the whole padded span, or only what is read if that is less.
+        """
+        reach = (self.kernel - 1) * self.dilation
+        span = (self.outputs - 1) * self.stride + reach + 1
+        if span <= self.outputs * self.kernel:
+            return np.arange(span) - self.pad, self.stride, self.dilation
+        starts = np.arange(self.outputs) * self.stride - self.pad
+        return np.add.outer(starts, np.arange(self.kernel) * self.dilation).ravel(), self.kernel, 1
 
     def taps(self) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that meets the input, with the outputs that it serves and what they read."""
@@ -58,13 +66,21 @@ def windows_of(op: Operator, kernel: Shape) -> list[Window]:
     return [Window(*axis) for axis in axes]
 
 
-def patch_pixels(batches: int, windows: Sequence[Window], rows: range) -> Array:
-    """The number of the input pixel that each tap of the output pixels `rows` reads, or -1."""
-    positions = (batches, *(window.outputs for window in windows))
-    batch, *coordinates = np.unravel_index(np.arange(rows.start, rows.stop), positions)
-    pixel: Array = batch[:, None]
-    for outputs, window in zip(coordinates, windows, strict=True):
-        outer, source = pixel[:, :, None], window.sources(outputs)[:, None, :]
-        inside = (outer >= 0) & (source >= 0) & (source < window.inputs)
-        pixel = np.where(inside, outer * window.inputs + source, -1).reshape(len(rows), -1)
-    return pixel
+def patches(x: Array, windows: Sequence[Window], padding: int) -> Array:
+    """A view [batch, *outputs, *taps, channel] of what each tap of each output reads."""
+    positions, steps, gaps = zip(*(window.spread() for window in windows), strict=True)
+    for axis, (window, wanted) in enumerate(zip(windows, positions, strict=True), start=1):
+        x = x.take(wanted, axis, mode="clip")
+        x[(slice(None),) * axis + ((wanted < 0) | (wanted >= window.inputs),)] = padding
+    shape = (len(x), *(w.outputs for w in windows), *(w.kernel for w in windows), x.shape[-1])
+    spatial = (
+        step * stride for step, stride in zip(steps + gaps, x.strides[1:-1] * 2, strict=True)
+    )
+    return as_strided(x, shape, (x.strides[0], *spatial, x.strides[-1]), writeable=False)
+
+
+def patch_pixels(batches: int, windows: Sequence[Window]) -> Array:
+    """For each output pixel and tap, the number of the input pixel that it reads, or -1."""
+    shape = (batches, *(window.inputs for window in windows), 1)
+    numbers = np.arange(prod(shape), dtype=np.int32).reshape(shape)
+    return patches(numbers, windows, -1).reshape(-1, prod(window.kernel for window in windows))
