@@ -1,0 +1,61 @@
+"""The differences that have names, and the flags that remove them."""
+
+from tosa_lower.tosa_mappings.context import Match
+from tosa_lower.verifier.oracles import TITLES, OracleName
+from tosa_lower.verifier.report import Known
+from tosa_lower.verifier.source import Part, Source
+
+# What the two modes do differently, by source operator.
+_BETWEEN_MODES = {
+    "FULLY_CONNECTED": (
+        "fully-connected-rounding",
+        "This is the fully-connected rounding: LiteRT rounds the scaled sum once, and TFLite Micro"
+        " rounds it twice.",
+    ),
+    "QUANTIZE": (
+        "quantize-tie",
+        "This is a Quantize tie: by default the input is multiplied by 1/scale and a tie goes to"
+        " the even code, where TFLite divides and rounds a tie away from zero.",
+    ),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (
+        "lstm-arithmetic",
+        "LiteRT and TFLite Micro round the gates of a fused LSTM differently.",
+    ),
+}
+_ANY_OTHER = ("kernel-rounding", "LiteRT and TFLite Micro round this operator differently.")
+
+
+def mode_difference(source: Source, part: Part, made_by: Match, cured_by: Match) -> Known:
+    """For a result that one mode gives, where the other mode gives the oracle's."""
+    operators = [source.operators[index] for index in part.operators]
+    types = [
+        op.type
+        for op in operators
+        if op.type != "QUANTIZE" or source.info(op.inputs[0]).dtype.is_float
+    ]
+    kind, cause = next((v for name, v in _BETWEEN_MODES.items() if name in types), _ANY_OTHER)
+    cure = f"The result is that of --match {made_by}; convert with --match {cured_by} to remove it."
+    return Known(kind, f"{cause} {cure}", f"--match {cured_by}")
+
+
+def oracle_difference(oracle: OracleName, other: OracleName) -> Known:
+    """For a result that no mode changes into the oracle's, and that `other` gives."""
+    flag = f"--oracle {other}"
+    if {oracle, other} <= {"micro", "litert"}:
+        cause = f"The oracles disagree here: the result equals that of {TITLES[other]}."
+        return Known("oracles-disagree", f"{cause} Compare with {flag}.", flag)
+    fast = oracle if other in ("micro", "litert") else other
+    cause = (
+        f"{TITLES[fast]} rounds in its own way, for speed, and no --match follows it."
+        f" The result is that of {TITLES[other]}."
+    )
+    return Known("optimized-kernels", f"{cause} Compare with {flag}.", flag)
+
+
+def float_drift() -> Known:
+    return Known(
+        "float-drift",
+        "Every layer is right when it is given the right inputs. Floats before this one are within"
+        " tolerance but not equal, and that was enough to change an integer output.",
+        None,
+    )

@@ -1,0 +1,65 @@
+"""Part of a model, loaded into an oracle."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tosa_lower.errors import TosaLowerError, printable
+from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.excerpt import excerpt
+from tosa_lower.verifier.oracles import Oracle, OracleName
+from tosa_lower.verifier.source import Part, Source, Tensors
+
+# Long enough for any model that the reference kernels can finish; it only ends endless loops.
+_TIMEOUT_SECONDS = 900
+
+
+class Reference:
+    """Gives the right values of `part.outputs`. State carries over from one `run` to the next."""
+
+    def __init__(
+        self,
+        source: Source,
+        part: Part,
+        oracle: OracleName,
+        *,
+        float_weights: bool = True,
+        batch: int = 1,
+    ) -> None:
+        self._source, self._inputs, self._batch = source, part.inputs, batch
+        self._is_stateful = part.is_stateful
+        self._stored = {t: x for t in part.outputs if (x := source.constant(t)) is not None}
+        self._computed = [
+            t
+            for t in dict.fromkeys(part.outputs)
+            if t not in self._stored and t not in source.inputs
+        ]
+        part = part._replace(outputs=self._computed)
+        model = excerpt(source, part, float_weights=float_weights, batch=batch)
+        self._oracle = Oracle(oracle, model, _TIMEOUT_SECONDS) if self._computed else None
+
+    def reset(self) -> None:
+        if self._oracle and self._is_stateful:
+            self._oracle.reset()
+
+    def run(self, given: Mapping[int, Array]) -> Tensors:
+        """`given`, with the outputs added."""
+        inputs = [np.asarray(given[tensor], order="C") for tensor in self._inputs]
+        results = self._oracle.run(inputs) if self._oracle else []
+        computed = {t: self._shaped(t, x) for t, x in zip(self._computed, results, strict=True)}
+        return {**given, **self._stored, **computed}
+
+    def replay(self, steps: Sequence[Mapping[int, Array]]) -> Tensors:
+        """The result of the last of `steps`."""
+        return [self.run(step) for step in steps][-1]
+
+    def _shaped(self, tensor: int, array: Array) -> Array:
+        info = self._source.info(tensor)
+        shape = (self._batch, *info.shape[1:]) if self._batch > 1 else info.shape
+        if [n for n in shape if n != 1] != [n for n in array.shape if n != 1]:
+            origin = self._source.origin(self._source.producers[tensor])
+            raise TosaLowerError(
+                f'{origin}: the oracle gives "{printable(self._source.tensors[tensor].name)}" the'
+                f" shape {list(array.shape)}, but it is converted as {list(shape)}"
+            )
+        return array.reshape(shape)

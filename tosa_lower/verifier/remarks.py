@@ -1,0 +1,86 @@
+"""What a reader must know to trust a report: what was left out, and what proved little."""
+
+from collections.abc import Iterator, Sequence
+
+from tosa_lower.errors import printable
+from tosa_lower.verifier.comparison import Difference
+from tosa_lower.verifier.excerpt import dynamic_range_weights
+from tosa_lower.verifier.pairing import Pairing
+from tosa_lower.verifier.report import Layer, Report
+from tosa_lower.verifier.source import Source, called_subgraphs
+
+_MOST_NAMED = 5
+
+
+def why_not_compared(pairing: Pairing, layer: Layer, is_dumped: bool) -> str:
+    source = pairing.source
+    outputs = [t for t in source.operators[layer.operator].outputs if source.is_plain(t)]
+    if not outputs:
+        return "its result is a variable or is complex; checked through what reads it"
+    if all(map(source.is_folded, outputs)):
+        return "folded into a constant; checked through what reads it"
+    if is_dumped:
+        return "not in the dump"
+    return "the graph has no tensor for it; checked through what reads it"
+
+
+def has_dynamic_range(source: Source) -> bool:
+    main = source.model.subgraph(source.subgraph_index)
+    pending = [(main, main.operators[index]) for index in source.whole.operators]
+    visited: set[int] = set()
+    while pending:
+        subgraph, op = pending.pop()
+        if dynamic_range_weights(subgraph, op):
+            return True
+        for index in set(called_subgraphs(op)) - visited:
+            visited.add(index)
+            called = source.model.subgraph(index)
+            pending += [(called, inner) for inner in called.operators]
+    return False
+
+
+def dynamic_range_note(gap: Difference) -> str:
+    outputs = f"{gap.relative:.1e} of their magnitude" if gap.relative else f"{gap.largest:g}"
+    return (
+        "dynamic-range weights convert to floats, so the oracle ran with those floats. Left to"
+        " itself it also quantizes the activations that meet them, which moves its outputs by up"
+        f" to {outputs}"
+    )
+
+
+def operator_list(layers: Sequence[Layer]) -> str:
+    named = [f"{layer.operator} {layer.type}" for layer in layers[:_MOST_NAMED]]
+    more = f" and {len(layers) - _MOST_NAMED} more" * (len(layers) > _MOST_NAMED)
+    return f"operator{'s' * (len(layers) > 1)} {', '.join(named)}{more}"
+
+
+def warnings(pairing: Pairing, report: Report) -> Iterator[str]:
+    if pairing.foreign_location:
+        yield (
+            f"the graph was converted from another model: it has {pairing.foreign_location}."
+            " Only the outputs are compared"
+        )
+    elif not pairing.has_locations and any(not layer.evidence for layer in report.layers):
+        yield (
+            "the graph does not say which source operators it came from, so only its outputs, and"
+            " tensors with the model's names, are compared"
+        )
+    source = pairing.source
+    idle = [
+        layer
+        for layer in report.layers
+        if layer.varied is False
+        and layer.evidence == "sampled"
+        and not all(map(source.is_folded, source.operators[layer.operator].outputs))
+    ]
+    if idle:
+        yield (
+            f"the output of {operator_list(idle)} never varied, so agreement there shows little;"
+            " give more inputs, or real ones with --input"
+        )
+    for output in report.outputs if report.first_divergence is None else ():
+        if output.difference.differing:
+            yield (
+                "every layer is within tolerance, but float rounding adds up in the output"
+                f' "{printable(output.name)}": {output.difference}'
+            )

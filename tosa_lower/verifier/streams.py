@@ -1,0 +1,82 @@
+"""Which inputs are run, and in how many streams. State starts afresh with each stream."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from tosa_lower.errors import InputError
+from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
+from tosa_lower.tosa_ir import Value
+from tosa_lower.tosa_mappings.operand import TensorType
+from tosa_lower.verifier.dumps import Dump
+from tosa_lower.verifier.pairing import Tap
+from tosa_lower.verifier.sampling import sampled_inputs
+from tosa_lower.verifier.source import Source, Tensors
+
+DEFAULT_COUNT = 8
+
+
+class Data(Protocol):
+    """The inputs of several runs, which can be gone through more than once."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Inputs]: ...
+
+
+def input_values(source: Source) -> list[Value]:
+    """The inputs that the model has once it is converted."""
+    infos = {source.tensors[tensor].name: source.info(tensor) for tensor in source.inputs}
+    return [Value(name, TensorType(info).dtype, info.shape) for name, info in infos.items()]
+
+
+class Streams:
+    """`samples` streams of `steps` inputs. A model with state gets one long stream by default."""
+
+    def __init__(
+        self,
+        source: Source,
+        data: Data | None,
+        dumps: Sequence[Dump],
+        samples: int | None,
+        steps: int | None,
+        seed: int,
+    ) -> None:
+        for name, number, least in (
+            ("samples", samples, 1),
+            ("steps", steps, 1),
+            ("seed", seed, 0),
+        ):
+            if number is not None and number < least:
+                raise InputError(f"{name} must be {least} or more, not {number}")
+        if data is not None and not len(data):
+            raise InputError("no inputs are given")
+        if data is not None and dumps and len(data) != len(dumps):
+            raise InputError(f"there are {len(data)} inputs, but dumps of {len(dumps)} runs")
+        self._source, self._data, self._dumps = source, data, dumps
+        given = len(dumps) or (0 if data is None else len(data))
+        self.seed = None if given else seed
+        if steps is None and source.whole.is_stateful:
+            steps = max(1, given // (samples or 1)) if given else DEFAULT_COUNT
+        self.steps = steps or 1
+        self.samples = samples or max(1, (given or DEFAULT_COUNT * (not steps)) // self.steps)
+        if dumps and len(self) > given:
+            raise InputError(f"{len(self)} runs are asked for, but there are dumps of {given}")
+        #: Given inputs are used again when they run out, and those left over are not used.
+        self.given = given
+
+    def __len__(self) -> int:
+        return self.samples * self.steps
+
+    def __iter__(self) -> Iterator[Tensors]:
+        source, values = self._source, input_values(self._source)
+        taps = [Tap(t, source.info(t), v) for t, v in zip(source.inputs, values, strict=True)]
+        for inputs in islice(self._endless(), len(self)):
+            arrays = zip(taps, in_order(values, inputs), strict=True)
+            yield {tap.tensor: tap.to_source(accepted(tap.value, array)) for tap, array in arrays}
+
+    def _endless(self) -> Iterator[Inputs]:
+        while self._data is not None:
+            yield from self._data
+        yield from (dump.inputs(self._source) for dump in self._dumps)
+        yield from sampled_inputs(self._source, self.seed or 0)

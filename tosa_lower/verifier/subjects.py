@@ -1,0 +1,80 @@
+"""What is held against the oracle: a graph on our evaluator, or tensors from a device."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.oracles import OracleName
+from tosa_lower.verifier.pairing import Pairing, Tap
+from tosa_lower.verifier.probe import Probe, Settings
+from tosa_lower.verifier.reference import Reference
+from tosa_lower.verifier.source import Tensors
+from tosa_lower.verifier.survey import Observation
+
+
+def _is_identical(results: dict[Tap, Array], right: Tensors) -> bool:
+    return all(np.array_equal(array, right[tap.tensor]) for tap, array in results.items())
+
+
+class Evaluated:
+    """Runs the graph as it stands, and again with the right operands put before every layer."""
+
+    def __init__(self, pairing: Pairing, settings: Settings) -> None:
+        self._pairing = pairing
+        self._whole = Probe(pairing.graph, pairing.states, settings)
+        self._apart = Probe(pairing.graph, pairing.states, settings)
+        self._is_stateful = bool(pairing.states or pairing.graph.variables())
+
+    def reset(self) -> None:
+        self._whole.reset()
+        self._apart.reset()
+
+    def observe(self, right: Tensors) -> Observation:
+        results, undefined = self._step(self._whole, right, ())
+        if not self._is_stateful and not undefined and _is_identical(results, right):
+            return Observation(right, results, right, right, results, {})  # each had its operands
+        return Observation(right, results, right, right, *self.alone(right))
+
+    def alone(self, operands: Tensors) -> tuple[dict[Tap, Array], dict[Tap, str]]:
+        """Each layer's result from `operands`, and why any of them is undefined."""
+        return self._step(self._apart, operands, filter(self._pairing.is_cut, self._pairing.taps))
+
+    def _step(
+        self, probe: Probe, given: Tensors, replaced: Iterable[Tap]
+    ) -> tuple[dict[Tap, Array], dict[Tap, str]]:
+        pairing = self._pairing
+        inputs = [tap.to_graph(given[tap.tensor]) for tap in pairing.inputs]
+        replacements = {tap.value: tap.to_graph(given[tap.tensor]) for tap in replaced}
+        values, computed, failures = probe.step(
+            inputs, [t.value for t in pairing.taps], replacements
+        )
+        results, undefined = {}, {}
+        for tap in pairing.taps:
+            is_own = pairing.is_cut(tap)
+            arrays = computed if is_own and tap.value in computed else values
+            results[tap] = tap.to_source(arrays[tap.value])
+            if tap.value in failures and (is_own or tap.value not in computed):
+                undefined[tap] = failures[tap.value]
+        return results, undefined
+
+
+class Dumped:
+    """Judges a device's layers by giving the oracle the operands that the device really had."""
+
+    def __init__(self, pairing: Pairing, oracle: OracleName) -> None:
+        self._pairing, self._oracle = pairing, oracle
+        self._part = pairing.source.part([tap.tensor for tap in pairing.taps], pairing.cuts)
+        self._apart: Reference | None = None
+
+    def reset(self) -> None:
+        if self._apart:
+            self._apart.reset()
+
+    def observe(self, right: Tensors, dumped: Tensors) -> Observation:
+        results = {tap: dumped[tap.tensor] for tap in self._pairing.taps}
+        if not self._part.is_stateful and _is_identical(results, right):
+            return Observation(right, results, right, right, results, {})
+        self._apart = self._apart or Reference(self._pairing.source, self._part, self._oracle)
+        operands = right | dumped
+        return Observation(right, results, operands, self._apart.run(operands), results, {})

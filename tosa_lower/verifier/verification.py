@@ -1,0 +1,97 @@
+"""`verify`: a model on its oracle, against its TOSA graph or a device's tensors."""
+
+import textwrap
+from typing import Any, get_args
+
+from tosa_lower.api.runner import Serializable
+from tosa_lower.errors import InputError, MissingExtraError
+from tosa_lower.files import StrPath
+from tosa_lower.reference_runner.evaluator import CustomFunctions
+from tosa_lower.tosa_ir import Limits
+from tosa_lower.tosa_mappings.context import Match
+from tosa_lower.verifier.comparison import TOLERANCE, Judge
+from tosa_lower.verifier.dumps import find_dumps
+from tosa_lower.verifier.job import Job, Progress
+from tosa_lower.verifier.oracles import TITLES, OracleError, OracleName
+from tosa_lower.verifier.probe import Settings
+from tosa_lower.verifier.remarks import has_dynamic_range
+from tosa_lower.verifier.report import Report
+from tosa_lower.verifier.source import Source
+from tosa_lower.verifier.streams import Data, Streams
+
+__all__ = ["Report", "verify"]
+
+_REASON_CHARACTERS = 200
+
+
+def verify(
+    model: StrPath | bytes | Source,
+    graph: StrPath | bytes | Serializable | None = None,
+    *,
+    match: Match | None = None,
+    oracle: OracleName | None = None,
+    data: Data | None = None,
+    samples: int | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    tolerance: float = TOLERANCE,
+    against: StrPath | None = None,
+    exhaustive: bool = False,
+    arm: bool = False,
+    reproducer: StrPath | None = None,
+    limits: Limits | None = None,
+    custom: CustomFunctions | None = None,
+    progress: Progress | None = None,
+    **conversion: Any,
+) -> Report:
+    """Compare every layer of a .tflite, on its oracle, with a TOSA graph as it stands.
+
+    Without `graph`, the model is converted first. `data` has the inputs of each run, as
+    `Runner.run` takes them; without it, inputs are sampled. `progress` is called with a stage's
+    name, the work done and the total. `conversion` takes the keywords of `convert`, and the rest
+    mean what the flags of `tosa-lower verify` do.
+
+    A difference is no error: see `Report.ok` and `Report.first_divergence`.
+    """
+    for option, value, choices in (("match", match, Match), ("oracle", oracle, OracleName)):
+        if value is not None and value not in get_args(choices):
+            raise InputError(
+                f"{option} must be one of {', '.join(get_args(choices))}, not {value!r}"
+            )
+    if not 0 <= tolerance < float("inf"):
+        raise InputError(f"the tolerance must be zero or more, not {tolerance}")
+    if exhaustive and against is not None:
+        raise InputError("--exhaustive must run the layers, so it cannot go with --against")
+    source = model if isinstance(model, Source) else Source(model, conversion)
+    dumps = [] if against is None else find_dumps(against)
+    job = Job(
+        source,
+        graph,
+        Streams(source, data, dumps, samples, steps, seed),
+        Judge(source, tolerance),
+        Settings(limits or Limits(), custom or {}),
+        against=None if against is None else str(against),
+        dumps=dumps,
+        exhaustive=exhaustive,
+        arm=arm,
+        reproducer=reproducer,
+        progress=progress or (lambda *_: None),
+    )
+    if oracle is not None:
+        return job.run(oracle, match or ("micro" if oracle == "micro" else "litert"))
+    return job.run("litert", "litert") if match == "litert" else _on_micro_if_possible(job)
+
+
+def _on_micro_if_possible(job: Job) -> Report:
+    """Otherwise use LiteRT, and convert for that."""
+    try:
+        if has_dynamic_range(job.source):
+            raise OracleError("it has no kernels for dynamic-range weights")
+        return job.run("micro", "micro")
+    except MissingExtraError:
+        reason = 'is not installed (in the tosa-lower checkout, run: pip install ".[micro]")'
+    except OracleError as problem:
+        reason = f"cannot run this model ({textwrap.shorten(str(problem), _REASON_CHARACTERS)})"
+    report = job.run("litert", "litert")
+    report.notes.insert(0, f"the oracle is {TITLES['litert']}, since {TITLES['micro']} {reason}")
+    return report

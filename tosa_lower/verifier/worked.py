@@ -1,0 +1,121 @@
+"""Following one element of a layer's result back through its TOSA operators."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tosa_lower.reference_runner.ops.quantization import zero_points
+from tosa_lower.tosa_ir import Graph, Op, Operator, Value
+from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.report import Element
+
+_MOST_STEPS = 12
+_MOST_TERMS = 6
+_MOST_INPUTS = 64
+_RELABEL = (Op.RESHAPE, Op.IDENTITY)
+#: Each element of the result depends only on the elements of the operands in the same place.
+ELEMENTWISE = frozenset(
+    {op for op in Op if Op.CLAMP <= op <= Op.GREATER_EQUAL} | {Op.CAST, Op.RESCALE}
+)
+
+Index = tuple[int, ...]
+
+
+def work_through(element: Element, graph: Graph, values: dict[Value, Array]) -> None:
+    """Fill in how `graph`, whose run gave `values`, computed an element of its first output."""
+    tracer = _Tracer(element, graph, values)
+    steps = list(tracer.steps(graph.main.outputs[0], tuple(element.index)))
+    element.steps = ["..."] * (len(steps) > _MOST_STEPS) + steps[-_MOST_STEPS:]
+
+
+def _number(array: Array) -> float:
+    """As a Python number, with no more digits than its type has."""
+    return array.item() if array.dtype.kind in "iub" else float(str(array))
+
+
+class _Tracer:
+    def __init__(self, element: Element, graph: Graph, values: dict[Value, Array]) -> None:
+        self._element, self._values = element, values
+        self._makers = {value: op for op in graph.main.operators for value in op.outputs}
+        self._seen: set[Value] = set()
+
+    def steps(self, value: Value, index: Index) -> Iterator[str]:
+        """The lines for the operators that lead to an element, in the order in which they ran."""
+        if value in self._seen or value.data is not None or value.variable:
+            return
+        self._seen.add(value)
+        op, result = self._makers.get(value), _number(self._values[value][index])
+        if op is None:
+            self._element.inputs[value.name] = [result]
+        elif op.op in _RELABEL:
+            flat = np.ravel_multi_index(index, value.shape) if index else 0
+            before = np.unravel_index(flat, op.inputs[0].shape)
+            yield from self.steps(op.inputs[0], tuple(map(int, before)))
+        elif op.op in (Op.CONV2D, Op.DEPTHWISE_CONV2D):
+            yield f"{op.op.name}: {self._sum(op, index)} = {result}"
+        elif op.op in ELEMENTWISE and len(self._seen) < 4 * _MOST_STEPS:
+            count = 1 if op.op in (Op.RESCALE, Op.TABLE, Op.NEGATE) else 3 - (op.op is Op.MUL)
+            places = [
+                (v, tuple(np.minimum(index, np.subtract(v.shape, 1)))) for v in op.inputs[:count]
+            ]
+            for operand, place in places:
+                yield from self.steps(operand, place)
+            operands = [_number(self._values[operand][place]) for operand, place in places]
+            yield f"{op.op.name}: {self._arithmetic(op, operands, index)} -> {result}"
+        else:
+            yield f"{op.op.name}: element {list(map(int, index))} is {result}"
+
+    def _arithmetic(self, op: Operator, operands: list[float], index: Index) -> str:
+        text = ", ".join(map(str, operands))
+        if op.op is Op.CLAMP:
+            return f"{text} into [{op.attributes['min_val']}, {op.attributes['max_val']}]"
+        if op.op is Op.MUL and (shift := self._values[op.inputs[2]].item()):
+            return f"{text}, shift {shift}"
+        if op.op is not Op.RESCALE:
+            return text
+        channel = index[-1] if op.attributes["per_channel"] else 0
+        multiplier, shift = (int(self._values[v][channel]) for v in op.inputs[1:3])
+        before, after = zero_points(op, *(self._values[v] for v in op.inputs[3:]))
+        code = int(operands[0])
+        if op.attributes["input_unsigned"]:
+            code %= 1 << op.inputs[0].dtype.bits
+        if op.location != "output":
+            self._element.multiplier, self._element.shift = multiplier, shift
+        exact = (code - before) * multiplier / 2.0**shift + after
+        return (
+            f"({code} - {_term(before)}) * multiplier {multiplier} / 2^shift {shift}"
+            f" + {_term(after)} = {exact:.5f}, {op.attributes['rounding_mode'].name}"
+        )
+
+    def _sum(self, op: Operator, index: Index) -> str:
+        image, kernel, bias, image_zp, kernel_zp = (self._values[v] for v in op.inputs)
+        batch, *position, channel = index
+        if op.op is Op.CONV2D:
+            image, kernel = image[batch], kernel[channel]
+        else:
+            depth, copy = divmod(channel, kernel.shape[3])
+            image, kernel = image[batch, ..., depth], kernel[..., depth, copy]
+        for axis, at in enumerate(position):
+            start = at * op.attributes["stride"][axis] - op.attributes["pad"][2 * axis]
+            places = start + np.arange(kernel.shape[axis]) * op.attributes["dilation"][axis]
+            inside = (places >= 0) & (places < image.shape[axis])
+            image, kernel = image.take(places[inside], axis), kernel.compress(inside, axis)
+        codes = [_number(x) for x in image.ravel()[:_MOST_INPUTS]]
+        self._element.inputs[self._name(op.inputs[0])] = codes
+        weights = [_number(w) - _number(kernel_zp[0]) for w in kernel.ravel()[:_MOST_TERMS]]
+        zero = _number(image_zp[0])
+        terms = [
+            f"({x} - {_term(zero)}) * {_term(w)}" if zero else f"{_term(x)} * {_term(w)}"
+            for x, w in zip(codes, weights, strict=False)
+        ]
+        terms += [f"... ({image.size} products)"] * (image.size > _MOST_TERMS)
+        return " + ".join([*terms, f"bias {_number(bias[channel % bias.size])}"])
+
+    def _name(self, value: Value) -> str:
+        while (maker := self._makers.get(value)) and maker.inputs:
+            value = maker.inputs[0]
+        return value.name or "input"
+
+
+def _term(number: float) -> str:
+    return f"({number})" if number < 0 else str(number)
