@@ -50,8 +50,9 @@ class Plugin(Mappings):
                 raise
             except Exception as bug:
                 raise MappingError(f"{blame} raised {type(bug).__name__}: {bug}") from bug
-            tensors = made if isinstance(made, Sequence) else [made]
-            if not all(isinstance(tensor, Tensor) for tensor in tensors):
+            parts = made if isinstance(made, Sequence) else [made]
+            tensors = [part for part in parts if isinstance(part, Tensor)]
+            if len(tensors) != len(parts):
                 raise MappingError(f"{blame} returned {type(made).__name__}, not tensors")
             return tensors
 

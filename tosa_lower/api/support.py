@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from tosa_lower.api.conversion import Plugins, convert
 from tosa_lower.api.refusals import UnsupportedLayersError
-from tosa_lower.armnn_graph import Descriptor, Network, TensorInfo
-from tosa_lower.armnn_graph.network import output_infos
+from tosa_lower.armnn_graph import Descriptor, Network, Tensor, TensorInfo
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.errors import InvalidNetworkError, LimitError, UnsupportedError
+from tosa_lower.errors import InputError, InvalidNetworkError, LimitError, UnsupportedError
 from tosa_lower.tosa_ir import Block, Target
 from tosa_lower.tosa_mappings.context import Match
 
@@ -39,17 +38,22 @@ def layer_block(
     Its inputs are the layer's inputs that are not constant. uint8 is as at a graph's boundary.
     """
     network = Network()
-    tensors = [
-        network.input(f"input{i}", given)
-        if isinstance(given, TensorInfo)
-        else network.constant(given[1], given[0])
-        for i, given in enumerate(inputs)
-    ]
-    infos = output_infos(descriptor, [tensor.info for tensor in tensors], output)
-    layer = network.append(descriptor, tensors, infos, type(descriptor).__name__)
-    for i, tensor in enumerate(layer.outputs):
+    tensors = [_tensor(network, f"input{i}", given) for i, given in enumerate(inputs)]
+    network.add(descriptor, *tensors, output=output, origin=type(descriptor).__name__)  # type: ignore[arg-type]
+    for i, tensor in enumerate(network.layers[-1].outputs):
         network.output(f"output{i}", tensor)
     return convert(network, match=match, target=target, plugins=plugins).graph.main
+
+
+def _tensor(network: Network, name: str, given: LayerInput) -> Tensor:
+    match given:
+        case TensorInfo():
+            return network.input(name, given)
+        case (TensorInfo() as info, data):
+            return network.constant(data, info)
+    raise InputError(
+        f"an input is a TensorInfo, or a pair (TensorInfo, array), not {type(given).__name__}"
+    )
 
 
 def supports(
@@ -66,5 +70,5 @@ def supports(
     except UnsupportedLayersError as refused:
         return Support(False, "; ".join(refusal.reason for refusal in refused.refusals))
     except (UnsupportedError, InvalidNetworkError, LimitError) as problem:
-        return Support(False, str(problem))
+        return Support(False, str(problem).removeprefix(f"{type(descriptor).__name__}: "))
     return Support(True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.tosa_ir import Builder, DType, Value
+from tosa_lower.tosa_ir import Builder, DType, Op, Operator, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
 
@@ -16,7 +16,17 @@ def to_signed(tosa: Builder, x: Value) -> Value:
     return tosa.rescale(x, DType.INT8, 1 << 30, 30, input_zp=128, input_unsigned=True)
 
 
-def to_unsigned(tosa: Builder, x: Value) -> Value:
+def to_unsigned(tosa: Builder, x: Value, producer: Operator | None) -> Value:
+    """int8 codes as uint8 bytes. An int16 that `producer` only narrowed to them goes directly."""
+    if producer and producer.op is Op.RESCALE and producer.inputs[0].dtype is DType.INT16:
+        wide, *parameters = producer.inputs
+        if [np.ravel(value.data).tolist() for value in parameters] == [
+            [1 << 30],
+            [30],
+            [0],
+            [-128],
+        ]:
+            return tosa.rescale(wide, DType.INT8, 1 << 30, 30, output_unsigned=True)
     return tosa.rescale(x, DType.INT8, 1 << 30, 30, output_zp=128, output_unsigned=True)
 
 

@@ -13,7 +13,7 @@ from tosa_lower.errors import (
     UnsupportedError,
     printable,
 )
-from tosa_lower.tosa_ir import Block, Builder, Graph, Target, Value
+from tosa_lower.tosa_ir import Block, Builder, Graph, Operator, Target, Value
 from tosa_lower.tosa_mappings.boundary import SIGNED_SUFFIX, Variable, to_signed, to_unsigned
 from tosa_lower.tosa_mappings.context import Context, Match
 from tosa_lower.tosa_mappings.islands import as_lookup, rounded_tensors
@@ -78,6 +78,8 @@ class _Splicer:
         self.lowering, self.network, self.block = lowering, network, block
         self.is_main = block.name == "main"
         self.values: dict[Tensor, Value] = {}
+        #: The operator with which a layer's block ends, by its results.
+        self.last_operators: dict[Value, Operator] = {}
         self.needed, self.rounded = network.needed(), rounded_tensors(network)
 
     def run(self, form: StateForm) -> Block:
@@ -137,7 +139,7 @@ class _Splicer:
         value, name = self._operand(b, tensor).value, name if self.is_main else ""
         is_taken = value in self.block.inputs or value in self.block.outputs
         if b.out.is_unsigned and self.is_main:
-            value = to_unsigned(b.tosa, value)
+            value = to_unsigned(b.tosa, value, self.last_operators.get(value))
         elif is_taken or value.data is not None or value.name not in ("", name):
             value = b.tosa.identity(value)
         value.name = name
@@ -163,6 +165,8 @@ class _Splicer:
                     [self._operand(b, tensor) for tensor in inputs],
                 )
                 self.block.operators += tosa.block.operators
+                for operator in tosa.block.operators[-1:]:
+                    self.last_operators.update(dict.fromkeys(operator.outputs, operator))
         except UnsupportedError as refusal:
             lowering.refusals.append(Refusal(layer.origin, str(refusal)))
         except (InvalidNetworkError, LimitError, MappingError) as problem:

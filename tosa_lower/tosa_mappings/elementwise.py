@@ -185,9 +185,9 @@ def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
 
 @standard.maps(layers.Comparison)
 def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> Value:
-    is_ordering = "equal" not in layer.operation or "_or_" in layer.operation
+    is_ordering = layer.operation.startswith(("less", "greater"))
     if x.is_quantized and y.is_quantized and x.dtype is DType.INT16 and is_ordering:
-        # TFLite orders the codes themselves, which is the same if their scales are.
+        # LiteRT orders the codes themselves, which is the same if their scales are.
         lhs, rhs = (_with_headroom(b, t, 14, t.scale / max(x.scale, y.scale)) for t in (x, y))
     elif x.is_quantized and y.is_quantized:
         # TFLite compares real values in units of 1/256. Larger scales keep their ratio.

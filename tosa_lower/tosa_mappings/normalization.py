@@ -26,7 +26,9 @@ def l2_normalization(b: Context, layer: layers.L2Normalization, x: Operand) -> V
     if x.dtype is DType.FP32:
         total = b.tosa.reduce_sum(b.mul(x.value, x.value), axis)
         return b.mul(x.value, b.tosa.rsqrt(b.maximum(total, layer.eps)))
-    if not (x.dtype is b.out.dtype is DType.INT8 and has_output(b, 1 / 128, 0)):
+    fits_kernel = x.dtype is b.out.dtype is DType.INT8 and has_output(b, 1 / 128, 0)
+    # TFLite's integer kernel has no eps, which changes nothing while it is below one step squared.
+    if not (fits_kernel and layer.eps <= max(x.scale**2, layers.L2Normalization.eps)):
         return in_float(b, layer, x)
     values = b.widen(x)
     multiplier, shift = fixed_point.inverse_sqrt(b, b.tosa.reduce_sum(b.mul(values, values), axis))

@@ -23,32 +23,57 @@ _EXACT_BELOW = 1 << 30
 
 @standard.maps(layers.Pooling2d)
 def pooling(b: Context, layer: layers.Pooling2d, x: Operand) -> Value:
-    is_max, is_l2 = (layer.algorithm is a for a in (PoolingAlgorithm.MAX, PoolingAlgorithm.L2))
-    if not (x.is_float or is_max):
-        if is_l2 or x.rank != 4 or not x.info.same_quantization(b.out.info):
+    if layer.algorithm is PoolingAlgorithm.L2:
+        if x.dtype is not DType.FP32:  # half-precision squares overflow
             return in_float(b, layer, x)
-    elif x.is_quantized != b.out.is_quantized:
+        return square_root(b, _pooled(b, layer, b.mul(x.value, x.value)))
+    if x.is_quantized != b.out.is_quantized:
         raise InvalidNetworkError("only one of the input and the output has a scale")
-    image, padding = channels_last(b, in_output_scale(b, x), layer.data_layout), layer.padding
-    image = b.mul(image, image) if is_l2 else image
+    is_like_tflite = x.rank == 4 and x.info.same_quantization(b.out.info)
+    if not (x.is_float or is_like_tflite or layer.algorithm is PoolingAlgorithm.MAX):
+        return in_float(b, layer, x)
+    return _pooled(b, layer, in_output_scale(b, x))
+
+
+def _pooled(b: Context, layer: layers.Pooling2d, x: Value) -> Value:
+    """TOSA allows no window that holds only padding, so their zeros are added afterwards."""
+    image, padding, counts, zeros = channels_last(b, x, layer.data_layout), [], [], []
+    for axis, count in enumerate(layer.data_layout.dimensions(b.out.info)[1]):
+        (before, after), step = layer.padding[axis], layer.stride[axis]
+        first = max(0, (before - layer.pool_size[axis]) // step + 1)
+        end = min(count, (before + image.shape[1 + axis] - 1) // step + 1)
+        if end <= first:
+            return b.broadcast_to(b.const(b.out.zero_point, x.dtype), b.out.shape)
+        before -= first * step
+        image = b.pad_axis(image, 1 + axis, min(before, 0), 0)
+        padding.append((max(before, 0), after))
+        counts.append(end - first)
+        zeros.append((first, count - end))
+    result = _pool_windows(b, layer, image, tuple(counts), tuple(padding))
+    return in_layout(b, _zero_padded(b, result, tuple(zeros)), layer.data_layout)
+
+
+def _zero_padded(b: Context, image: Value, padding: Padding) -> Value:
+    if not any(map(any, padding)):
+        return image
+    return b.pad(image, [(0, 0), *padding, (0, 0)], b.out.zero_point)
+
+
+def _pool_windows(
+    b: Context, layer: layers.Pooling2d, image: Value, counts: Shape, padding: Padding
+) -> Value:
+    is_max, size, stride = layer.algorithm is PoolingAlgorithm.MAX, layer.pool_size, layer.stride
     if layer.padding_method is PaddingMethod.IGNORE_VALUE and not is_max:
-        image = b.pad(image, [(0, 0), *padding, (0, 0)], x.zero_point)
-        padding = ((0, 0),) * len(padding)
-    counts = layer.data_layout.dimensions(b.out.info)[1]
+        image, padding = _zero_padded(b, image, padding), ((0, 0),) * len(padding)
     if len(counts) == 2:
-        result = _pool_plane(b, is_max, image, counts, layer.pool_size, layer.stride, padding)
-    else:  # each plane, and then across the planes: both maximum and mean allow that
-        batch, depth, *plane, channels = image.shape
-        planes = b.reshape(image, (batch * depth, *plane, channels))
-        planes = _pool_plane(
-            b, is_max, planes, counts[1:], layer.pool_size[1:], layer.stride[1:], padding[1:]
-        )
-        stack = b.reshape(planes, (batch, depth, 1, -1))
-        geometry = (counts[0], 1), (layer.pool_size[0], 1), (layer.stride[0], 1)
-        stack = _pool_plane(b, is_max, stack, *geometry, (padding[0], (0, 0)))
-        result = b.reshape(stack, (batch, *counts, channels))
-    result = square_root(b, result) if is_l2 else result
-    return in_layout(b, result, layer.data_layout)
+        return _pool_plane(b, is_max, image, counts, size, stride, padding)
+    # Each plane, and then across the planes: both maximum and mean allow that.
+    batch, depth, *plane, channels = image.shape
+    planes = b.reshape(image, (batch * depth, *plane, channels))
+    planes = _pool_plane(b, is_max, planes, counts[1:], size[1:], stride[1:], padding[1:])
+    stack = b.reshape(planes, (batch, depth, 1, -1))
+    geometry = (counts[0], 1), (size[0], 1), (stride[0], 1), (padding[0], (0, 0))
+    return b.reshape(_pool_plane(b, is_max, stack, *geometry), (batch, *counts, channels))
 
 
 def _pool_plane(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosa_lower.armnn_graph import layers
+from tosa_lower.armnn_graph import Descriptor, layers
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Value
@@ -39,12 +39,11 @@ def _requantize_per_axis(b: Context, x: Operand) -> Value:
     rows = b.reshape(moved, (-1, scale.size)) if len(axes) > 1 else moved
     input_zp, bound = int(before[0]), 1 << x.dtype.bits
     if x.zero_points.ndim:
-        rows, input_zp = b.sub(b.cast(rows, DType.INT32), before), 0
+        rows, input_zp = b.less_offset(rows, before), 0
     if b.out.zero_points.ndim:
-        reach = 1 << min(b.out.dtype.bits, 30)
+        least, most = (np.clip(end - after, *DType.INT32.limits) for end in b.out.dtype.limits)
         steps = b.rescale(rows, np.minimum(scale.ravel(), 2.0**28), input_zp=input_zp, bound=bound)
-        codes = b.add(b.clamp(steps, -reach, reach), after)
-        rows = b.cast(b.clamp(codes, *b.out.dtype.limits), b.out.dtype)
+        rows = b.cast(b.add(b.minimum(b.maximum(steps, least), most), after), b.out.dtype)
     else:
         rows = b.requantize(rows, scale.ravel(), b.out, input_zp=input_zp, bound=bound)
     return b.transpose(b.reshape(rows, moved.shape), np.argsort(order).tolist())
@@ -65,8 +64,8 @@ def wrapped(b: Context, x: Value) -> Value:
     return b.cast(b.bitwise_xor(x, 128) if b.out.is_unsigned else x, b.out.dtype)
 
 
-@standard.maps(layers.Cast)
-def cast(b: Context, layer: layers.Cast, x: Operand) -> Value:
+@standard.maps(layers.Cast, layers.ConvertFp16ToFp32, layers.ConvertFp32ToFp16)
+def cast(b: Context, layer: Descriptor, x: Operand) -> Value:
     if (x.dtype, x.is_unsigned) == (b.out.dtype, b.out.is_unsigned):
         return x.value
     if x.is_float and b.out.dtype.is_integer:

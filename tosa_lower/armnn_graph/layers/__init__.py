@@ -78,12 +78,19 @@ from tosa_lower.armnn_graph.layers.pooling import (
 from tosa_lower.armnn_graph.layers.quantization import (
     Bitcast,
     Cast,
+    ConvertFp16ToFp32,
+    ConvertFp32ToFp16,
     Dequantize,
     FakeQuantization,
     Lookup,
     Quantize,
 )
-from tosa_lower.armnn_graph.layers.recurrent import Lstm, Svdf, UnidirectionalSequenceLstm
+from tosa_lower.armnn_graph.layers.recurrent import (
+    Lstm,
+    QuantizedLstm,
+    Svdf,
+    UnidirectionalSequenceLstm,
+)
 from tosa_lower.armnn_graph.layers.reduction import (
     ArgMinMax,
     ArgMinMaxFunction,
@@ -116,6 +123,8 @@ __all__ = [
     "ComparisonOperation",
     "Concat",
     "Constant",
+    "ConvertFp16ToFp32",
+    "ConvertFp32ToFp16",
     "Convolution2d",
     "Convolution3d",
     "CumSum",
@@ -157,6 +166,7 @@ __all__ = [
     "PoolingAlgorithm",
     "Prelu",
     "Quantize",
+    "QuantizedLstm",
     "Rank",
     "RealFft2d",
     "Reduce",

@@ -35,7 +35,8 @@ class OutputShapeRounding(Choice):
 class Pooling2d(Descriptor):
     """The maximum, mean or root mean square of each window.
 
-    CEILING adds a last, partial window, unless that would start beyond the input.
+    CEILING adds a last, partial window. As in Arm NN, the last window is dropped if it starts
+    beyond the input, and any other that holds only padding gives zero.
     """
 
     algorithm: PoolingAlgorithm
@@ -52,19 +53,19 @@ class Pooling2d(Descriptor):
         require(x.dtype.is_float or x.dtype.is_narrow, f"{x.dtype} cannot be pooled")
         batch, sizes, channels = self.data_layout.dimensions(x)
         check_window(len(sizes), self.padding, pool_size=self.pool_size, stride=self.stride)
-        require(
-            all(max(pad) < k for pad, k in zip(self.padding, self.pool_size, strict=True)),
-            "a window would hold only padding",
-        )
         padding = self.padding
         if self.rounding is OutputShapeRounding.CEILING:
             padding = tuple(
-                (before, min(after + step - 1, k - 1))
-                for (before, after), step, k in zip(
-                    padding, self.stride, self.pool_size, strict=True
-                )
+                (before, after + step - 1)
+                for (before, after), step in zip(padding, self.stride, strict=True)
             )
-        spatial = window_counts(sizes, self.pool_size, self.stride, padding)
+        counts = window_counts(sizes, self.pool_size, self.stride, padding)
+        spatial = [
+            count - ((count - 1) * step >= before + size)
+            for count, step, (before, _), size in zip(
+                counts, self.stride, padding, sizes, strict=True
+            )
+        ]
         return x.with_shape(self.data_layout.shape(batch, spatial, channels))
 
 

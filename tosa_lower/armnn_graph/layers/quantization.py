@@ -44,6 +44,22 @@ class Cast(Descriptor):
         return x
 
 
+class ConvertFp16ToFp32(Descriptor):
+    """FLOAT16 to FLOAT32."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require(x.dtype is DataType.FLOAT16, f"the input must be FLOAT16, not {x.dtype}")
+        return TensorInfo(x.shape, DataType.FLOAT32)
+
+
+class ConvertFp32ToFp16(Descriptor):
+    """FLOAT32 to the nearest FLOAT16."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require(x.dtype is DataType.FLOAT32, f"the input must be FLOAT32, not {x.dtype}")
+        return TensorInfo(x.shape, DataType.FLOAT16)
+
+
 @parameters
 class Bitcast(Descriptor):
     """The same little-endian bytes as `dtype`. A change of width adds or drops the last axis."""

@@ -30,6 +30,13 @@ class RescalingMethods(ArithmeticMethods):
             wide = self.sub(wide, x.zero_point)
         return self.shift_left(wide, shift)
 
+    def less_offset(self, x: Value, offset: int | Array) -> Value:
+        """x - offset as int32, saturating where an int32 `x` is too near the end of its range."""
+        if x.dtype is DType.INT32 and np.any(offset):
+            least, most = (np.clip(end + offset, *x.dtype.limits) for end in x.dtype.limits)
+            x = self.minimum(self.maximum(x, least), most)
+        return self.sub(self.cast(x, DType.INT32), offset)
+
     def requantize(
         self,
         x: Value,
@@ -70,22 +77,19 @@ class RescalingMethods(ArithmeticMethods):
         if dtype is not DType.INT32:
             scaling = _capped(scaling, dtype)
         bound = min(bound or 1 << 31, (1 << x.dtype.bits - 1) + abs(input_zp))
-        lowest_shift = int(scaling.shift.min())
-        is_safe = bound <= 1 << lowest_shift - 1
         if double_round and not self.target.has("doubleround"):
             double_round = False
-            emulated = bool(((scaling.shift > 31) & (scaling.multiplier > 0)).any())
-        else:
-            emulated = False
-        if not is_safe or emulated or (input_zp and x.dtype is not DType.INT8):
-            x, input_zp = self.sub(self.cast(x, DType.INT32), input_zp), 0
+            if ((scaling.shift > 31) & (scaling.multiplier > 0)).any():
+                x, scaling = self._first_rounding(self.less_offset(x, input_zp), scaling)
+                input_zp, bound = 0, min(bound + 1, 1 << 31)
+        is_safe = bound <= 1 << int(scaling.shift.min()) - 1
+        if not is_safe or (input_zp and x.dtype is not DType.INT8):
+            x, input_zp = self.less_offset(x, input_zp), 0
         if not is_safe and dtype is DType.INT32:
-            return self._multiply(x, scaling, output_zp, bound, emulated or double_round)
+            return self._multiply(x, scaling, output_zp, bound, double_round)
         if not is_safe:  # what this cuts off would saturate the result in any case
             reach = 1 << np.minimum(scaling.shift, 32) - 1
             x = self.maximum(self.minimum(x, reach - 1), -reach)
-        if emulated:
-            x, scaling = self._first_rounding(x, scaling)
         if output_zp and dtype is not DType.INT8:
             wide = self.add(
                 self._emit(x, scaling, DType.INT32, input_zp, 0, double_round), output_zp
@@ -126,12 +130,15 @@ class RescalingMethods(ArithmeticMethods):
         multiplier, shift = scaling.multiplier.item(), scaling.shift.item()
         if (multiplier, shift) == (_INT32_MAX, MIN_SHIFT):
             raise UnsupportedError("a scale of 2**29 or more into int32 is not supported")
-        reach = ((_INT32_MAX - abs(output_zp)) << shift) // max(multiplier, 1)
-        if bound <= reach:
+        least, most = DType.INT32.limits
+        half, divisor = 1 << shift - 1, max(multiplier, 1)
+        low = max(-(((-least + min(output_zp, 0) << shift) + half) // divisor), least)
+        high = min(((most - max(output_zp, 0) << shift) + half - 1) // divisor, most)
+        if low <= -bound and bound - 1 <= high:
             return self.add(self.mul(x, multiplier, shift), output_zp)
-        result = self.add(self.mul(self.clamp(x, -reach, reach), multiplier, shift), output_zp)
-        result = self.select(self.greater(x, min(reach, _INT32_MAX)), _INT32_MAX, result)
-        return self.select(self.greater(-min(reach, _INT32_MAX), x), -_INT32_MAX - 1, result)
+        result = self.add(self.mul(self.clamp(x, low, high), multiplier, shift), output_zp)
+        result = self.select(self.greater(x, high), most, result)
+        return self.select(self.greater(low, x), least, result)
 
     def _emit(
         self, x: Value, scaling: Scaling, dtype: DType, input_zp: int, output_zp: int, twice: bool

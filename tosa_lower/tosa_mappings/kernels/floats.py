@@ -98,7 +98,7 @@ def power(b: Context, x: Value, y: Value) -> Value:
     )
     result = b.tosa.pow(b.select(ordinary, size, 1.0), b.select(ordinary, y, 0.0))
     limit = b.tosa.exp(b.mul(y, b.tosa.log(size)))  # zero, infinity or NaN
-    is_one = b.tosa.logical_or(b.equal(y, 0.0), b.equal(size, 1.0))
+    is_one = b.tosa.logical_or(b.equal(y, 0.0), b.equal(b.select(b.equal(y, y), size, x), 1.0))
     result = b.select(ordinary, result, b.select(is_one, 1.0, limit))
     half = b.mul(y, 0.5)
     signed = b.select(b.equal(half, b.tosa.floor(half)), result, b.tosa.negate(result))

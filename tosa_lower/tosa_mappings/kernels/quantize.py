@@ -27,7 +27,7 @@ def dequantize(b: Context, x: Operand, dtype: DType = DType.FP32) -> Value:
         return b.cast(x.value, dtype)
     along, offsets = x.info.along_axis, x.zero_points
     if x.dtype is DType.INT32 and offsets.any():  # float32 would round before subtracting
-        real = b.cast(b.sub(x.value, along(offsets)), DType.FP32)
+        real = b.cast(b.less_offset(x.value, along(offsets)), DType.FP32)
     else:
         real = b.cast(x.value, DType.FP32)
         real = b.sub(real, along(offsets)) if offsets.any() else real
@@ -39,9 +39,14 @@ def quantize(b: Context, x: Value, to: TensorType) -> Value:
     if b.match == "litert":
         return _quantize_exactly(b, b.cast(x, DType.FP32), to)
     along, inverse = to.info.along_axis, 1 / to.scales.astype(np.float32)
-    if not np.isfinite(inverse.astype(x.dtype.numpy)).all():
+    gains, offsets = (np.asarray(a).astype(x.dtype.numpy) for a in (inverse, to.info.offset))
+    if not (gains.all() and np.isfinite(gains).all() and np.isfinite(offsets).all()):
         x, inverse = b.cast(x, DType.FP32), np.minimum(inverse, np.finfo(np.float32).max)
-    return b.cast(b.add(b.mul(x, along(inverse)), along(to.zero_points)), to.dtype)
+    codes = b.add(b.mul(x, along(inverse)), along(to.info.offset))
+    if to.is_unsigned:  # an offset 128 lower would make the ADD round differently
+        whole = b.cast(codes, DType.INT16)
+        return b.rescale(whole, 1.0, to.dtype, output_zp=-128, double_round=False)
+    return b.cast(codes, to.dtype)
 
 
 def _quantize_exactly(b: Context, x: Value, to: TensorType) -> Value:

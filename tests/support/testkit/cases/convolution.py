@@ -141,10 +141,10 @@ def batch_matmul(d):
     rows, depth, columns = d.int(1, 5), d.int(1, 12), d.int(1, 5)
     batches = [d.ints(d.int(0, 3), 1, 3)]
     batches.insert(d.int(0, 1), d.broadcastable(batches[0]))
+    if d.hybrid:  # LiteRT's hybrid kernel is wrong for batches
+        batches = [[1] * len(sizes) for sizes in batches]
     adj_x, adj_y = d.chance(0.3), d.chance(0.3)
     x = d.x((*batches[0], *((depth, rows) if adj_x else (rows, depth))))
-    if d.hybrid:  # LiteRT's hybrid kernel is wrong for more than one matrix of weights
-        batches[1] = [1] * len(batches[1])
     shape = (*batches[1], *((columns, depth) if adj_y else (depth, columns)))
     y = d.weights(shape, depth) if d.other_type else d.operand(shape, reach=1.7 * depth**-0.5)
     out = d.result(

@@ -58,21 +58,30 @@ def multiply(d):
 @case(
     "DIV",
     f"float32 {QUANTIZED} int32",
-    note="A quantized quotient that is far below one step is zero. The oracles then shift by more "
-    "than 31 bits, and give arbitrary codes.",
+    note="With a quantized dividend at or near zero, or a quotient far past the range, the oracles "
+    "shift by more than 31 bits or less than 0, and give arbitrary codes. The right ones are "
+    "given here.",
 )
 def divide(d):
-    def within_31_bits(rng, tensor):
-        values = noise(rng, tensor)
-        if tensor.scale is None:
-            return values
-        # The shift grows with the divisor, and as the dividend and the multiplier shrink.
-        least = 4 * half_range(y.dtype) * y.scale * out.scale / x.scale * 2
-        return np.where(np.abs(values - tensor.zero_point) <= least, tensor.zero_point, values)
+    if d.dtype not in QUANTIZED.split():
+        x, y, shape = pair(d, second=nonzero, swap=False)
+        out = d.result(shape)
+    else:
+        exponent = d.int(4, 8) + 8 * (d.dtype == "int16")  # of the multiplier, give or take one
 
-    x = d.x(d.shape(), values=within_31_bits)
-    y = d.operand(d.broadcastable(x.shape), values=nonzero, reach=reach(x))
-    out = d.result(np.broadcast_shapes(x.shape, y.shape), d.choice(0.5, 2, 8) * reach(x) / reach(y))
+        def within_31_bits(rng, tensor):
+            codes = np.arange(np.iinfo(d.dtype).min, np.iinfo(d.dtype).max + 1)
+            size = np.abs(codes - tensor.zero_point)
+            fits = (size > 4 * half_range(d.dtype) >> exponent) & (size < 1 << 28 - exponent)
+            return rng.choice(codes[fits], tensor.shape)
+
+        x = d.x(d.shape(), values=within_31_bits)
+        y = d.operand(d.broadcastable(x.shape), values=nonzero, reach=reach(x))
+        scale = (
+            x.scale / y.scale / 2**exponent * (1 if d.style == "ties" else d.rng.uniform(0.5, 1))
+        )
+        shape = np.broadcast_shapes(x.shape, y.shape)
+        out = d.tensor(d.dtype, shape, scale, d.zero_point(d.dtype))
     d.emit([x, y], out, **d.activation(out))
 
 
@@ -120,8 +129,14 @@ def extreme(d):
 @case(
     "LESS LESS_EQUAL GREATER GREATER_EQUAL",
     f"{FLOATS} {QUANTIZED} {INTEGERS}",
-    note="Both oracles order int16 codes without their scales. Real values are ordered here, "
+    note="LiteRT orders int16 codes without their scales. Real values are ordered here, "
     "which is the same when the two scales are.",
+    known=(
+        micro_is_wrong(
+            "TFLite Micro's int16 GREATER uses multipliers that it never sets.",
+            lambda d: (d.operator, d.dtype) == ("GREATER", "int16"),
+        ),
+    ),
 )
 def compare(d):
     def close(rng, tensor):
