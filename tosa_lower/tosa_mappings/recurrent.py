@@ -3,10 +3,13 @@
 import numpy as np
 
 from tosa_lower.armnn_graph import layers
+from tosa_lower.rescale import scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.lstm import Cell, FloatCell, Matrix, single_scale
-from tosa_lower.tosa_mappings.kernels.lstm_integer import integer_cell
+from tosa_lower.tosa_mappings.context.rescaling import power_of_two
+from tosa_lower.tosa_mappings.kernels.fixed_point import high_multiply, round_shift
+from tosa_lower.tosa_mappings.kernels.lstm import Cell, FloatCell, Matrix
+from tosa_lower.tosa_mappings.kernels.lstm_integer import Tables, integer_cell
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -36,6 +39,33 @@ def lstm(
     return [output, kept, b.reshape(b.concat(outputs, axis), b.outs[2].shape)]
 
 
+@standard.maps(layers.QuantizedLstm)
+def quantized_lstm(
+    b: Context,
+    layer: layers.QuantizedLstm,
+    x: Operand,
+    cell: Operand,
+    weights: Operand,
+    bias: Operand,
+) -> list[Value]:
+    matrix, tables, units = Matrix(b, x, [weights], [bias]), Tables(b), cell.shape[1]
+    sums, scaling = matrix.times(x.value), scale32(x.scale * weights.scale / b.outs[2].scale)
+    if scaling.shift > 31:  # this kernel rounds twice, but with ties up both times
+        sums, scaling = high_multiply(b, sums, scaling.multiplier), power_of_two(31 - scaling.shift)
+    sums = b.rescale(sums, scaling, DType.INT16, bound=matrix.bound, double_round=False)
+    wide = b.cast(sums, DType.INT32)
+    admit, candidate, forget, emit = (b.slice_axis(wide, 1, i * units, units) for i in range(4))
+
+    def gated(gate: Value, value: Value) -> Value:
+        return b.mul(tables.logistic(gate), value, shift=15)
+
+    added = round_shift(b, gated(admit, tables.tanh(candidate)), 4)
+    kept = b.clamp(b.add(added, gated(forget, b.widen(cell))), *DType.INT16.limits)
+    squashed = tables.tanh(b.clamp(b.add(kept, kept), *DType.INT16.limits))
+    output = b.saturate(round_shift(b, gated(emit, squashed), 8), b.outs[0], bound=256)
+    return [output, b.cast(kept, DType.INT16), sums]
+
+
 @standard.maps(layers.Svdf)
 def svdf(
     b: Context,
@@ -50,7 +80,7 @@ def svdf(
     features = Matrix(b, x, [feature])
     newest = features.times(x.value)
     if not x.is_float:
-        scale = single_scale(x.scale, feature.scale, state.scale)
+        scale = x.scale * feature.scale / state.scale
         newest = b.rescale(newest, scale, state.dtype, bound=features.bound)
         if state.zero_point:  # TFLite Micro adds it after saturating, so the sum may wrap
             newest = b.cast(b.add(b.cast(newest, DType.INT32), state.zero_point), state.dtype)
@@ -69,7 +99,7 @@ def svdf(
         products = b.concat([first, products], 2)
     bound = _largest_total(state, time, bias, terms[1])
     total = b.tosa.reduce_sum(products, 2) if bound < 1 << 31 else _wrapping_sum(b, products)
-    scale = single_scale(state.scale, time.scale, out.scale)
+    scale = state.scale * time.scale / out.scale
     return [kept, b.requantize(b.reshape(total, out.shape), scale, out, bound=bound + 1)]
 
 

@@ -131,6 +131,31 @@ class UnidirectionalSequenceLstm(Lstm):
 
 
 @parameters
+class QuantizedLstm(MultiOutputDescriptor):
+    """One step of the earliest quantized LSTM, whose scales are fixed.
+
+    x [batch, depth] is the input joined to the last result, and like the result has 128 codes to
+    a unit. The cell state is Q4.11. The rows of the weights are the input, cell, forget and output
+    gates. The outputs are the result, the next cell state, and the gates' sums in Q3.12.
+    """
+
+    def infer(
+        self, x: TensorInfo, cell: TensorInfo, weights: TensorInfo, bias: TensorInfo
+    ) -> list[TensorInfo]:
+        require_rank(x, 2)
+        require_rank(cell, 2, "the cell state")
+        require(x.size and cell.size, "the input and the state must not be empty")
+        (batch, depth), units = x.shape, cell.shape[1]
+        require((x.scale, x.offset) == (2**-7, 128), "the input needs scale 1/128 and offset 128")
+        _check("the input", x, x.shape, x, "uint8")
+        _check("the cell state", cell, (batch, units), x, "int16")
+        _check("the weights", weights, (4 * units, depth), x, "uint8")
+        _check("the bias", bias, (4 * units,), x, "int32")
+        require((cell.scale, cell.offset) == (2**-11, 0), "the cell state needs scale 1/2048")
+        return [x.with_shape(cell.shape), cell, TensorInfo((batch, 4 * units), cell.dtype, 2**-12)]
+
+
+@parameters
 class Svdf(MultiOutputDescriptor):
     """One step of a filter over time whose weights have a low rank.
 

@@ -27,6 +27,7 @@ _LSTM_OPERANDS = (
 )
 _LAYER_NORMS = tuple(f"{gate}_layer_norm" for gate in GATES)
 _INPUT_WEIGHTS = _LSTM_OPERANDS[:4]
+_SIGMOID = layers.Activation(layers.ActivationFunction.SIGMOID)
 _OPERATORS_A_STEP = 50  # what a time step counts for, against the limit on a model's operators
 
 
@@ -46,11 +47,14 @@ def _present(op: Operator, x: Tensor, names: Sequence[str], first: int) -> dict[
     }
 
 
+def _is_variable(op: Operator, position: int) -> bool:
+    return op.scope.subgraph.tensors[op.source.inputs[position]].is_variable
+
+
 def _state(op: Operator, position: int, *leading: int) -> Tensor:
     """A variable tensor, whose elements the kernels take in this shape whatever it declares."""
     state = op.input(position)
-    is_variable = op.scope.subgraph.tensors[op.source.inputs[position]].is_variable
-    require(is_variable, f"input {position} must be a variable tensor")
+    require(_is_variable(op, position), f"input {position} must be a variable tensor")
     rows = prod(leading)
     require(rows and state.info.size % rows == 0, f"the state {state.info} does not fit the input")
     return op.reshaped(state, (*leading, state.info.size // rows))
@@ -135,11 +139,32 @@ def _one_lstm(op: Operator, options: Options, time_major: bool) -> Tensor:
 
 
 @reads("LSTM")
-def lstm(op: Operator) -> Tensor:
+def lstm(op: Operator) -> Tensor | Sequence[Tensor]:
     options = op.options("LSTMOptions")
-    if options.kernel_type:
-        raise UnsupportedError("the BASIC kind of LSTM is not supported")
-    return _one_lstm(op, options, time_major=True)
+    return _basic_lstm(op) if options.kernel_type else _one_lstm(op, options, time_major=True)
+
+
+def _basic_lstm(op: Operator) -> Sequence[Tensor]:
+    """The first kind: one matrix for all gates, and its two working buffers as further outputs."""
+    op.check_scales()
+    x, output, weights, bias, cell = map(op.input, range(5))
+    joined = op.layer(layers.Concat(-1), x, output)
+    if x.info.dtype.is_float:
+        sums = op.layer(layers.FullyConnected(keep_dims=True), joined, weights, bias)
+        admit, candidate, forget, emit = op.layers(layers.Splitter(4, -1), sums)
+
+        def gated(gate: Tensor, value: Tensor) -> Tensor:
+            return op.layer(layers.Multiplication(), op.layer(_SIGMOID, gate), value)
+
+        added = gated(admit, op.layer(TANH, candidate))
+        cell = op.layer(layers.Addition(), added, gated(forget, cell))
+        output = gated(emit, op.layer(TANH, cell))
+    else:
+        output, cell, sums = op.layers(layers.QuantizedLstm(), joined, cell, weights, bias)
+    for position, value in ((1, output), (4, cell)):
+        if _is_variable(op, position):
+            op.keep(position, value)
+    return [output, cell, joined, sums]
 
 
 @reads("UNIDIRECTIONAL_SEQUENCE_LSTM")

@@ -10,15 +10,10 @@ from tosa_lower.armnn_graph import layers
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.operand import Operand, TensorType, f32
+from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
 _SUM_TYPES = {DType.INT8: DType.INT32, DType.INT16: DType.INT48}
 _LAYER_NORM_EPSILON = 1e-8
-
-
-def single_scale(x: float, weights: float, result: float) -> float:
-    """A product's scale, worked out in float32 as the recurrent kernels do."""
-    return f32(f32(x * weights) / result)
 
 
 class Matrix:
@@ -27,9 +22,10 @@ class Matrix:
     def __init__(
         self, b: Context, x: TensorType, weights: Sequence[Operand], biases: Sequence[Operand] = ()
     ) -> None:
-        if any(part.zero_point for part in weights):
-            raise UnsupportedError("recurrent weights with a zero point are not supported")
-        self._b, self._zero_point, depth = b, x.zero_point, weights[0].shape[1]
+        if any(part.zero_point for part in weights if not part.is_unsigned):
+            raise UnsupportedError("recurrent int8 weights with a zero point are not supported")
+        self._b, depth = b, weights[0].shape[1]
+        self._zero_points = x.zero_point, weights[0].zero_point
         self._kernel = b.reshape(self._stacked(weights, weights[0].dtype), (-1, 1, 1, depth))
         dtype = _SUM_TYPES.get(x.dtype, x.dtype)
         zeros = np.zeros(self._kernel.shape[0], dtype.numpy)
@@ -37,7 +33,7 @@ class Matrix:
         #: No integer sum is this large, if that is known.
         self.bound: int | None = None
         if x.dtype is DType.INT8 and self._bias.data is not None:
-            self.bound = 256 * 128 * depth + int(np.abs(self._bias.data.astype(np.int64)).max())
+            self.bound = 256 * 256 * depth + int(np.abs(self._bias.data.astype(np.int64)).max())
 
     def _stacked(self, parts: Sequence[Operand], dtype: DType) -> Value:
         arrays = [part.data for part in parts if part.data is not None]
@@ -53,7 +49,10 @@ class Matrix:
     def times(self, rows: Value) -> Value:
         b, (count, depth) = self._b, rows.shape
         image = b.reshape(rows, (1, count, 1, depth))
-        sums = b.tosa.conv2d(image, self._kernel, self._bias, input_zp=self._zero_point)
+        input_zp, weight_zp = self._zero_points
+        sums = b.tosa.conv2d(
+            image, self._kernel, self._bias, input_zp=input_zp, weight_zp=weight_zp
+        )
         shape = (count, self._kernel.shape[0])
         return sums if sums.dtype is DType.INT48 else b.reshape(sums, shape)
 

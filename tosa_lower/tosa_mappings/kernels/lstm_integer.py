@@ -17,7 +17,7 @@ from tosa_lower.rescale import fixed_point16, narrow_to_16, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point
-from tosa_lower.tosa_mappings.kernels.lstm import Cell, Matrix, single_scale
+from tosa_lower.tosa_mappings.kernels.lstm import Cell, Matrix
 from tosa_lower.tosa_mappings.kernels.sigmoid import sigmoid16
 from tosa_lower.tosa_mappings.operand import Operand, TensorType, f32
 
@@ -54,6 +54,28 @@ def integer_cell(
     return _MicroCell(b, layer, x, state, memory, parameters)
 
 
+class Tables:
+    """gemmlowp's 16-bit activations of x * 2**exponent, each a constant with all 65,536 results."""
+
+    def __init__(self, b: Context) -> None:
+        self._b = b
+        self._made: dict[tuple[object, int], Value] = {}
+
+    def logistic(self, x: Value) -> Value:
+        return self._look_up(fixed_point16.logistic, x, _GATE_EXPONENT)
+
+    def tanh(self, x: Value, exponent: int = _GATE_EXPONENT) -> Value:
+        return self._look_up(fixed_point16.tanh, x, exponent)
+
+    def _look_up(self, function: Callable[[Array, int], Array], x: Value, exponent: int) -> Value:
+        b, key = self._b, (function, exponent)
+        if key not in self._made:
+            results = function(np.arange(-1 << 15, 1 << 15), 15 + exponent)
+            self._made[key] = b.const(results.reshape(1, -1, 1), DType.INT16)
+        found = b.gather(self._made[key], b.reshape(b.add(x, 1 << 15), (1, x.size)))
+        return b.cast(b.reshape(found, x.shape), DType.INT32)
+
+
 class _IntegerCell(Cell):
     """What the two kernels share."""
 
@@ -64,6 +86,9 @@ class _IntegerCell(Cell):
         """Of the cell state's scale."""
         return round(math.log2(self.memory.scale))
 
+    def product_scale(self, x: float, weights: float, result: float) -> float:
+        return x * weights / result
+
     def gate_scale(self, gate: str) -> float:
         if self.layer.layer_norm:
             return self.layer.gate_scales[GATES.index(gate)]
@@ -73,7 +98,7 @@ class _IntegerCell(Cell):
         """What the "input" or "recurrent" weights add to the gates, saturated to `dtype`."""
         b, x = self.b, self.x if source == "input" else self.state
         scales = [
-            single_scale(x.scale, weights.scale, self.gate_scale(gate))
+            self.product_scale(x.scale, weights.scale, self.gate_scale(gate))
             for gate, weights in zip(self.gates, self.of_gates(source + "_to_{}"), strict=True)
         ]
         scaling, sums = scale32(np.repeat(scales, self.units)), matrix.times(rows)
@@ -130,7 +155,10 @@ class _MicroCell(_IntegerCell):
 
 
 class _LiteRTCell(_IntegerCell):
-    """Its activations are gemmlowp's, which only a table of all 65,536 results reproduces."""
+    """It saturates only whole sums, rounds most products once, and has every option."""
+
+    def product_scale(self, x: float, weights: float, result: float) -> float:
+        return f32(f32(x * weights) / result)
 
     def with_state(self, drive: Value, output: Value) -> Value:
         share = self.shares(self.recurrent_weights, output, "recurrent", DType.INT32)
@@ -160,10 +188,10 @@ class _LiteRTCell(_IntegerCell):
         return b.cast(b.rescale(shifted, weights.scale * 2**12, DType.INT16), DType.INT32)
 
     def logistic(self, total: Value) -> Value:
-        return self._looked_up(fixed_point16.logistic, total, _GATE_EXPONENT)
+        return self._tables.logistic(total)
 
     def candidate(self, total: Value) -> Value:
-        return self._looked_up(fixed_point16.tanh, total, _GATE_EXPONENT)
+        return self._tables.tanh(total)
 
     def next_memory(self, memory: Value, forget: Value, admit: Value, candidate: Value) -> Value:
         b = self.b
@@ -173,12 +201,14 @@ class _LiteRTCell(_IntegerCell):
 
     def next_output(self, gate: Value, memory: Value) -> Value:
         b, hidden = self.b, self._hidden
-        squashed = self._looked_up(fixed_point16.tanh, b.cast(memory, DType.INT32), self.exponent)
+        squashed = self._tables.tanh(b.cast(memory, DType.INT32), self.exponent)
         scale = f32(2.0**-30 / hidden.scale)
         output = b.requantize(b.mul(gate, squashed), scale, hidden, bound=_PRODUCT_BOUND)
         if not self.layer.projection:
             return output
-        scale = single_scale(hidden.scale, self.parameters["projection"].scale, self.state.scale)
+        scale = self.product_scale(
+            hidden.scale, self.parameters["projection"].scale, self.state.scale
+        )
         sums, bound = self._projection.times(output), self._projection.bound
         output = b.requantize(sums, scale, self.state, bound=bound)
         # The kernel clips the codes, whatever their zero point.
@@ -198,19 +228,11 @@ class _LiteRTCell(_IntegerCell):
         return self.projection(self._hidden)
 
     @cached_property
-    def _tables(self) -> dict[tuple[object, int], Value]:
-        return {}
+    def _tables(self) -> Tables:
+        return Tables(self.b)
 
     def _accumulated(self, total: Value, share: Value) -> Value:
         return self.saturated(self.b.add(total, self.b.clamp(share, -1 << 16, 1 << 16)))
-
-    def _looked_up(self, function: Callable[[Array, int], Array], x: Value, exponent: int) -> Value:
-        b, key = self.b, (function, exponent)
-        if key not in self._tables:  # one constant for all steps
-            results = function(self.memory.codes(), 15 + exponent)
-            self._tables[key] = b.const(results.reshape(1, -1, 1), DType.INT16)
-        found = b.gather(self._tables[key], b.reshape(b.add(x, 1 << 15), (1, x.size)))
-        return b.cast(b.reshape(found, x.shape), DType.INT32)
 
 
 def _moments(b: Context, x: Value) -> tuple[Value, Value]:

@@ -221,3 +221,11 @@ def stablehlo_scatter(d):
         index_vector_dim=len(indices.shape) - 1,
         update_computation_subgraph_index=body,
     )
+
+
+@case("HASHTABLE_LOOKUP", "float32 int32 uint8", exact=True, plain=True)
+def hashtable_lookup(d):
+    table, count = d.operand(d.shape(1, 3)), d.int(1, 8)
+    keys = d.constant(np.sort(d.rng.permutation(50)[: table.shape[0]]).tolist())
+    results = [d.like(table, (count, *table.shape[1:])), d.tensor("uint8", (count,))]
+    d.emit([d.x((count,), "int32", between(-1, 30)), keys, table], results)

@@ -46,15 +46,14 @@ def sequence_rnn(d):
     d.emit([x, *cell], d.result((*x.shape[:2], units)), time_major=time_major, **rnn_options(d))
 
 
-def both_directions(d):
+def both_directions(d, may_be_time_major=True):
     """The input, the batch size, a second input or None, whether that has weights, and options."""
     batch, time, depth, time_major = d.int(1, 3), d.int(1, 4), d.int(1, 6), d.chance()
+    time_major &= may_be_time_major
     x, use = (
         d.x(sequence(d, batch, time_major, depth, time)),
         d.choice(*["none"] * 2, "own", "cross"),
     )
-    if d.hybrid and "RNN" in d.operator:
-        use = "cross"  # LiteRT's hybrid kernel crashes without the second input's weights
     second = None if use == "none" else d.x(x.shape)
     return x, batch, second, use == "cross", {"time_major": time_major, "merge_outputs": d.chance()}
 
@@ -65,9 +64,19 @@ def both_results(d, x, sizes, options):
     ]
 
 
-@case("BIDIRECTIONAL_SEQUENCE_RNN", "float32 float32/int8", steps=STEPS, known=(HYBRID,))
+@case(
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+    "float32 float32/int8",
+    steps=STEPS,
+    note="A second input without weights feeds the backward direction; "
+    "LiteRT forgets this unless the model is time-major.",
+    known=(HYBRID,),
+)
 def bidirectional_rnn(d):
-    x, batch, second, cross, options = both_directions(d)
+    # Time-major, LiteRT's hybrid kernel runs the whole sequence once for each of its steps.
+    x, batch, second, cross, options = both_directions(d, may_be_time_major=not d.hybrid)
+    second = second if cross or options["time_major"] else None
+
     depth = x.shape[2]
     (forward, backward), sizes = zip(*(rnn_cell(d, batch, depth) for _ in range(2)), strict=True)
     extra = [d.weights((units, depth), 2 * depth) if cross else None for units in sizes]
@@ -78,7 +87,7 @@ def bidirectional_rnn(d):
 class LstmCell:
     """The constants and state of one LSTM, in the order of TFLite's operands."""
 
-    def __init__(self, d, x, batch, plain=False, may_normalize=True, like=None):
+    def __init__(self, d, x, batch, plain=False, may_normalize=True, sizes=None):
         self.d, self.integer, depth = d, x.scale is not None, x.shape[-1]
         coupled, peephole, projects, self.normalized = (
             not plain and d.chance(0.35) for _ in range(4)
@@ -88,8 +97,8 @@ class LstmCell:
         self.units = units = d.int(4, 9) if self.normalized else d.int(1, 7)
         # LiteRT's integer peephole reads as many values as there are outputs.
         self.size = size = d.int(1, 5) if projects and not (peephole and self.integer) else units
-        if like:
-            self.units, self.size = units, size = like.units, like.size
+        if sizes:
+            self.units, self.size = units, size = sizes
             projects |= size != units
         self.hidden = d.variable(d.dtype, (batch, size), **self.near_unit(d.dtype))
         if self.integer:
@@ -167,8 +176,36 @@ def emit_lstm(d, x, cell, **options):
     d.emit(operands, y, intermediates=cell.intermediates, **lstm_options(d), **options)
 
 
-@case("LSTM", "float32 int8 float32/int8", steps=STEPS, known=(HYBRID,))
+def basic_lstm(d):
+    batch, depth, units = d.int(1, 3), d.int(1, 6), d.int(1, 6)
+    unit, memory, sums = ((2**-7, 128), (2**-11,), (2**-12,)) if d.dtype == "uint8" else [()] * 3
+    wide = "int16" if unit else "float32"
+    x = d.x((batch, depth), **dict(zip(("scale", "zero_point"), unit, strict=False)))
+    output, cell = (
+        d.variable(d.dtype, (batch, units), *unit),
+        d.variable(wide, (batch, units), *memory),
+    )
+    if unit or d.chance():  # LiteRT starts a uint8 variable at code 0, not at real zero
+        output = d.x(output.shape, **output.quantization)
+        cell = d.x(cell.shape, wide, **cell.quantization)
+    weights = d.weights((4 * units, depth + units), 1)
+    results = [d.like(output), d.like(cell), d.like(x, (batch, depth + units))]
+    results.append(d.tensor(wide, (batch, 4 * units), *sums))
+    operands = [x, output, weights, d.bias(4 * units, x, weights), cell]
+    d.emit(operands, results, kernel_type="BASIC", fused_activation_function="TANH")
+
+
+@case(
+    "LSTM",
+    "float32 int8 uint8 float32/int8",
+    steps=STEPS,
+    note="uint8 is for the BASIC kind. The kind with 8-bit gates (12 intermediates) is refused.",
+    known=(HYBRID,),
+)
 def lstm(d):
+    if d.type == "uint8" or (d.type == "float32" and d.chance(0.2)):
+        basic_lstm(d)
+        return
     x = lstm_input(d, (d.int(1, 3), d.int(1, 6)))
     emit_lstm(d, x, LstmCell(d, x, x.shape[0]))
 
@@ -200,13 +237,19 @@ def sequence_lstm(d):
     )
 
 
-@case("BIDIRECTIONAL_SEQUENCE_LSTM", "float32 float32/int8", steps=STEPS, known=(HYBRID,))
+@case(
+    "BIDIRECTIONAL_SEQUENCE_LSTM",
+    "float32 float32/int8",
+    steps=STEPS,
+    note="Merged batch-major outputs are right for every batch; LiteRT's only for the first.",
+    known=(HYBRID,),
+)
 def bidirectional_lstm(d):
     x, batch, second, cross, options = both_directions(d)
     # Merging batch-major outputs, LiteRT looks for a later batch's state outside its tensor.
     options["merge_outputs"] &= options["time_major"] or batch == 1
     cells, depth = [LstmCell(d, x, batch, may_normalize=False)], x.shape[2]
-    cells.append(LstmCell(d, x, batch, may_normalize=False, like=cells[0]))
+    cells.append(LstmCell(d, x, batch, may_normalize=False, sizes=(cells[0].units, cells[0].size)))
     operands = [x, *cells[0].weights, *cells[1].weights]
     operands += [*(t for cell in cells for t in (cell.hidden, cell.cell)), second]
     for cell in cells:

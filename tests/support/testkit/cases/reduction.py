@@ -81,3 +81,18 @@ def unsorted_segment(d):
     rank = d.int(1, min(2, len(x.shape)))
     ids = d.operand(x.shape[:rank], "int32", between(-1, segments - 1))
     d.emit([x, ids, d.constant([segments])], d.like(x, (segments, *x.shape[rank:])))
+
+
+@case(
+    "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
+    "float32",
+    note="Keeps a constant number of boxes, up to 1,000. Of equal scores the first wins.",
+)
+def non_max_suppression(d):
+    count, kept, is_soft = d.int(1, 20), d.int(1, 8), d.operator.endswith("V5")
+    boxes = d.x((count, 4), values=lambda rng, t: rng.integers(0, 7, t.shape) / 3)
+    scores = d.x((count,), values=lambda rng, t: rng.random(t.shape))
+    limits = [kept, d.choice(0.25, 1 / 3, 0.5, 1.0), d.choice(-1.0, 0.0, 0.4)]
+    limits += [d.choice(0.0, 0.5)] * is_soft
+    results = [d.tensor("int32", (kept,)), d.tensor("float32", (kept,)), d.tensor("int32", ())]
+    d.emit([boxes, scores, *map(d.constant, limits)], results if is_soft else results[::2])
