@@ -4,17 +4,10 @@ import argparse
 import json
 
 from tosa_lower import serializer
+from tosa_lower.cli.conversion_options import named_shape
 from tosa_lower.cli.limits import add_limit_flags, limits_from
-from tosa_lower.errors import InputError, InvalidGraphError, UnsupportedError, printable
+from tosa_lower.errors import InvalidGraphError, UnsupportedError, naming, printable
 from tosa_lower.tosa_ir import Report, Target, Violation, check, resolve_shapes
-
-
-def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    try:
-        return name, tuple(int(size) for size in sizes.split(","))
-    except ValueError:
-        raise InputError(f"--shape {text}: write it as NAME=1,224,224,3") from None
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,24 +23,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=1,8,8,3",
-        help="the shape of an input that has a dimension of -1",
+        help="the shape of an input with a dimension of -1; NAME= may be left out for one input",
     )
     parser.add_argument("--json", action="store_true", help="report as JSON")
     add_limit_flags(parser)
 
 
 def _check_file(args: argparse.Namespace, target: Target) -> Report:
-    limits, shapes = limits_from(args), dict(map(_named_shape, args.shape))
+    limits, shapes = limits_from(args), dict(map(named_shape, args.shape))
     try:
         graph = serializer.read(args.graph, limits)
     except (InvalidGraphError, UnsupportedError) as error:
         cause = str(error).removeprefix(printable(f"{args.graph}: "))
         return Report([Violation("invalid", cause, {})], (), ())
+    if "" in shapes and len(graph.main.inputs) == 1:
+        shapes[graph.main.inputs[0].name] = shapes.pop("")
     if shapes or not any(-1 in value.shape for value in graph.main.inputs):
         graph = resolve_shapes(graph, shapes)
     report = check(graph, target)
     if not report.violations:
-        limits.enforce(graph)
+        with naming(args.graph):
+            limits.enforce(graph)
     return report
 
 

@@ -76,7 +76,8 @@ def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], I
 
 def main(args: argparse.Namespace) -> int:
     data = read_file(args.file)
-    is_tosa = data[4:8] == IDENTIFIER or (data[4:8] != b"TFL3" and args.file.endswith(".tosa"))
+    identifier = bytes(data[4:8])
+    is_tosa = identifier == IDENTIFIER or (identifier != b"TFL3" and args.file.endswith(".tosa"))
     summary, operators = (_tosa if is_tosa else _tflite)(data, args)
     summary = {"file": args.file, **summary}
     if args.json:

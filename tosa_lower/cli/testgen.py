@@ -8,7 +8,7 @@ from collections import Counter
 
 from tosa_lower.cli.progress import Progress
 from tosa_lower.conformance import generate
-from tosa_lower.errors import InputError, printable
+from tosa_lower.errors import printable
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -55,8 +55,6 @@ def main(args: argparse.Namespace) -> int:
         shard=args.shard,
         progress=Progress("tests"),
     )
-    if not names and args.shard[1] == 1:
-        raise InputError("no test passes all of these filters")
     kinds = Counter(name.partition("/")[0] for name in names)
     if args.json:
         print(json.dumps({"folder": args.output, "tests": len(names), "kinds": kinds}, indent=2))

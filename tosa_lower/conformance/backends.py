@@ -27,6 +27,7 @@ Function = Callable[[Path, list[Array]], Sequence[ArrayLike]]
 Backend = str | Sequence[str] | Function
 
 _KEPT_OUTPUT_BYTES = 2000
+_LOG_BYTES = 16 << 20
 _POLL_SECONDS = 0.002
 
 
@@ -84,6 +85,8 @@ class _Attempt:
         self.started = time.monotonic()
 
     def status(self) -> int | None:
+        if os.fstat(self._log.fileno()).st_size > _LOG_BYTES:  # endless output must not fill a disk
+            self._log.truncate(0)
         process = self._process
         return process.poll() if isinstance(process, subprocess.Popen) else process.exitcode
 
@@ -111,7 +114,7 @@ def _start(backend: list[str] | Function, test: Test) -> _Attempt:
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
-        return _Attempt(backend, test, tempfile.NamedTemporaryFile())
+        return _Attempt(backend, test, tempfile.NamedTemporaryFile("a+b"))
     except OSError as problem:
         cause = f"{problem.filename}: {problem.strerror}"
         raise InputError(printable(f"cannot run {test.name}: {cause}")) from None

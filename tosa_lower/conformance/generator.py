@@ -17,11 +17,11 @@ from tosa_lower import __version__
 from tosa_lower.conformance import suite
 from tosa_lower.conformance.case import Case, Kind, NoTestError, Recipe
 from tosa_lower.conformance.recipes import default_recipes
-from tosa_lower.conformance.tolerance.expectation import expectations
+from tosa_lower.conformance.tolerance.expectation import Expectation, expectations
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.reference_runner.threads import blas_threads
-from tosa_lower.tosa_ir import DType, Op, Target, check
+from tosa_lower.tosa_ir import DType, Op, Report, Target, check
 from tosa_lower.verifier.child import Child
 
 ProgressCallback = Callable[[int, int], None]
@@ -71,9 +71,8 @@ def _passes_filters(options: _Options, recipe: Recipe, case: Case) -> bool:
     return _names_subject(options, recipe) or not used.isdisjoint(options.operators)
 
 
-def _write_one(options: _Options, folder: Path, index: int) -> str | None:
-    """The name of the test written, or None if the filters leave it out."""
-    recipe = _plan(options)[index]
+def _build(options: _Options, recipe: Recipe) -> tuple[Case, Report, list[Expectation]] | None:
+    """None if the filters or the target leave the test out."""
     # Each test has a stream of its own, so that no filter or shard changes another's bytes.
     rng = np.random.default_rng([options.seed, zlib.crc32(recipe.name.encode())])
     with blas_threads(1), np.errstate(all="ignore"):
@@ -89,8 +88,16 @@ def _write_one(options: _Options, folder: Path, index: int) -> str | None:
             if not faults - {"invalid"}:
                 raise AssertionError(f"{recipe.name} is wrongly built: {report.violations}")
             return None
-        expected = [] if faults else expectations(case.graph, case.inputs)
-    suite.write_test(folder, recipe, case, report, expected)
+        return case, report, [] if faults else expectations(case.graph, case.inputs)
+
+
+def _write_one(options: _Options, folder: Path, index: int) -> str | None:
+    """The name of the test written, if any."""
+    recipe = _plan(options)[index]
+    built = _build(options, recipe)
+    if built is None:
+        return None
+    suite.write_test(folder, recipe, *built)
     return recipe.name
 
 
@@ -199,6 +206,8 @@ def _generate(
         "release": __version__,
     }
     indices = range(len(_plan(options)))[shard[0] - 1 :: shard[1]]
+    if not any(_build(options, recipe) for recipe in _plan(options)):
+        raise InputError("no test passes all of these filters")
     _claim(folder, description)
     names = []
     for done, name in enumerate(_write_all(options, folder, indices, jobs), 1):

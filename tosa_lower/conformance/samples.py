@@ -78,7 +78,7 @@ def anything(rng: Generator, dtype: DType, shape: Shape, specials: bool = False)
     if dtype is DType.BOOL:
         return rng.integers(0, 2, count).astype(bool).reshape(shape)
     if dtype.is_integer:
-        numbers = rng.integers(*dtype.limits, count, endpoint=True)
+        numbers: Array = rng.integers(*dtype.limits, size=count, endpoint=True)
         numbers >>= rng.integers(0, dtype.bits, count) * rng.integers(0, 2, count)
     else:
         _, least, greatest = float_format(dtype)

@@ -15,7 +15,7 @@ from tosa_lower.conformance.tolerance.expectation import Expectation, arm_rule
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import atomic_write
 from tosa_lower.tosa_ir import DType, Graph, Report
-from tosa_lower.tosa_ir.target import PROFILES
+from tosa_lower.tosa_ir.features import PROFILES
 from tosa_lower.tosa_ir.types import Array
 
 FORMAT_VERSION = 1

@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from tosa_lower.errors import (
     InvalidGraphError,
     ModelFileError,
@@ -148,6 +150,8 @@ class _Reader:
         self.constant_bytes += value.nbytes
         self.limits.require("memory_bytes", self.constant_bytes, "the bytes of the constants")
         value.data = decode(data, value.dtype, value.shape)
+        if not np.may_share_memory(value.data, data):
+            self.buffer.spend(size)
 
     def _operator(self, table: Table, values: dict[str, Value], place: str) -> Operator:
         code = table.number(OperatorField.OP, "<I")
@@ -233,10 +237,10 @@ def read_graph(data: memoryview, name: str, limits: Limits) -> Graph:
     try:
         if not data:
             raise ModelFileError("the file is empty")
-        if data[4:8] == b"TFL3":
+        if bytes(data[4:8]) == b"TFL3":
             raise ModelFileError("this is a TFLite model, not a TOSA graph; convert it first")
         if data[4:8] != IDENTIFIER:
             raise ModelFileError("this is not a TOSA flatbuffer: it lacks the identifier TOSA")
         return _Reader(data, limits).graph()
-    except TosaLowerError as error:
+    except TosaLowerError as error:  # names from the file are in it
         raise type(error)(printable(f"{name}: {error}")) from None

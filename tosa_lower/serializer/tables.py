@@ -10,6 +10,7 @@ from tosa_lower.errors import ModelFileError
 
 # Tables may share their parts, so a small file could describe endless work. Real ones need under 1.
 _ELEMENTS_PER_BYTE = 8
+_SHARED_CHARACTERS_PER_ELEMENT = 256
 
 
 class Buffer:
@@ -56,7 +57,9 @@ class Buffer:
             data = self.vector(position, 1)
             self.spend(len(data))
             self._strings[position] = str(data, "utf-8", "backslashreplace")
-        return self._strings[position]
+        text = self._strings[position]
+        self.spend(len(text) // _SHARED_CHARACTERS_PER_ELEMENT)  # each use may be printed
+        return text
 
     def vtable(self, position: int) -> tuple[int, ...]:
         if position not in self._vtables:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from tosa_lower.tosa_ir.features import EXTENSIONS, PROFILES
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.nesting import block_depths
 from tosa_lower.tosa_ir.operator_check import check_tensor, inspect
 from tosa_lower.tosa_ir.report import Report, Violation
 from tosa_lower.tosa_ir.rules.inspection import Inspection
-from tosa_lower.tosa_ir.target import EXTENSIONS, PROFILES, Target
+from tosa_lower.tosa_ir.target import Target
 from tosa_lower.tosa_ir.types import Op
 
 _EVERYTHING = Target()

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from tosa_lower.errors import InputError, printable
+from tosa_lower.tosa_ir.features import LEVELS
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.nesting import block_depths
 from tosa_lower.tosa_ir.operator_check import infer
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.rules.layout import fill_unknown_size
-from tosa_lower.tosa_ir.target import LEVELS
 from tosa_lower.tosa_ir.types import DType, Op, Shape
 
 InputShapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
@@ -91,7 +91,7 @@ class _Resolver:
         for name in operator.called_blocks:
             if self.can_descend and name in self.graph.blocks:
                 results = self.block(name, passed).outputs
-        return [value.shape for value in results]
+        return [value.shape for value in results[: len(operator.outputs)]]
 
 
 def _input_shapes(inputs: Sequence[Value], given: InputShapes) -> list[Shape]:

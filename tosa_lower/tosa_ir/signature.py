@@ -77,5 +77,5 @@ class Signature:
 def operand_type(operand: Operand, row: Row | None) -> DType | None:
     """The type that an operand has under a row."""
     if isinstance(operand.type, str):
-        return None if row is None else getattr(row, operand.type)  # type: ignore[no-any-return]
+        return None if row is None else getattr(row, operand.type)
     return operand.type

@@ -2,45 +2,11 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from tosa_lower.errors import InputError
+from tosa_lower.tosa_ir.features import EXTENSIONS, LEVELS, PROFILES, Level
+from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import DType, Op
-
-PRO_INT, PRO_FP = PROFILES = ("PRO-INT", "PRO-FP")
-
-# Each extension, and the profile that it extends (None for either).
-EXTENSIONS = {
-    "EXT-INT16": PRO_INT,
-    "EXT-INT4": PRO_INT,
-    "EXT-BF16": PRO_FP,
-    "EXT-FP8E4M3": PRO_FP,
-    "EXT-FP8E5M2": PRO_FP,
-    "EXT-FFT": PRO_FP,
-    "EXT-VARIABLE": None,
-    "EXT-CONTROLFLOW": None,
-    "EXT-DYNAMIC": None,
-    "EXT-DOUBLEROUND": PRO_INT,
-    "EXT-INEXACTROUND": PRO_INT,
-}
-
-
-class Level(NamedTuple):
-    """The greatest sizes that a level of the specification allows."""
-
-    rank: int
-    kernel: int
-    stride: int
-    scale: int
-    tensor_bytes: int
-    nesting: int
-    list_size: int
-
-
-LEVELS = {
-    "8K": Level(6, 8192, 8192, 256, 2**31 - 1, 6, 64),
-    "none": Level(32, 2**31 - 1, 2**31 - 1, 2048, 2**63 - 1, 256, 256),
-}
 
 # The Ethos-U presets leave out what Vela 5.2 refuses at every shape.
 _ETHOS_U = "pro-int+int16+int4+variable+doubleround+inexactround"
@@ -114,8 +80,6 @@ class Target:
 
     def allows(self, op: Op, dtype: DType | None = None) -> bool:
         """Whether it runs `op` on inputs of `dtype`, or on any type when none is given."""
-        from tosa_lower.tosa_ir.table import OPERATORS  # which names the profiles above
-
         if (op, None) in self.avoid:
             return False
         features = self.profiles | self.extensions
@@ -152,7 +116,8 @@ class Target:
         if name in PROFILES:
             return replace(self, profiles=self.profiles | {name})
         if name in EXTENSIONS:
-            return replace(self, extensions=self.extensions | {name})
+            profiles = self.profiles | {base for base in [EXTENSIONS[name]] if base}
+            return replace(self, profiles=profiles, extensions=self.extensions | {name})
         raise InputError(f'target "{self.name}": "{word}" is unknown; {_HOW_TO_SPELL}')
 
     def _without(self, word: str) -> "Target":

@@ -42,6 +42,7 @@ def _shift(s: Sketch, layer: Descriptor) -> None:
 
 
 def _elementwise() -> Iterator[Entry]:
+    types: tuple[DataType, ...]
     for function in layers.ActivationFunction:
         positive = function.name == "SQRT"
         yield (
@@ -168,6 +169,7 @@ def _scatter(s: Sketch, layer: Descriptor) -> None:
 
 
 def _movements() -> Iterator[Entry]:
+    layer: Descriptor
     margins = ((0, 0), (1, 2), (2, 0), (0, 1))
     for layer in (
         layers.Reshape((-1, 16)),

@@ -84,7 +84,7 @@ def _called(graph: Graph, operators: list[Operator]) -> dict[str, Block]:
 
 def _cut(graph: Graph, operators: list[Operator], wanted: list[Value]) -> tuple[Graph, list[Value]]:
     """A graph of these operators alone, and the tensors of the whole that are its inputs."""
-    block, sources = Block(), []
+    block, sources = Block(), list[Value]()
     copies: dict[Value, Value] = {}
     for operator in operators:
         for value in (*operator.inputs, *operator.outputs):

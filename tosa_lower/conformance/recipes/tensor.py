@@ -198,7 +198,7 @@ def _reduce(d: Draft, op: Op, row: Row, shape: Shape, axis: int, style: str) -> 
     dtype, attributes = row.input, {}
     if dtype is DType.BOOL:  # about half of the results are true
         rare = d.rng.random(shape) < 0.7 / shape[axis]
-        x = rare if op is Op.REDUCE_ANY else ~rare
+        x: Array = rare if op is Op.REDUCE_ANY else ~rare
     elif op is Op.REDUCE_PRODUCT:
         spread = d.rng.uniform(-1, 1, shape) * min(1, 4 / shape[axis] ** 0.5)
         x = samples.representable(d.rng.choice([-1, 1], shape) * 2 ** (spread / 2), dtype)

@@ -38,12 +38,12 @@ class Expectation(NamedTuple):
             actual, result = actual.astype(np.float32), self.result.astype(np.float32)
         if self.limits is None:
             same = (actual == result) & (np.signbit(actual) == np.signbit(result))
-            return ~np.where(np.isnan(result), np.isnan(actual), same)
+            return np.where(np.isnan(result), ~np.isnan(actual), ~same)
         low, high = self.limits
         nan_allowed = np.isnan(low) | (low == -np.inf) & (high == np.inf)
         if self.dtype is DType.FP8E4M3:  # it has no infinity, and overflows to NaN
             nan_allowed |= np.isinf(low) | np.isinf(high)
-        return ~np.where(np.isnan(actual), nan_allowed, (low <= actual) & (actual <= high))
+        return np.where(np.isnan(actual), ~nan_allowed, ~((low <= actual) & (actual <= high)))
 
 
 def _limits(interval: Interval, dtype: DType) -> Array | None:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_lower.errors import InvalidGraphError
+from tosa_lower.tosa_ir.features import LEVELS
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.operator_check import check_tensor, infer
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.table import OPERATORS
-from tosa_lower.tosa_ir.target import LEVELS
 from tosa_lower.tosa_ir.types import Array, DType, Op
 
 # Plain numbers become a constant. A Value is used as it is; unless constant it needs EXT-DYNAMIC.
@@ -109,6 +109,8 @@ class BuilderCore:
     def _parameter(self, parameter: Parameter, dtype: DType) -> Value:
         if isinstance(parameter, Value):
             return parameter
+        if type(parameter) is int and 0 <= parameter <= 1:  # most are; this fits every type
+            return self.const(np.array([parameter], dtype.numpy), dtype)
         return self.const(np.asarray(parameter).reshape(-1), dtype)
 
     def _append(

@@ -21,6 +21,9 @@ def constant(check: Inspection) -> None:
 
 
 def _same_types(check: Inspection, **lists: Sequence[Value]) -> None:
+    if len(set(map(len, lists.values()))) > 1:
+        check.agree("the numbers of tensors", **{name: len(v) for name, v in lists.items()})
+        return
     types = {name: [v.type for v in values] for name, values in lists.items()}
     check.agree("the types and shapes", **types)
 
@@ -48,6 +51,6 @@ def while_loop(check: Inspection, *inputs: Value) -> None:
         _same_types(check, inputs=inputs, body_inputs=body.inputs, body_outputs=body.outputs)
     if condition := _called(check, "cond_graph"):
         _same_types(check, inputs=inputs, cond_inputs=condition.inputs)
-        if [(value.dtype, value.size) for value in condition.outputs] != [(DType.BOOL, 1)]:
-            found = [value.type for value in condition.outputs]
-            check.error("cond_graph must give one bool", outputs=found)
+        results = condition.outputs[:2]
+        if [(value.dtype, value.size) for value in results] != [(DType.BOOL, 1)]:
+            check.error("cond_graph must give one bool", outputs=[value.type for value in results])

@@ -5,9 +5,9 @@ from enum import Enum
 from math import isfinite
 from typing import Any
 
+from tosa_lower.tosa_ir.features import Level
 from tosa_lower.tosa_ir.graph import Block, Operator, Value
 from tosa_lower.tosa_ir.report import Kind, Violation
-from tosa_lower.tosa_ir.target import Level
 from tosa_lower.tosa_ir.types import DType
 
 
