@@ -14,17 +14,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+import tosa_tools
 
 import tosa_lower
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 from testkit.tflite_builder import Model
 
-ARM = Path(str(files("tosa_tools"))) / "bin"
+ARM = Path(tosa_tools.__path__[0]) / "bin"
 OURS = Path(sys.executable).with_name("tosa-lower")
 # A child's peak memory starts from its parent's, so a small process stands between.
 PEAK = (

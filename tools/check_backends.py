@@ -9,12 +9,13 @@ import argparse
 import subprocess
 import sys
 import tempfile
-from importlib.resources import files
 from pathlib import Path
+
+import tosa_tools
 
 from tosa_lower import convert
 
-ARM = Path(str(files("tosa_tools"))) / "bin"
+ARM = Path(tosa_tools.__path__[0]) / "bin"
 
 
 def succeeds(folder: Path, *command: object) -> bool:

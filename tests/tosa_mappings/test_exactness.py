@@ -189,3 +189,16 @@ def test_a_wide_concatenation_stays_within_the_level():
     part = m.input("float32", x.shape)
     m.output(m.op("CONCATENATION", [part] * 200, m.like(part, (1, 400)), axis=1))
     assert_exact(m, [x], ["litert"])
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", 0), ("uint8", 128)])
+def test_int16_product_into_8_bits(dtype, zero_point):
+    m, inputs = Model(), [every("int16"), np.random.default_rng(0).permutation(every("int16"))]
+    operands = [m.input("int16", x.shape, 2**-15) for x in inputs]
+    m.output(m.op("MUL", operands, m.tensor(dtype, inputs[0].shape, 2**-7, zero_point)))
+    assert_exact(m, inputs, ["litert"])
+
+
+def test_fully_connected_with_int16_weights():
+    x, weights = np.random.default_rng(0).integers(-32768, 32768, (2, 40, 300), np.int16)
+    assert_exact(dense(x, weights, np.arange(40) << 27, (1e-3, 1e-4, 0.3)), [x], ["litert"])

@@ -84,7 +84,7 @@ def load_plugin(source: "Plugin | str | Path") -> Plugin:
         place, attribute = str(source), ""
     try:
         holder = _load(place)
-    except Exception as problem:
+    except (Exception, SystemExit) as problem:
         raise InputError(
             f"cannot load plug-in {label}: {type(problem).__name__}: {problem}"
         ) from problem

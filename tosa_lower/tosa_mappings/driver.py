@@ -194,4 +194,12 @@ def _mapped(b: Context, entry: Entry, descriptor: Descriptor, inputs: list[Opera
     found, expected = ([f"{t.dtype}{list(t.shape)}" for t in side] for side in (results, b.outs))
     if found != expected:
         raise MappingError(f"{blame} returned {', '.join(found)}, not {', '.join(expected)}")
+    if entry.owner is not standard and _has_stray_value(b.tosa.block, inputs, results):
+        raise MappingError(f"{blame} used a value that is neither an operand nor made in its block")
     return results
+
+
+def _has_stray_value(block: Block, inputs: list[Operand], results: list[Value]) -> bool:
+    used = [*results, *(value for operator in block.operators for value in operator.inputs)]
+    made = {value for operator in block.operators for value in operator.outputs}
+    return any(v.size and v not in made and not any(x.holds(v) for x in inputs) for v in used)

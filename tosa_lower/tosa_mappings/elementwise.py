@@ -165,6 +165,11 @@ def _multiply_codes(b: Context, x: Operand, y: Operand) -> Value:
         product = b.mul(x.value, y.value)
     else:
         product = b.mul(b.widen(x), b.widen(y))
+    if x.scale == y.scale == 2**-15 and b.out.scale == 2**-7 and b.out.dtype is DType.INT8:
+        # LiteRT's kernel for the output of an LSTM rounds the product to int16 first.
+        return b.saturate(
+            fixed_point.round_shift(b, b.shift_right(product, 15, round=True), 8), b.out
+        )
     return b.requantize(product, scale, b.out, bound=bound)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tosa_lower.armnn_graph import DataType, Layer, Network, Tensor, layers
-from tosa_lower.armnn_graph.descriptor import broadcast
+from tosa_lower.armnn_graph.descriptor import Movement, broadcast
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_mappings.kernels.quantize import quantized_codes
 from tosa_lower.tosa_mappings.registry import Registry, standard
@@ -19,6 +19,7 @@ _ELEMENTWISE = (
     layers.Prelu,
     layers.Select,
 )
+_MOVING = (Movement, layers.Cast, layers.Pad, layers.Splitter)
 _ROUNDINGS = {layers.UnaryOperation.FLOOR, layers.UnaryOperation.CEIL, layers.UnaryOperation.ROUND}
 
 
@@ -27,7 +28,10 @@ def rounded_tensors(network: Network) -> set[Tensor]:
     found: set[Tensor] = set()
     for layer in reversed(network.layers):
         rounds = getattr(layer.descriptor, "operation", None) in _ROUNDINGS
-        if rounds or any(t in found or not t.info.dtype.is_float for t in layer.outputs):
+        rounds = rounds or any(not tensor.info.dtype.is_float for tensor in layer.outputs)
+        # Any other layer blurs the last bit by itself.
+        is_exact = isinstance(layer.descriptor, (*_ELEMENTWISE, *_MOVING))
+        if rounds or (is_exact and not found.isdisjoint(layer.outputs)):
             found.update(tensor for tensor in layer.inputs if tensor.info.dtype.is_float)
     return found
 

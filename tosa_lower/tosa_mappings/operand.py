@@ -102,6 +102,9 @@ class Operand(TensorType):
         super().__init__(info)
         self._source, self._const = source, const
 
+    def holds(self, value: Value) -> bool:
+        return value is self._source
+
     @cached_property
     def data(self) -> Array | None:
         source = self._source

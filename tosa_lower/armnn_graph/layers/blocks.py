@@ -94,4 +94,5 @@ class BatchToSpaceNd(Movement):
         shape = [batch, *x.shape[1:]]
         for axis, block, crop in zip(axes, self.block_shape, self.crops, strict=True):
             shape[axis] = shape[axis] * block - sum(crop)
+            require(shape[axis] >= 0, f"the crops {list(crop)} take more than axis {axis} has")
         return x.with_shape(shape)

@@ -17,6 +17,7 @@ from tosa_lower.importers.tflite import (  # noqa: F401
     shapes,
     spectral,
     stablehlo,
+    suppression,
 )
 from tosa_lower.importers.tflite.entry import describe, import_model
 from tosa_lower.importers.tflite.operator import Operator

@@ -54,7 +54,7 @@ def take_window(op: Operator, x: Tensor, axis: int, start: Tensor, length: int) 
 def gather(op: Operator) -> Tensor:
     options, indices = op.options("GatherOptions"), op.input(1)
     batch_dims = options.batch_dims + indices.info.rank * (options.batch_dims < 0)
-    return op.layer(layers.Gather(options.axis, batch_dims), op.input(0), indices)
+    return op.layer(layers.Gather(options.axis, batch_dims), op.codes(op.input(0)), indices)
 
 
 @reads("GATHER_ND")
@@ -69,6 +69,18 @@ def embedding_lookup(op: Operator) -> Tensor:
         op.check_scales()
         table = op.dequantized(table, output.dtype)
     return op.layer(layers.Gather(), op.codes(table), op.input(0))
+
+
+@reads("HASHTABLE_LOOKUP")
+def hashtable_lookup(op: Operator) -> tuple[Tensor, Tensor]:
+    """The row of each key that is asked for, or zeros; and whether there was one."""
+    asked, keys, table = op.input(0), op.input(1), op.codes(op.input(2))
+    matches = _equal(op, op.reshaped(asked, (-1, 1)), keys)
+    rows = op.layer(layers.Gather(), table, op.layer(layers.ArgMinMax(), matches))
+    hits = op.layer(layers.Reduce(layers.ReduceOperation.ANY, (1,)), matches)
+    mask = op.reshaped(hits, (-1,) + (1,) * (table.info.rank - 1))
+    found = op.layer(layers.Select(), mask, rows, op.constant(0, table.info))
+    return found, op.layer(layers.Cast(), hits, like=op.declared(1))
 
 
 def _scattered(

@@ -33,7 +33,7 @@ _CUSTOM_REASONS = {
     "edgetpu-custom-op": "the model is already compiled for the Edge TPU, and holds a program in"
     " place of its layers; convert the .tflite that the compiler was given",
 }
-_SHAPED_BY_DATA = {"WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"}
+_SHAPED_BY_DATA = {"WHERE", "UNIQUE", "EMBEDDING_LOOKUP_SPARSE"}
 
 
 class Session:

@@ -80,7 +80,7 @@ class LayoutMethods:
         if len(parts) > most:
             groups = [parts[i : i + most] for i in range(0, len(parts), most)]
             return self.concat([self.concat(group, axis) for group in groups], axis)
-        if parts[0].dtype is DType.INT16 and not self.target.has("int16"):
+        if parts[0].dtype is DType.INT16:  # EXT-INT16 has this, but tosa-opt refuses it in 1.0
             wide = [self.tosa.cast(part, DType.INT32) for part in parts]
             return self.tosa.cast(self.tosa.concat(wide, axis), DType.INT16)
         return self.tosa.concat(parts, axis)

@@ -76,7 +76,7 @@ def depthwise_conv_2d(d):
     ),
 )
 def transpose_conv(d):
-    shape = (d.choice(1, 1, 2), *d.ints(2, 1, 10), d.int(1, 4))
+    shape = d.batched((d.choice(1, 1, 2), *d.ints(2, 1, 10), d.int(1, 4)))
     kernel, sizes, options = window(d, shape[1:3], dilate=False)
     x = d.x((shape[0], *sizes, d.int(1, 4)))
     weights = d.weights((shape[3], *kernel, x.shape[3]), math.prod(kernel) * x.shape[3], axis=0)
@@ -118,7 +118,7 @@ ROUNDS_TWICE = Known(
 )
 def fully_connected(d):
     depth = 32 * d.int(1, 3) if "blockwise" in d.type else d.choice(d.int(1, 40), 64, 300)
-    x = d.main(1, 4, shape=(*d.ints(d.int(0, 3), 1, 3), depth))
+    x = d.main(1, 4, shape=(1, 16) if d.large else (*d.ints(d.int(0, 3), 1, 3), depth))
     depth, units, keep = x.shape[-1], d.int(4 if "blockwise" in d.type else 1, 12), d.chance(0.4)
     if not keep and len(x.shape) > 1 and d.chance(0.3):
         depth *= x.shape[-2]  # the input is flattened to the weights' depth
@@ -138,7 +138,7 @@ def fully_connected(d):
 
 @case("BATCH_MATMUL", "float32 int8 int16 int16/int8 float32/int8", known=(HYBRID,))
 def batch_matmul(d):
-    rows, depth, columns = d.int(1, 5), d.int(1, 12), d.int(1, 5)
+    rows, depth, columns = d.int(1, 5) * (4000 if d.large else 1), d.int(1, 12), d.int(1, 5)
     batches = [d.ints(d.int(0, 3), 1, 3)]
     batches.insert(d.int(0, 1), d.broadcastable(batches[0]))
     if d.hybrid:  # LiteRT's hybrid kernel is wrong for batches

@@ -8,6 +8,8 @@ def reduced(d, x):
     """The operands, the shape left, how many values go into each result, and the options."""
     rank, keep = len(x.shape), d.chance()
     axes = [1, 2] if rank == 4 and d.chance(0.4) else d.axes(rank)
+    if d.large and rank > 1:
+        axes = [a for a in axes if a] or [rank - 1]
     written = [a - rank * d.chance(0.2) for a in axes] + axes[:1] * d.chance(0.1)
     shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keep or a not in axes]
     operand = d.constant(written[0] if len(written) == 1 and d.chance() else written)
@@ -86,11 +88,13 @@ def unsorted_segment(d):
 @case(
     "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
     "float32",
-    note="Keeps a constant number of boxes, up to 1,000. Of equal scores the first wins.",
+    note="Keeps a constant number of boxes, up to 1,000. Of equal scores the first wins. "
+    "A box with no area is kept once; LiteRT keeps it again and again.",
 )
 def non_max_suppression(d):
     count, kept, is_soft = d.int(1, 20), d.int(1, 8), d.operator.endswith("V5")
-    boxes = d.x((count, 4), values=lambda rng, t: rng.integers(0, 7, t.shape) / 3)
+    odd_ends = np.array([0, 0, 1, 1])  # so that every box has an area
+    boxes = d.x((count, 4), values=lambda rng, t: (2 * rng.integers(0, 4, t.shape) + odd_ends) / 3)
     scores = d.x((count,), values=lambda rng, t: rng.random(t.shape))
     limits = [kept, d.choice(0.25, 1 / 3, 0.5, 1.0), d.choice(-1.0, 0.0, 0.4)]
     limits += [d.choice(0.0, 0.5)] * is_soft
