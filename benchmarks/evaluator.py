@@ -84,9 +84,9 @@ def litert(model: Path, kernels: OpResolverType, threads: int, inputs: list) -> 
 
 def contestants(model: Path, cores: int) -> dict[str, Callable]:
     data, rng = convert(model).to_bytes(), np.random.default_rng(0)
-    plain = Runner(data, engine="numpy")
+    plain = Runner(data, engine="numpy", threads=1)
     inputs = [rng.integers(-128, 128, value.shape, np.int8) for value in plain.inputs]
-    ours = {NUMPY: partial(plain.run, inputs)}
+    ours = {on(NUMPY, 1): partial(plain.run, inputs)}
     for threads in sorted({1, cores}):
         ours[on(OURS, threads)] = partial(
             Runner(data, engine="compiled", threads=threads).run, inputs
@@ -185,7 +185,7 @@ def speed_tables(times: dict[str, dict[str, float]], cores: int) -> list[str]:
     absolute = [[name, *(figure(1e3 * times[m][name]) for m in MODELS)] for name in names]
     pairs = [
         (on(OURS, cores), ARM),
-        (NUMPY, ARM),
+        (on(NUMPY, 1), ARM),
         (on(OURS, cores), on(OPTIMIZED, 1)),
         *((on(OURS, n), on(peer, n)) for peer in KERNELS for n in (1, cores)),
     ]

@@ -137,6 +137,11 @@ def safe_file_names(names: Iterable[str], suffix: str = ".npy") -> list[str]:
     return chosen
 
 
+def natural_order(path: Path) -> tuple[str, str]:
+    """A key that sorts the steps of a stream as 1, 2, 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(32), path.name), path.name
+
+
 def write_dump(folder: StrPath, tensors: Mapping[str, Array]) -> None:
     """Write each tensor as a .npy file, then a manifest that maps their names to the files."""
     entries = {}

@@ -1,11 +1,10 @@
 """What `run --input` names: one sample, a stack of them in an array, or a folder of them."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tosa_lower.api.arrays import load_npy, load_npz, safe_file_names
+from tosa_lower.api.arrays import load_npy, load_npz, natural_order, safe_file_names
 from tosa_lower.errors import InputError
 from tosa_lower.reference_runner.boundary import accepted, describe, fits
 from tosa_lower.tosa_ir import Value
@@ -96,17 +95,16 @@ def _matched(path: Path, arrays: dict[str, Array], values: Sequence[Value]) -> l
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """In natural order, so that the steps of a stream run 1, 2, 10."""
     try:
         files = [f for f in folder.iterdir() if f.suffix.lower() in _SUFFIXES and f.name[0] != "."]
     except OSError as problem:
         raise InputError(f"{folder}: cannot read: {problem.strerror}") from None
     if not files:
         raise InputError(f"{folder}: this folder has no .npy or .npz file")
-    return sorted(files, key=lambda f: (re.sub(r"\d+", lambda n: n[0].zfill(32), f.name), f.name))
+    return sorted(files, key=natural_order)
 
 
-def _split(argument: str, declared: Sequence[Value]) -> tuple[Value | None, Path]:
+def split_argument(argument: str, declared: Sequence[Value]) -> tuple[Value | None, Path]:
     """Names and paths may both contain "=", so the graph's own names decide."""
     for value in sorted(declared, key=lambda value: -len(value.name)):
         if argument.startswith(f"{value.name}="):
@@ -121,7 +119,7 @@ def _split(argument: str, declared: Sequence[Value]) -> tuple[Value | None, Path
 def _assign(declared: Sequence[Value], arguments: Sequence[str]) -> list[_Source]:
     """Inputs given by name come first; the other arguments fill the rest in order."""
     waiting, sources = list(declared), []
-    split = [_split(argument, declared) for argument in arguments]
+    split = [split_argument(argument, declared) for argument in arguments]
     for named, path in sorted(split, key=lambda pair: pair[0] is None):
         files = _files_in(path) if path.is_dir() else []
         arrays = _load(files[0] if files else path)

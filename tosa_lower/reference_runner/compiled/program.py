@@ -16,6 +16,8 @@ SLACK_BYTES = 256
 INTEGERS = (DType.INT8, DType.INT16, DType.INT32)
 
 _ALIGNMENT = 64
+_SMALL_BYTES = 8192
+_SLAB_BYTES = 1 << 20
 
 
 class Kind(IntEnum):
@@ -94,6 +96,8 @@ class Program:
         self._constants: dict[Value, int] = {}
         self._tables: dict[bytes, int] = {}
         self._owned: list[Array] = []
+        self._slab: Array = np.empty(0, np.uint8)
+        self._used = 0
 
     def add(self, kind: Kind, details: Sequence[int], chunks: int, scratch_bytes: int = 0) -> None:
         self.tasks.append(Task(kind, self.records(details), chunks))
@@ -102,19 +106,28 @@ class Program:
     def table(self, array: ArrayLike) -> int:
         """The address of a read-only copy of `array`. Equal small ones are shared."""
         array = np.asarray(array)
-        key = array.tobytes() if array.nbytes <= 8192 else None
-        if key is not None and key in self._tables:
-            return self._tables[key]
-        self._owned.append(memory := allocate(array.nbytes))
-        memory.view(array.dtype).reshape(array.shape)[...] = array
-        address = address_of(memory)
-        if key is not None:
-            self._tables[key] = address
-        return address
+        if array.nbytes > _SMALL_BYTES:
+            self._owned.append(memory := allocate(array.nbytes))
+            memory.view(array.dtype).reshape(array.shape)[...] = array
+            return address_of(memory)
+        data = array.tobytes()
+        if data not in self._tables:
+            self._tables[data] = self._append(data)
+        return self._tables[data]
 
     def records(self, numbers: Sequence[int] | Sequence[Sequence[int]]) -> int:
-        self._owned.append(array := np.array(numbers, np.int64))
-        return address_of(array)
+        return self.table(np.array(numbers, np.int64))
+
+    def _append(self, data: bytes) -> int:
+        """Small tables lie in the order of their use, where the processor can prefetch them."""
+        if self._used + len(data) > len(self._slab):
+            self._slab = allocate(max(len(data), min(4 * len(self._slab), _SLAB_BYTES), 1024))
+            self._owned.append(self._slab)
+            self._used = 0
+        start = self._used
+        self._slab.data[start : start + len(data)] = data
+        self._used += pieces(len(data), _ALIGNMENT) * _ALIGNMENT
+        return address_of(self._slab) + start
 
     def array(self, value: Value) -> Array:
         """Where a tensor lives, from its first mention until `release`."""
