@@ -1,8 +1,10 @@
 """One layer, through the public API, on our Runner and on Arm's model, against what it means."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from testkit.arm import run_on_arm
 from tosa_lower import Runner, convert
@@ -97,12 +99,12 @@ def run_network(net, arrays, **options):
     default, or be refused with the layer named.
     """
     graph = convert(net, **options)
-    data, types = graph.to_bytes(), [tensor.info.dtype.numpy for tensor in net.outputs.values()]
+    data, dtypes = graph.to_bytes(), [tensor.info.dtype.numpy for tensor in net.outputs.values()]
 
     def typed(outputs):
         return [
             y.view(dtype) if y.itemsize == dtype.itemsize else y.astype(dtype)
-            for y, dtype in zip(outputs, types, strict=True)
+            for y, dtype in zip(outputs, dtypes, strict=True)
         ]
 
     ours, arms = typed(Runner(data, engine="numpy").run(arrays)), typed(run_on_arm(data, arrays))
@@ -149,6 +151,27 @@ def check(layer, meaning, *inputs, output=None, refit=False, steps=ROUNDED_ONCE,
         parts = wanted if isinstance(wanted, list) else [wanted]
         for result, info, part in zip(results, infos, parts, strict=True):
             _compare(result, info, np.asarray(part), steps)
+
+
+def check_in_both_layouts(layer, meaning, x, *others, weights_too=False, **options):
+    """`check`, as given with the channels last, and again with the channels first."""
+    check(layer, meaning, x, *others, **options)
+    inputs, count = [x, *others], 1 + weights_too
+    for i, (info, data, is_constant) in enumerate(inputs[:count]):
+        moved = np.moveaxis(data, -1, 1)
+        inputs[i] = Given(info.with_shape(moved.shape), moved, is_constant)
+
+    def moved_meaning(*arrays):
+        last = [np.moveaxis(array, 1, -1) for array in arrays[:count]]
+        return np.moveaxis(meaning(*last, *arrays[count:]), -1, 1)
+
+    first = replace(layer, data_layout="NC" + layer.data_layout.name[1:-1])
+    check(first, moved_meaning, *inputs, **options)
+
+
+def types(*dtypes):
+    """Run a test for each `dtype`."""
+    return pytest.mark.parametrize("dtype", dtypes, ids=str)
 
 
 def _compare(result, info, wanted, steps):
