@@ -215,3 +215,12 @@ def test_a_variable_that_a_loop_changes():
 
 def test_a_long_chain_needs_no_recursion():
     assert run(chain(*["NEG"] * 3001), X) == [(-X).tolist()]
+
+
+def test_a_small_file_cannot_ask_for_huge_constants():
+    m = Model()
+    sparse = m.sparse_constant(np.float32([[0, 1]]))
+    sparse.raw.shape = [1, 2**28 + 2**20]
+    m.output(m.op("DENSIFY", [sparse], m.like(sparse)))
+    with pytest.raises(LimitError, match="constants would pass the limit"):
+        convert(m.to_bytes())

@@ -202,3 +202,11 @@ def test_int16_product_into_8_bits(dtype, zero_point):
 def test_fully_connected_with_int16_weights():
     x, weights = np.random.default_rng(0).integers(-32768, 32768, (2, 40, 300), np.int16)
     assert_exact(dense(x, weights, np.arange(40) << 27, (1e-3, 1e-4, 0.3)), [x], ["litert"])
+
+
+def test_a_convolution_subtracts_its_weights_zero_point():
+    """The oracles refuse or ignore it for int8."""
+    m, x = Model(), np.int8([[[[10], [20]]]])
+    operands = [m.input("int8", x.shape, 1), m.constant([[[[7]]]], "int8", 1, 5)]
+    m.output(m.op("CONV_2D", operands, m.tensor("int8", x.shape, 1), stride_h=1, stride_w=1))
+    assert ours(m, [x], "micro").ravel().tolist() == [20, 40]

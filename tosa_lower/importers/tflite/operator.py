@@ -180,6 +180,7 @@ class Operator:
         """A constant with the type and quantization of `like`."""
         info = TensorInfo((), like) if isinstance(like, DataType) else like
         array = np.asarray(data, info.dtype.numpy)
+        self.scope.session.reserve(array.nbytes)
         return self.scope.constant(array, info.with_shape(array.shape), self.origin)
 
     def layers(
@@ -194,7 +195,7 @@ class Operator:
         for info, expected in zip(outputs, inferred, strict=True):
             check_output(descriptor, infos, info, expected)
         if len(outputs) == 1 and (folded := _folded(descriptor, inputs, outputs[0])) is not None:
-            return [self.scope.constant(folded, outputs[0], self.origin)]
+            return [self.constant(folded, outputs[0])]
         for info in outputs:
             check_size(info)
         return self.scope.network.append(descriptor, inputs, outputs, self.origin).outputs

@@ -1,6 +1,7 @@
 """The walk over one subgraph's operators, and the tensors that they have produced so far."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from tosa_lower.importers.tflite.operator import BUILTINS, Converter, Operator
 from tosa_lower.importers.tflite.tensors import Declared, check_size, declare
 
 MAX_NESTING = 16
+MAX_MADE_BYTES, MAX_GROWTH = 1 << 30, 32  # the second is a multiple of the file's size
 MAX_OPERATORS = 200_000  # counting a subgraph once for each time that it is called
 
 # These move each part of a complex tensor on its own; the others here know of both parts.
@@ -52,6 +54,13 @@ class Session:
         self.states: dict[int | str, Tensor] = {}
         self.operators_left = MAX_OPERATORS
         self.declared: dict[tuple[int, int], Declared] = {}
+        self._bytes_left = self._most_bytes = MAX_MADE_BYTES + MAX_GROWTH * len(model.data)
+
+    def reserve(self, size: int) -> None:
+        """Count bytes of constants that are about to be made, which the file itself lacks."""
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise LimitError(f"its constants would pass the limit of {self._most_bytes:,} bytes")
 
 
 class Scope:
@@ -84,6 +93,9 @@ class Scope:
     def declared(self, index: int) -> Declared:
         known = self.session.declared
         if (self.index, index) not in known:
+            source = self.subgraph.tensors[index]
+            if source.buffer is not None and prod(source.shape) > source.buffer.size:
+                self.session.reserve(4 * prod(source.shape))  # it is sparse or packed
             known[self.index, index] = declare(self.subgraph, index)
         return known[self.index, index]
 
@@ -102,6 +114,7 @@ class Scope:
         while not name or any(name in d for d in (taken, self.network.inputs, self.network.states)):
             name += ":state"
         check_size(info)
+        self.session.reserve(info.size * info.dtype.numpy.itemsize)
         self.session.states[key] = self.network.state(name, info, initial)
         return self.session.states[key]
 

@@ -93,7 +93,7 @@ def unsorted_segment(d):
 )
 def non_max_suppression(d):
     count, kept, is_soft = d.int(1, 20), d.int(1, 8), d.operator.endswith("V5")
-    odd_ends = np.array([0, 0, 1, 1])  # so that every box has an area
+    odd_ends = [0, 0, 1, 1]  # so that every box has an area
     boxes = d.x((count, 4), values=lambda rng, t: (2 * rng.integers(0, 4, t.shape) + odd_ends) / 3)
     scores = d.x((count,), values=lambda rng, t: rng.random(t.shape))
     limits = [kept, d.choice(0.25, 1 / 3, 0.5, 1.0), d.choice(-1.0, 0.0, 0.4)]
