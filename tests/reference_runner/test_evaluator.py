@@ -49,6 +49,32 @@ def test_iterations_are_limited_for_each_run():
         runner.run([i32(4), i32(1)])
 
 
+def nested_branches(b, x, depth, calls):
+    inner = block(b, "leaf", lambda b, x: [b.identity(x)], x)
+
+    def body(b, x):
+        for _ in range(calls):
+            (x,) = b.cond_if(x, [x], inner, inner)
+        return [x]
+
+    for level in range(depth):
+        inner = block(b, f"level{level}", body, x)
+    return body(b, x)
+
+
+def test_nested_branches_cannot_run_for_ever(monkeypatch):
+    monkeypatch.setattr(Limits, "loop_iterations", 100)  # the default, which takes seconds to reach
+    graph = graph_of(lambda b, x: nested_branches(b, x, 50, 2), np.array(True))
+    with pytest.raises(LimitError, match="branches taken"):
+        Runner(graph, limits=Limits(loop_iterations=100)).run([np.array(True)])
+
+
+def test_nesting_past_the_stack_is_a_clear_error():
+    graph = graph_of(lambda b, x: nested_branches(b, x, 250, 1), np.array(True))
+    with pytest.raises(LimitError, match="recursion limit"):
+        Runner(graph, limits=Limits(nesting=256)).run([np.array(True)])
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("computed_from_a_constant", [False, True])
 def test_dynamic_operands_are_checked_when_known(engine, computed_from_a_constant):

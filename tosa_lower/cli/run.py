@@ -3,9 +3,11 @@
 import argparse
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
+from tosa_lower import serializer
 from tosa_lower.api.arrays import safe_file_names, save_npy, save_stacks, write_dump
 from tosa_lower.api.runner import Runner
 from tosa_lower.cli.limits import add_limit_flags, limits_from
@@ -43,21 +45,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_limit_flags(parser)
 
 
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except TosaLowerError as problem:
+        raise type(problem)(f"{printable(place)}: {problem}") from None
+
+
 def _run_all(runner: Runner, samples: Samples, args: argparse.Namespace) -> Iterator[list[Array]]:
     start = runner.state
     for name, inputs in zip(samples.names, tracked(samples, "running"), strict=True):
         if args.independent:
             runner.state = start
-        try:
+        with _naming(f"{args.graph}: sample {name}" if name else args.graph):
             if args.dump is None:
                 outputs = runner.run(inputs)
             else:
                 tensors = runner.run_tensors(inputs)
                 write_dump(args.dump / name, tensors)
                 outputs = [tensors[value.name] for value in runner.outputs]
-        except TosaLowerError as problem:
-            sample = f"sample {name}: " if name else ""
-            raise type(problem)(f"{args.graph}: {sample}{problem}") from None
         yield outputs
 
 
@@ -77,13 +84,16 @@ def _write(
 def main(args: argparse.Namespace) -> int:
     if args.output is None and args.dump is None:
         raise InputError("say where the results go, with -o FOLDER or --dump FOLDER")
-    runner = Runner(args.graph, engine=args.engine, threads=args.threads, limits=limits_from(args))
+    limits = limits_from(args)
+    graph = serializer.read(args.graph, limits)
+    with _naming(args.graph):
+        runner = Runner(graph, engine=args.engine, threads=args.threads, limits=limits)
     if args.load_state:
         runner.load_state(args.load_state)
     samples = Samples(runner.inputs, args.input)
-    if samples.layout == "folder":  # refuse a bad file before anything is written
-        for _ in tracked(samples, "checking the inputs"):
-            pass
+    for _ in tracked(samples, "checking the inputs"):  # before anything is written
+        if samples.layout != "folder":
+            break
     runner.expect_runs(len(samples))
     files = safe_file_names(value.name for value in runner.outputs)
     shapes = _write(_run_all(runner, samples, args), samples, args.output, files)

@@ -8,6 +8,7 @@ import numpy as np
 from tosa_lower.errors import (
     InputError,
     InvalidGraphError,
+    LimitError,
     UnpredictableError,
     UnsupportedError,
     printable,
@@ -35,12 +36,12 @@ class Evaluator:
         self.graph = graph
         self._limits = limits
         self._fuse: Fuser | None = None
-        self._schedules: dict[str, tuple[Sequence[Value], Schedule]] = {}
+        self._schedules: dict[tuple[Block, bool], tuple[Sequence[Value], Schedule]] = {}
         operators = [operator for block in graph.blocks.values() for operator in block.operators]
         self._dynamic = {operator for operator in operators if has_dynamic_operand(operator)}
         self._custom = {o: self._find(o, custom) for o in operators if o.op is Op.CUSTOM}
         self._variables: Variables = {}
-        self._iterations = 0
+        self._iterations = self._branches = 0
 
     def use(self, fuse: Fuser) -> None:
         """From now on, let `fuse` replace the operators that it can do faster."""
@@ -54,9 +55,12 @@ class Evaluator:
 
         Entries of `variables` are replaced as the graph writes them.
         """
-        self._variables, self._iterations = variables, 0
-        with np.errstate(all="ignore"):  # infinities and NaNs are ordinary results
-            return self._run_block(self.graph.main, inputs, wanted)
+        self._variables, self._iterations, self._branches = variables, 0, 0
+        try:
+            with np.errstate(all="ignore"):  # infinities and NaNs are ordinary results
+                return self._run_block(self.graph.main, inputs, wanted)
+        except RecursionError:
+            raise LimitError("control flow is nested past Python's recursion limit") from None
 
     def _call(self, name: str, inputs: Sequence[Array]) -> list[Array]:
         block = self.graph.blocks[name]
@@ -65,9 +69,10 @@ class Evaluator:
     def _run_block(
         self, block: Block, inputs: Sequence[Array], wanted: Sequence[Value]
     ) -> list[Array]:
-        if block.name not in self._schedules or self._schedules[block.name][0] != wanted:
-            self._schedules[block.name] = wanted, schedule(block, wanted, self._fuse)
-        _, plan = self._schedules[block.name]
+        key = block, wanted is block.outputs  # so that asking for inner tensors costs no replanning
+        if key not in self._schedules or self._schedules[key][0] != wanted:
+            self._schedules[key] = wanted, schedule(block, wanted, self._fuse)
+        _, plan = self._schedules[key]
         tensors = dict(plan.constants)
         self._write(block.inputs, inputs, tensors)
         for step, last_uses in plan.steps:
@@ -112,8 +117,7 @@ class Evaluator:
     def compute(self, operator: Operator, operands: list[Array]) -> Sequence[Array]:
         """One operator's results. Every operator that is not fused passes through here."""
         if operator.op is Op.COND_IF:
-            branch = "then_graph" if operands[0].item() else "else_graph"
-            return self._call(operator.attributes[branch], operands[1:])
+            return self._branch(operator, operands[0].item(), operands[1:])
         if operator.op is Op.WHILE_LOOP:
             return self._loop(operator, operands)
         if operator.op is Op.CUSTOM:
@@ -123,6 +127,14 @@ class Evaluator:
         result = KERNELS[operator.op](operator, *operands)
         results = result if isinstance(result, tuple) else (result,)
         return [store(x, value.dtype) for x, value in zip(results, operator.outputs, strict=True)]
+
+    def _branch(self, operator: Operator, condition: bool, values: list[Array]) -> list[Array]:
+        # Branches that each call the next block twice take exponential time without any loop.
+        self._branches += 1
+        if self._branches > max(self._limits.loop_iterations, Limits.loop_iterations):
+            what = f"{self._place(operator)}: the number of branches taken"
+            self._limits.require("loop_iterations", self._branches, what)
+        return self._call(operator.attributes["then_graph" if condition else "else_graph"], values)
 
     def _loop(self, operator: Operator, values: list[Array]) -> list[Array]:
         while self._call(operator.attributes["cond_graph"], values)[0].item():
