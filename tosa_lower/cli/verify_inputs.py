@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tosa_lower.api.arrays import save_stacks
+from tosa_lower.api.arrays import natural_order, save_stacks
 from tosa_lower.cli.progress import tracked
-from tosa_lower.cli.run_inputs import Samples, _split
+from tosa_lower.cli.run_inputs import Samples, split_argument
 from tosa_lower.errors import InputError, printable
 from tosa_lower.verifier.images import SUFFIXES, ImageInput, Range
 from tosa_lower.verifier.source import Source
@@ -17,7 +17,7 @@ def given_inputs(
 ) -> tuple[Samples | None, list[str]]:
     """The samples, and how any images were scaled. Images become arrays in `scratch`."""
     values, notes = input_values(source), []
-    split = [_split(argument, values) for argument in arguments]
+    split = [split_argument(argument, values) for argument in arguments]
     unnamed = iter([value for value in values if all(value is not named for named, _ in split)])
     rewritten = list(arguments)
     for position, (named, path) in enumerate(split):
@@ -43,4 +43,4 @@ def _images_at(path: Path) -> list[Path]:
     files = [file for file in path.glob("[!.]*") if file.suffix.lower() in SUFFIXES]
     if files and any(path.glob("*.np[yz]")):
         raise InputError(f"{printable(str(path))}: this folder has both images and arrays")
-    return sorted(files, key=lambda file: (len(file.name), file.name))
+    return sorted(files, key=natural_order)

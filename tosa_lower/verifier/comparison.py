@@ -41,9 +41,15 @@ class Difference:
             max(shares, default=None),
         )
 
+    def undefined(self) -> "Difference":
+        """For a result that TOSA does not define: no element of it is right."""
+        return Difference(self.elements, self.elements, np.inf, self.relative and np.inf)
+
     def __str__(self) -> str:
         if not self.largest:
             return "equal"
+        if self.largest == np.inf:
+            return f"{self.differing:,} of {self.elements:,} elements differ or are undefined"
         gap = f"{self.largest:,.0f}"
         if self.relative is not None:
             gap = f"{self.largest:.3g} ({self.relative:.1e} of the magnitude)"

@@ -20,7 +20,7 @@ from tosa_lower.verifier.excerpt import excerpt
 from tosa_lower.verifier.known import float_drift, mode_difference, oracle_difference
 from tosa_lower.verifier.listing import Listing
 from tosa_lower.verifier.oracles import TITLES, OracleName
-from tosa_lower.verifier.pairing import LOCATION, Pairing, at_boundary
+from tosa_lower.verifier.pairing import LOCATION, Pairing, at_boundary, from_boundary
 from tosa_lower.verifier.piece import Piece, run_stream
 from tosa_lower.verifier.probe import Reading, Settings
 from tosa_lower.verifier.reference import Reference
@@ -80,11 +80,9 @@ class Diagnosis:
             work_through(element, self._piece.graph, self._reading.values)
         return element
 
-    def _same(self, result: Array | None, wanted: Array) -> bool:
-        if result is None:
-            return False
+    def _same(self, result: Array, wanted: Array) -> bool:
         tensor = self._fault.tap.tensor
-        result = result.view(wanted.dtype) if wanted.dtype.kind == "u" else result
+        result = from_boundary(result, wanted.dtype)
         right = {**self._fault.steps[-1], tensor: wanted}
         return not self._judge.compare(tensor, result.reshape(wanted.shape), right).differing
 
@@ -122,7 +120,7 @@ class Diagnosis:
             return None
         made_by, cured_by = self._modes_giving(fault.actual), self._modes_giving(fault.expected)
         if made_by and cured_by:
-            return mode_difference(self._source, self._part, made_by[0], cured_by[0])
+            return mode_difference(self._source, self._part, self._oracle, cured_by[0])
         # A damaged file may happen to equal another oracle; that would excuse nothing.
         other = self._agreeing_oracle() if made_by or self._dump else None
         if not other and made_by and self._oracle in ("litert-optimized", "xnnpack"):

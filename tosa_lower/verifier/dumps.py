@@ -1,13 +1,12 @@
 """Tensors that a backend or a device wrote, as .npy files or as raw bytes."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tosa_lower.api.arrays import MANIFEST, dump_files, load_npy, safe_file_names
+from tosa_lower.api.arrays import MANIFEST, dump_files, load_npy, natural_order, safe_file_names
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.tosa_ir import Value
@@ -58,9 +57,11 @@ class Dump:
             own = [name + SIGNED_SUFFIX] * tap.is_lowered + [tap.value.name] * pairing.is_cut(tap)
             # Names that differ only in punctuation would share a file.
             is_clear = self._has_manifest or stems[name] == safe_file_names([name], "")[0]
-            for candidate in [name if is_clear else stems[name], *own]:
-                if path := self.file(candidate):
-                    found[tap] = (name if candidate == stems[name] else candidate), path
+            for candidate in own if pairing.is_namesake(name, tap) else [name, *own]:
+                if path := self.file(
+                    stems[name] if candidate == name and not is_clear else candidate
+                ):
+                    found[tap] = candidate, path
                     break
         return found
 
@@ -86,8 +87,7 @@ def find_dumps(folder: StrPath) -> list[Dump]:
     if dump := Dump(Path(folder)):
         return [dump]
     inner = [path for path in _entries(Path(folder)) if path.is_dir()]
-    inner.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(32), path.name))
-    if dumps := [dump for dump in map(Dump, inner) if dump]:
+    if dumps := [dump for dump in map(Dump, sorted(inner, key=natural_order)) if dump]:
         return dumps
     raise InputError(f"{printable(str(folder))}: this folder has no .npy, .raw or .bin file")
 

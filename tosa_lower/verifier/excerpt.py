@@ -1,5 +1,6 @@
 """Writing part of a model as a .tflite of its own, which an oracle can run."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from tosa_lower.errors import import_extra
 from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, Subgraph, readable
 from tosa_lower.importers.tflite.tensors import declare
-from tosa_lower.tosa_ir.types import Array
+from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.verifier.source import CALLS, Part, Source
 
 _BUFFER_ALIGNMENT = 16
@@ -21,15 +22,21 @@ _MULTIPLY_BY_WEIGHTS = {
 }
 
 
-def excerpt(source: Source, part: Part, *, float_weights: bool = False, batch: int = 1) -> bytes:
+def excerpt(
+    source: Source,
+    part: Part,
+    *,
+    float_weights: bool = False,
+    shapes: Mapping[int, Shape] | None = None,
+) -> bytes:
     """A model from `part.inputs` to `part.outputs`.
 
     Operators read an input even where the part also computes that tensor, so that each can be
-    fed on its own. `float_weights` dequantizes the weights of dynamic-range operators. `batch`
-    multiplies the first dimension of every tensor that is not a constant.
+    fed on its own. `float_weights` dequantizes the weights of dynamic-range operators, and
+    `shapes` gives some tensors other shapes.
     """
     with readable():
-        return _Writer(source, float_weights).write(part, batch)
+        return _Writer(source, float_weights).write(part, shapes or {})
 
 
 def dynamic_range_weights(subgraph: Subgraph, op: SourceOperator) -> list[int]:
@@ -75,14 +82,13 @@ class _Writer:
         self._codes: dict[int, int] = {}
         self._subgraphs: dict[int, int] = {}
 
-    def write(self, part: Part, batch: int) -> bytes:
-        main = self._new_subgraph(self.source.subgraph_index)
+    def write(self, part: Part, shapes: Mapping[int, Shape]) -> bytes:
+        source = self.source
+        main = self._new_subgraph(source.subgraph_index)
         main.add(part.inputs, part.operators, part.outputs)
-        for index, tensor in main.computed:
-            if self.source.is_plain(index) and (batch > 1 or self.source.options.get("shapes")):
-                shape = self.source.info(index).shape
-                scaled = batch if not self.source.is_folded(index) else 1
-                tensor.shape = [n * scaled for n in shape[:1]] + list(shape[1:])
+        for index, tensor in main.computed:  # TFLite Micro takes every shape from the file
+            if index in shapes or (source.options.get("shapes") and source.is_plain(index)):
+                tensor.shape = list(shapes.get(index) or source.info(index).shape)
                 tensor.shapeSignature = None
         builder = flatbuffers.Builder(1 << 16)
         builder.Finish(self._model.Pack(builder), b"TFL3")
@@ -155,6 +161,8 @@ class _SubgraphCopy:
         original = self._original.tensors[index]
         made = _unpacked("Tensor", original.table)
         made.name, made.buffer = original.name, self._writer.buffer(original.buffer)
+        if made.quantization and len(original.shape) == 1:  # old files name a bias's axis 3
+            made.quantization.quantizedDimension = 0
         details = made.quantization and made.quantization.details
         if hasattr(details, "blockSize"):
             details.scales = self._tensor(details.scales)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from tosa_lower import serializer
 from tosa_lower.api.conversion import convert
@@ -16,7 +17,7 @@ from tosa_lower.verifier.arm_check import ArmCheck
 from tosa_lower.verifier.comparison import Difference, Judge
 from tosa_lower.verifier.diagnosis import Diagnosis
 from tosa_lower.verifier.dumps import Dump
-from tosa_lower.verifier.exhaustive import Proof, prove
+from tosa_lower.verifier.exhaustive import Proof, Prover
 from tosa_lower.verifier.listing import Listing
 from tosa_lower.verifier.oracles import OracleError, OracleName
 from tosa_lower.verifier.pairing import Pairing
@@ -108,11 +109,10 @@ class Job:
         self, pairing: Pairing, oracle: OracleName, report: Report
     ) -> Iterator[Tensors]:
         source, streams = self.source, self.streams
-        with naming(source.name if oracle != "micro" else ""):
-            part = source.part([tap.tensor for tap in pairing.taps], source.inputs)
-            references = [Reference(source, part, oracle)]
-            if remarks.has_dynamic_range(source):
-                references.append(Reference(source, part, oracle, float_weights=False))
+        part = source.part([tap.tensor for tap in pairing.taps], source.inputs)
+        references = [Reference(source, part, oracle)]
+        if remarks.has_dynamic_range(source):
+            references.append(Reference(source, part, oracle, float_weights=False))
         gap = Difference()
         for number, inputs in enumerate(streams):
             self.progress("inputs", number, len(streams))
@@ -141,8 +141,10 @@ class Job:
     def _proofs(
         self, pairing: Pairing, oracle: OracleName, survey: Survey
     ) -> Iterator[tuple[int, Proof]]:
+        progress = partial(self.progress, "runs to prove one layer")
+        prover = Prover(pairing, oracle, self.judge, self.settings, progress)
         for done, tap in enumerate(pairing.taps, start=1):
-            if proof := prove(pairing, tap, oracle, self.judge, self.settings):
+            if proof := prover.prove(tap):
                 yield self.source.producers[tap.tensor], proof
                 if proof.fault:
                     survey.add_fault(proof.fault)
@@ -175,10 +177,7 @@ class Job:
                 report.reproducer = str(self.reproducer)
         if self.reproducer is not None and report.reproducer is None:
             report.notes.append("no layer is wrong, so no reproducer was written")
-        if self.streams.given and self.streams.given != len(self.streams):
-            given, runs = self.streams.given, len(self.streams)
-            use = "used again in turn" if given < runs else "cut short"
-            report.notes.append(f"the {given} given inputs were {use}, to make {runs} runs")
+        report.notes += self.streams.notes()
         if self.exhaustive and not proofs:
             report.notes.append(
                 "no layer is an elementwise function of integers, so none is proved"

@@ -25,7 +25,7 @@ _BETWEEN_MODES = {
 _ANY_OTHER = ("kernel-rounding", "LiteRT and TFLite Micro round this operator differently.")
 
 
-def mode_difference(source: Source, part: Part, made_by: Match, cured_by: Match) -> Known:
+def mode_difference(source: Source, part: Part, oracle: OracleName, cured_by: Match) -> Known:
     """For a result that one mode gives, where the other mode gives the oracle's."""
     operators = [source.operators[index] for index in part.operators]
     types = [
@@ -34,7 +34,9 @@ def mode_difference(source: Source, part: Part, made_by: Match, cured_by: Match)
         if op.type != "QUANTIZE" or source.info(op.inputs[0]).dtype.is_float
     ]
     kind, cause = next((v for name, v in _BETWEEN_MODES.items() if name in types), _ANY_OTHER)
-    cure = f"The result is that of --match {made_by}; convert with --match {cured_by} to remove it."
+    cure = f"Convert with --match {cured_by} to remove it."
+    if (oracle == "micro") != (cured_by == "micro"):
+        cure += f" The other layers then follow {TITLES[cured_by]} too."
     return Known(kind, f"{cause} {cure}", f"--match {cured_by}")
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,13 @@ from tosa_lower.tosa_mappings.operand import TensorType
 from tosa_lower.verifier.source import Part, Source
 
 LOCATION = re.compile(r"operator (\d{1,9}) ")
+_COPIES_HELD = 5  # the oracle's three, and ours in the network and alone
 _ONLY_RESHAPE = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+_MAY_MOVE_NOTHING = (
+    *_ONLY_RESHAPE,
+    *("PACK", "UNPACK", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO"),
+    *("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+)
 
 
 class MismatchError(TosaLowerError):
@@ -35,11 +42,8 @@ class Tap:
     is_lowered: bool = False
 
     def to_source(self, array: Array) -> Array:
-        dtype = self.info.dtype.numpy
-        array = np.asarray(array).reshape(self.info.shape)
-        if dtype.kind != "u":
-            return array.astype(dtype, copy=False)
-        return np.asarray(array.view(dtype) ^ 128) if self.is_lowered else array.view(dtype)
+        array = from_boundary(np.asarray(array).reshape(self.info.shape), self.info.dtype.numpy)
+        return np.asarray(array ^ 128) if self.is_lowered else array
 
     def to_graph(self, array: Array) -> Array:
         codes = np.asarray(array ^ 128) if self.is_lowered else array
@@ -51,6 +55,10 @@ def at_boundary(array: Array) -> Array:
     if array.dtype == np.int64:
         return array.astype(np.int32)
     return array.view(np.int8) if array.dtype == np.uint8 else array
+
+
+def from_boundary(array: Array, dtype: np.dtype[Any]) -> Array:
+    return array.view(dtype) if dtype == np.uint8 else array.astype(dtype, copy=False)
 
 
 class Pairing:
@@ -71,13 +79,17 @@ class Pairing:
         self.inputs = self._boundary(source.inputs, main.inputs)
         self.outputs = self._boundary(source.outputs, main.outputs)
         self.makers = {value: op for op in main.operators for value in op.outputs}
+        self._named = {value.name: value for value in self.makers}
         self.foreign_location = ""  # one that names an operator which the model does not have
         self._owners = dict(self._find_owners(main.operators))
+        self._working = {owner for op, owner in self._owners.items() if op.inputs}
         self.has_locations = bool(self._owners)
         #: By source tensor, the taps at which the graph can be taken apart.
         self.cuts = {tap.tensor: tap for tap in self.inputs}
         #: Every tap to compare, in the order of the source's operators.
         self.taps = self._find_taps()
+        held = _COPIES_HELD * sum(tap.value.nbytes for tap in self.taps)
+        limits.require("memory_bytes", held, "the bytes of the tensors to compare")
 
     def keep_only(self, tensors: Iterable[int]) -> None:
         """Compare only these tensors, with one tap for each."""
@@ -92,6 +104,18 @@ class Pairing:
     def part(self, tap: Tap) -> Part:
         """The source operators that lead to a tap from the cuts before it."""
         return self.source.part([tap.tensor], self.cuts)
+
+    def is_namesake(self, name: str, tap: Tap) -> bool:
+        """Whether the graph uses a name for something other than a tap's tensor."""
+        value = self._named.get(name)
+        is_output = any(out.value is value and out.tensor == tap.tensor for out in self.outputs)
+        if value is None or is_output:
+            return False
+        while value is not tap.value and (maker := self.makers.get(value)):
+            if maker.op is not Op.RESHAPE:
+                break
+            value = maker.inputs[0]
+        return value is not tap.value
 
     def owner(self, operator: Operator) -> int | None:
         """The source operator that a TOSA operator came from."""
@@ -112,15 +136,12 @@ class Pairing:
 
     def _find_taps(self) -> list[Tap]:
         source, taps = self.source, {tap.tensor: tap for tap in self.inputs}
-        named, exits = {value.name: value for value in self.makers}, self._exits()
+        exits = self._exits()
         for index in source.whole.operators if not self.foreign_location else ():
-            for tap in self._taps_of(index, named, exits.get(index, [])):
+            for tap in self._taps_of(index, exits.get(index, [])):
                 taps[tap.tensor] = self.cuts[tap.tensor] = tap
-            op = source.operators[index]
-            shared = taps.get(op.inputs[0]) if op.type in _ONLY_RESHAPE else None
-            if shared and op.outputs[0] not in taps and source.is_needed(op.outputs[0]):
-                info = source.info(op.outputs[0])
-                taps[op.outputs[0]] = Tap(op.outputs[0], info, shared.value, shared.is_lowered)
+            if alias := self._alias(index, taps):
+                taps[alias.tensor] = alias
         found = [tap for tap in taps.values() if tap not in self.inputs]
         for output in self.outputs:
             inner = taps.get(output.tensor)
@@ -131,7 +152,7 @@ class Pairing:
                 self.cuts.setdefault(output.tensor, output)
         return sorted(found, key=lambda tap: source.producers.get(tap.tensor, -1))
 
-    def _taps_of(self, index: int, named: dict[str, Value], exits: list[Value]) -> Iterator[Tap]:
+    def _taps_of(self, index: int, exits: list[Value]) -> Iterator[Tap]:
         """By name. A reshape that was merged away took the name along, but left its input."""
         source, nameless = self.source, []
         for tensor in source.operators[index].outputs:
@@ -139,7 +160,7 @@ class Pairing:
                 continue
             info = source.info(tensor)
             is_lowered = TensorType(info).is_unsigned
-            value = named.get(source.tensors[tensor].name + SIGNED_SUFFIX * is_lowered)
+            value = self._named.get(source.tensors[tensor].name + SIGNED_SUFFIX * is_lowered)
             if value and self._holds(value, info, index):
                 exits = [other for other in exits if other is not self._root(value)]
                 yield Tap(tensor, info, self._root(value), is_lowered)
@@ -149,12 +170,29 @@ class Pairing:
             if len(nameless) == len(exits) and self._holds(value, info, index):
                 yield Tap(tensor, info, value, is_lowered)
 
+    def _alias(self, index: int, taps: dict[int, Tap]) -> Tap | None:
+        """An operator that moves no element leaves nothing in a graph but its operand."""
+        source, op = self.source, self.source.operators[index]
+        if op.type not in _MAY_MOVE_NOTHING or len(op.outputs) != 1 or op.outputs[0] in taps:
+            return None
+        shared, tensor = taps.get(op.inputs[0]), op.outputs[0]
+        if not shared or source.is_folded(tensor) or not source.is_plain(tensor):
+            return None
+        before, after = ([n for n in i.shape if n != 1] for i in (shared.info, source.info(tensor)))
+        is_idle = self.has_locations and index not in self._working and before == after
+        is_idle &= op.type != "TRANSPOSE" or len(set(after)) == len(after)
+        if source.is_needed(tensor) and (is_idle or op.type in _ONLY_RESHAPE):
+            return Tap(tensor, source.info(tensor), shared.value, shared.is_lowered)
+        return None
+
     def _holds(self, value: Value, info: TensorInfo, operator: int) -> bool:
         if value.dtype is not TensorType(info).dtype or value.data is not None or value.variable:
             return False
         if not self.has_locations:
             return value.shape == info.shape
-        return value.size == info.size and self.owner(self.makers[value]) == operator
+        maker, is_read = self.makers[value], self.source.operators[operator].type == "READ_VARIABLE"
+        is_own = self.owner(maker) == operator or (is_read and maker.location.startswith("state "))
+        return value.size == info.size and is_own
 
     def _exits(self) -> dict[int, list[Value]]:
         """For each source operator, the values that it computes for others."""

@@ -81,7 +81,7 @@ class Piece:
             block.operators.append(replace(op, inputs=inputs, outputs=outputs))
         b = Builder(block, "output")
         value = _reshaped(b, self._copy(self.tap.value), self.tap.info.shape)
-        value = to_unsigned(b, value) if self.tap.is_lowered else value
+        value = to_unsigned(b, value, None) if self.tap.is_lowered else value
         value = b.identity(value) if value in block.inputs else value
         for other in self._copies.values():
             other.name = "" if other.name == tensors[self.tap.tensor].name else other.name

@@ -11,6 +11,8 @@ from tosa_lower.reference_runner.ops.arithmetic import RequireError
 from tosa_lower.tosa_ir import Graph, Limits, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
+State = tuple[list[Array], dict[str, Array]]
+
 
 class Settings(NamedTuple):
     """How every graph of one verification is evaluated."""
@@ -46,6 +48,12 @@ class Probe(Evaluator):
         self._kept = {
             v.variable or "": v.data for v in self.graph.variables() if v.data is not None
         }
+
+    def remember(self) -> State:
+        return self._states, dict(self._kept)
+
+    def restore(self, state: State) -> None:
+        self._states, self._kept = state
 
     def step(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tosa_lower.errors import TosaLowerError, printable
-from tosa_lower.tosa_ir.types import Array
+from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.verifier.excerpt import excerpt
 from tosa_lower.verifier.oracles import Oracle, OracleName
 from tosa_lower.verifier.source import Part, Source, Tensors
@@ -24,9 +24,9 @@ class Reference:
         oracle: OracleName,
         *,
         float_weights: bool = True,
-        batch: int = 1,
+        shapes: Mapping[int, Shape] | None = None,
     ) -> None:
-        self._source, self._inputs, self._batch = source, part.inputs, batch
+        self._source, self._inputs, self._shapes = source, part.inputs, shapes or {}
         self._is_stateful = part.is_stateful
         self._stored = {t: x for t in part.outputs if (x := source.constant(t)) is not None}
         self._computed = [
@@ -35,7 +35,7 @@ class Reference:
             if t not in self._stored and t not in source.inputs
         ]
         part = part._replace(outputs=self._computed)
-        model = excerpt(source, part, float_weights=float_weights, batch=batch)
+        model = excerpt(source, part, float_weights=float_weights, shapes=shapes)
         self._oracle = Oracle(oracle, model, _TIMEOUT_SECONDS) if self._computed else None
 
     def reset(self) -> None:
@@ -54,8 +54,7 @@ class Reference:
         return [self.run(step) for step in steps][-1]
 
     def _shaped(self, tensor: int, array: Array) -> Array:
-        info = self._source.info(tensor)
-        shape = (self._batch, *info.shape[1:]) if self._batch > 1 else info.shape
+        shape = self._shapes.get(tensor) or self._source.info(tensor).shape
         if [n for n in shape if n != 1] != [n for n in array.shape if n != 1]:
             origin = self._source.origin(self._source.producers[tensor])
             raise TosaLowerError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from tosa_lower.errors import printable
 from tosa_lower.verifier.comparison import Difference
 from tosa_lower.verifier.excerpt import dynamic_range_weights
 from tosa_lower.verifier.pairing import Pairing
@@ -78,9 +77,6 @@ def warnings(pairing: Pairing, report: Report) -> Iterator[str]:
             f"the output of {operator_list(idle)} never varied, so agreement there shows little;"
             " give more inputs, or real ones with --input"
         )
-    for output in report.outputs if report.first_divergence is None else ():
-        if output.difference.differing:
-            yield (
-                "every layer is within tolerance, but float rounding adds up in the output"
-                f' "{printable(output.name)}": {output.difference}'
-            )
+    drift = sum((output.difference for output in report.outputs), Difference())
+    if drift.differing and report.first_divergence is None:
+        yield f"every layer is within tolerance, but rounding adds up in the outputs: {drift}"

@@ -114,7 +114,7 @@ class Report:
 
     @property
     def verdict(self) -> Literal["exact", "close", "differs"]:
-        """ "close" means that floats are not equal, but that every layer is within tolerance."""
+        """With "close", floats are not equal, but every layer is within tolerance."""
         if not self.ok:
             return "differs"
         inexact = any(layer.status in ("close", "inherits") for layer in self.layers)

@@ -22,12 +22,38 @@ _NEED_SMALL_INTEGERS = (
 def sampled_inputs(source: Source, seed: int) -> Iterator[list[Array]]:
     """An endless stream. Noise alone leaves deep layers idle, so four styles take turns."""
     rng = np.random.default_rng(seed)
-    infos = [source.info(tensor) for tensor in source.inputs]
-    ranges = [_range(source, tensor) for tensor in source.inputs]
+    infos = [quantized_as(source, tensor) or source.info(tensor) for tensor in source.inputs]
+    ranges = [_range(source, *pair) for pair in zip(source.inputs, infos, strict=True)]
     for turn in count():
-        yield [
-            _sample(rng, info, limits, turn % 4) for info, limits in zip(infos, ranges, strict=True)
-        ]
+        arrays = []
+        for tensor, info, limits in zip(source.inputs, infos, ranges, strict=True):
+            array, dtype = _sample(rng, info, limits, turn % 4), source.info(tensor).dtype
+            if dtype is not info.dtype:
+                array = _near(rng, array, info).astype(dtype.numpy)
+            arrays.append(array)
+        yield arrays
+
+
+def quantized_as(source: Source, tensor: int) -> TensorInfo | None:
+    """The codes that a float input is turned into at once, if it is."""
+    for op in (source.operators[index] for index in source.whole.operators):
+        if op.type == "QUANTIZE" and tensor in op.inputs and source.info(tensor).dtype.is_float:
+            info = source.info(op.outputs[0])
+            return info if info.is_quantized and info.dtype.is_narrow else None
+    return None
+
+
+def _near(rng: np.random.Generator, codes: Array, info: TensorInfo) -> Array:
+    """Real values that quantize to `codes`, some from far past the ends of the range.
+
+    None is a tie: that known difference would stand in front of every other.
+    """
+    low, high = info.dtype.limits
+    beyond = (codes == high).astype(int) - (codes == low)
+    steps = rng.uniform(-0.45, 0.45, codes.shape) + beyond * rng.integers(
+        0, high - low, codes.shape
+    )
+    return np.asarray(info.dequantize(codes) + steps * info.along_axis(info.scale))
 
 
 def _sample(rng: np.random.Generator, info: TensorInfo, limits: Array, style: int) -> Array:
@@ -53,15 +79,12 @@ def _patches(rng: np.random.Generator, shape: Shape) -> Array:
     return np.asarray(coarse[np.ix_(*(np.arange(n) * min(n, _PATCHES) // n for n in shape))])
 
 
-def _range(source: Source, tensor: int) -> Array:
+def _range(source: Source, tensor: int, info: TensorInfo) -> Array:
     """The least and greatest value to draw, judging by what reads the input."""
-    dtype = source.info(tensor).dtype
+    dtype = info.dtype
     operators = [source.operators[index] for index in source.whole.operators]
     readers = [op for op in operators if tensor in op.inputs]
     if dtype.is_float:
-        for op in readers:
-            if op.type == "QUANTIZE" and (codes := source.info(op.outputs[0])).axis is None:
-                return codes.dequantize(np.array(codes.dtype.limits))
         return np.array([-1, 1])
     rows = []
     for op in readers:

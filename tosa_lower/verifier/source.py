@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tosa_lower.api.conversion import convert
 from tosa_lower.api.plugin import converters_of, load_plugin
 from tosa_lower.armnn_graph import TensorInfo
-from tosa_lower.errors import UnsupportedError, printable
+from tosa_lower.errors import InputError, UnsupportedError, printable
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.tflite import import_model
 from tosa_lower.importers.tflite.model import ABSENT, Model, SourceOperator, readable, union
@@ -43,7 +43,11 @@ class Source:
         is_path = isinstance(model, str | os.PathLike)
         self.given, self.name = model, str(model) if is_path else ""
         self.data = read_file(model) if isinstance(model, str | os.PathLike) else model
-        plugins = [load_plugin(plugin) for plugin in options.get("plugins", ())]
+        if unknown := options.keys() - {*_SELECTION, "plugins", "target", "state", "optimize"}:
+            raise InputError(f"there is no option {min(unknown)!r}")
+        given = options.get("plugins", ())
+        given = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        plugins = list(dict.fromkeys(map(load_plugin, given)))
         self.options = {**options, "plugins": plugins}
         selection = {key: options[key] for key in _SELECTION if key in options}
         self.network = import_model(

@@ -10,7 +10,7 @@ from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.operand import TensorType
 from tosa_lower.verifier.dumps import Dump
 from tosa_lower.verifier.pairing import Tap
-from tosa_lower.verifier.sampling import sampled_inputs
+from tosa_lower.verifier.sampling import quantized_as, sampled_inputs
 from tosa_lower.verifier.source import Source, Tensors
 
 DEFAULT_COUNT = 8
@@ -62,8 +62,7 @@ class Streams:
         self.samples = samples or max(1, (given or DEFAULT_COUNT * (not steps)) // self.steps)
         if dumps and len(self) > given:
             raise InputError(f"{len(self)} runs are asked for, but there are dumps of {given}")
-        #: Given inputs are used again when they run out, and those left over are not used.
-        self.given = given
+        self._given = given
 
     def __len__(self) -> int:
         return self.samples * self.steps
@@ -74,6 +73,14 @@ class Streams:
         for inputs in islice(self._endless(), len(self)):
             arrays = zip(taps, in_order(values, inputs), strict=True)
             yield {tap.tensor: tap.to_source(accepted(tap.value, array)) for tap, array in arrays}
+
+    def notes(self) -> Iterator[str]:
+        if self._given and self._given != len(self):
+            use = "used again in turn" if self._given < len(self) else "cut short"
+            yield f"the {self._given} given inputs were {use}, to make {len(self)} runs"
+        source = self._source
+        if not self._given and any(quantized_as(source, tensor) for tensor in source.inputs):
+            yield "sampled floats keep clear of Quantize ties, where only --match litert is exact"
 
     def _endless(self) -> Iterator[Inputs]:
         while self._data is not None:

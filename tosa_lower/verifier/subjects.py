@@ -25,15 +25,21 @@ class Evaluated:
         self._whole = Probe(pairing.graph, pairing.states, settings)
         self._apart = Probe(pairing.graph, pairing.states, settings)
         self._is_stateful = bool(pairing.states or pairing.graph.variables())
+        self._has_parted = False
 
     def reset(self) -> None:
         self._whole.reset()
         self._apart.reset()
+        self._has_parted = False
 
     def observe(self, right: Tensors) -> Observation:
+        before = self._whole.remember()
         results, undefined = self._step(self._whole, right, ())
-        if not self._is_stateful and not undefined and _is_identical(results, right):
-            return Observation(right, results, right, right, results, {})  # each had its operands
+        if not self._has_parted:  # so far, every layer has had the right operands
+            if not undefined and _is_identical(results, right):
+                return Observation(right, results, right, right, results, {})
+            self._apart.restore(before)
+            self._has_parted = self._is_stateful
         return Observation(right, results, right, right, *self.alone(right))
 
     def alone(self, operands: Tensors) -> tuple[dict[Tap, Array], dict[Tap, str]]:

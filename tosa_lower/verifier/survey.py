@@ -87,7 +87,7 @@ class Survey:
             if seen.alone is not seen.in_network or seen.right_alone is not seen.right:
                 alone = self._judge.compare(tap.tensor, seen.alone[tap], seen.right_alone)
             if tap in seen.undefined:
-                alone = Difference(alone.elements, alone.elements, np.inf, alone.relative)
+                alone = alone.undefined()
             tally.in_network += in_network
             tally.alone += alone
             if alone.differing and self._precedes(tap, self._fault):

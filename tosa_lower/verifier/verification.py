@@ -1,10 +1,11 @@
 """`verify`: a model on its oracle, against its TOSA graph or a device's tensors."""
 
+import re
 import textwrap
 from typing import Any, get_args
 
 from tosa_lower.api.runner import Serializable
-from tosa_lower.errors import InputError, MissingExtraError
+from tosa_lower.errors import InputError, MissingExtraError, naming
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.tosa_ir import Limits
@@ -21,7 +22,8 @@ from tosa_lower.verifier.streams import Data, Streams
 
 __all__ = ["Report", "verify"]
 
-_REASON_CHARACTERS = 200
+_REASON_CHARACTERS = 240
+_SOURCE_LINE = re.compile(r"\S+\.(cc|h):\d+ ")
 
 
 def verify(
@@ -77,21 +79,36 @@ def verify(
         reproducer=reproducer,
         progress=progress or (lambda *_: None),
     )
-    if oracle is not None:
-        return job.run(oracle, match or ("micro" if oracle == "micro" else "litert"))
-    return job.run("litert", "litert") if match == "litert" else _on_micro_if_possible(job)
-
-
-def _on_micro_if_possible(job: Job) -> Report:
-    """Otherwise use LiteRT, and convert for that."""
     try:
-        if has_dynamic_range(job.source):
+        if oracle is None:
+            return _on_either_oracle(job, match or "micro")
+        return job.run(oracle, match or ("micro" if oracle == "micro" else "litert"))
+    except OracleError:
+        with naming(source.name):
+            raise
+
+
+def _on_either_oracle(job: Job, first: Match) -> Report:
+    """Use the oracle that a mode names. If that cannot be, use the other, and convert for it."""
+    second: Match = "litert" if first == "micro" else "micro"
+    try:
+        if first == "micro" and has_dynamic_range(job.source):
             raise OracleError("it has no kernels for dynamic-range weights")
-        return job.run("micro", "micro")
+        return job.run(first, first)
     except MissingExtraError:
-        reason = 'is not installed (in the tosa-lower checkout, run: pip install ".[micro]")'
+        if first == "litert":
+            raise
+        reason = "is not installed"
     except OracleError as problem:
-        reason = f"cannot run this model ({textwrap.shorten(str(problem), _REASON_CHARACTERS)})"
-    report = job.run("litert", "litert")
-    report.notes.insert(0, f"the oracle is {TITLES['litert']}, since {TITLES['micro']} {reason}")
+        cause = _SOURCE_LINE.sub("", str(problem)).split(" failed: ", 1)[-1]
+        cause = cause.partition("; Node ")[0]
+        reason = f"cannot run this model ({textwrap.shorten(cause, _REASON_CHARACTERS)})"
+    try:
+        report = job.run(second, second)
+    except (OracleError, MissingExtraError) as problem:
+        raise type(problem)(f"{TITLES[first]} {reason}; and {problem}") from None
+    converted = f", and the model is converted with --match {second}" * (job.graph is None)
+    report.notes.insert(
+        0, f"{TITLES[first]} {reason}, so the oracle is {TITLES[second]}{converted}"
+    )
     return report
