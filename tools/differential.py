@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "suppo
 
 from testkit.cases import CASES, FAMILIES
 from testkit.cases.table import MODES
-from testkit.differential import Trial
+from testkit.differential import LARGE_OPERATORS, Trial
 from tosa_lower.cli.progress import tracked
 
 
@@ -35,6 +35,7 @@ def parse():
     parser.add_argument("--seed", type=int, default=0, help="the first seed of each type")
     parser.add_argument("--match", choices=MODES, help="only this mode")
     parser.add_argument("--arm", action="store_true", help="also run Arm's reference model")
+    parser.add_argument("--large", action="store_true", help="quantized sums on large tensors")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the models shown")
     parser.add_argument("--width", type=int, default=300, help="where to cut long lines")
     args = parser.parse_args()
@@ -44,6 +45,7 @@ def parse():
         if not args.op or {case.operator, case.family} & set(args.op)
         for type_name in case.types
         if not args.type or type_name in args.type
+        if not args.large or (case.operator in LARGE_OPERATORS and "float" not in type_name)
     ]
     if not args.rows:
         parser.error("no row of the case table has such an operator and type")
@@ -77,7 +79,7 @@ def main():
     plan = ((*row, seed) for seed in count(args.seed) for row in args.rows)
     failures, runs, tally = defaultdict(list), Counter(), Counter()
     for case, type_name, seed in tracked(islice(plan, total), "models", total):
-        trial = Trial(case, type_name, seed)
+        trial = Trial(case, type_name, seed, args.large)
         runs[case.operator, type_name] += 1
         for mode in [args.match] if args.match else MODES:
             outcome = trial.check(mode, args.arm)

@@ -114,6 +114,11 @@ def _largest_total(state: Operand, time: Operand, bias: Operand | None, units: i
 
 def _wrapping_sum(b: Context, terms: Value) -> Value:
     """The sum of the last axis modulo 2**32, as the kernels have it. TOSA's may not overflow."""
-    low = b.tosa.reduce_sum(b.bitwise_and(terms, 0xFFFF), 2)
-    high = b.add(b.tosa.reduce_sum(b.shift_right(terms, 16), 2), b.shift_right(low, 16))
-    return b.add(b.shift_left(high, 16), b.bitwise_and(low, 0xFFFF))
+
+    def halves(x: Value) -> tuple[Value, Value]:
+        high = b.shift_right(x, 16)
+        return high, b.sub(x, b.shift_left(high, 16))
+
+    high, low = (b.tosa.reduce_sum(half, 2) for half in halves(terms))
+    carry, low = halves(low)
+    return b.add(b.shift_left(b.add(high, carry), 16), low)

@@ -17,6 +17,14 @@ from tosa_lower.verifier.oracles import Oracle, OracleError
 TOLERANCE = {"float32": 1e-5, "float16": 2e-3}
 ORACLE_SECONDS = 60
 
+# A scale worked out in the wrong precision moves about one 8-bit result in 200,000, so operators
+# that can have that many different sums are also tried on large tensors.
+LARGE_OPERATORS = {
+    *("ADD", "SUB", "MUL", "PRELU", "SQUARED_DIFFERENCE", "MEAN", "SUM", "AVERAGE_POOL_2D"),
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
+    *("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION"),
+}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -90,9 +98,9 @@ def io_stream(model, mode, stream):
 class Trial:
     """One model and its inputs."""
 
-    def __init__(self, case, type_name, seed):
+    def __init__(self, case, type_name, seed, large=False):
         self.case, self.type, self.seed = case, type_name, seed
-        self.draw = case.draw(type_name, seed)
+        self.draw = case.draw(type_name, seed, large=large)
         self.model, self.stream = self.draw.to_bytes(), self.draw.samples(case.steps)
         self.known = [known for known in case.known if known.when(self.draw)]
         self.expected = cache(lambda name: oracle_stream(name, self.model, self.stream))

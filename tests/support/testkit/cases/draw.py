@@ -8,6 +8,7 @@ import numpy as np
 from testkit.tflite_builder import Model
 
 NARROW = ("int8", "uint8", "int16")
+LARGE = 400_000  # elements
 ACTIVATIONS = ("NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 
 
@@ -76,12 +77,15 @@ def positive(rng, tensor):
 class Draw(Model):
     """Scales have one of three styles: typical, powers of two that force ties, or extreme."""
 
-    def __init__(self, operator, type_name, rng, plain=False, float_weights=False):
+    def __init__(self, operator, type_name, rng, plain=False, float_weights=False, large=False):
         super().__init__()
         self.operator, self.type, self.rng, self.plain = operator, type_name, rng, plain
         self.dtype, _, self.other_type = type_name.replace(">", "/").partition("/")
         self.hybrid = self.dtype == "float32" and "/int" in type_name
         self.style = self.choice("typical", "typical", "typical", "ties", "ties", "extreme")
+        self.large = large
+        if large:
+            self.style = "typical"
         self.chain = None  # in a chain: the tensors so far
         self.operands, self.results, self.options = [], [], {}  # of the last `emit`
         self._samplers, self._float_weights = [], float_weights
@@ -103,6 +107,12 @@ class Draw(Model):
     def shape(self, lowest=0, highest=5):
         rank = self.int(lowest, highest) or self.int(lowest, highest)
         return tuple(self.ints(rank, 1, (0, 40, 12, 7, 5, 4, 3)[rank]))
+
+    def batched(self, shape):
+        """For a large model, `shape` with its first axis stretched."""
+        if not self.large:
+            return shape
+        return (LARGE // math.prod(shape[1:]), *shape[1:])
 
     def axis(self, rank):
         """An axis, and a way to write it that may count from the end."""
@@ -158,7 +168,7 @@ class Draw(Model):
     def main(self, lowest=0, highest=5, shape=None, **keywords):
         """The first operand: a new input or, in a chain, the last result."""
         if not self.chain:
-            return self.x(shape or self.shape(lowest, highest), **keywords)
+            return self.x(self.batched(shape or self.shape(lowest, highest)), **keywords)
         x = self.chain[-1]
         if lowest <= len(x.shape) <= highest:
             return x

@@ -5,6 +5,7 @@ from testkit.cases.table import FLOATS, QUANTIZED, case
 
 def rows(d):
     shape = (*d.ints(d.int(0, 3), 1, 3), d.choice(1, 2, 10, d.int(3, 40), d.int(40, 400)))
+    shape = (1, *shape) if d.large else shape
     values = d.choice(noise, between(-60, 60)) if d.dtype == "float32" and not d.chain else noise
     return d.main(1, 4, shape=shape, values=values, reach=d.choice(2, 8, 20))
 

@@ -63,10 +63,10 @@ class Case:
     def family(self):
         return self.build.__module__.rpartition(".")[2]
 
-    def draw(self, type_name, seed, float_weights=False):
+    def draw(self, type_name, seed, **variant):
         """A random model. It depends on nothing but the operator, the type and the seed."""
         rng = np.random.default_rng([zlib.crc32(f"{self.operator} {type_name}".encode()), seed])
-        d = Draw(self.operator, type_name, rng, self.plain, float_weights)
+        d = Draw(self.operator, type_name, rng, self.plain, **variant)
         self.build(d)
         return d
 
