@@ -36,7 +36,11 @@ def verdicts(model: Path, target: str, vela: Path | None, folder: Path) -> dict[
             folder, ARM / "tosa-translate", "--deserialize", "m.tosa", "-o", "m.mlir"
         )
         and succeeds(
-            *(folder, ARM / "tosa-opt", "m.mlir", "-o", "checked.mlir"),
+            folder,
+            ARM / "tosa-opt",
+            "m.mlir",
+            "-o",
+            "checked.mlir",
             f"--tosa-attach-target=specification_version=1.0 {needs} level=8k",
             "--tosa-validate=strict-op-spec-alignment",
         )

@@ -210,3 +210,10 @@ def test_a_convolution_subtracts_its_weights_zero_point():
     operands = [m.input("int8", x.shape, 1), m.constant([[[[7]]]], "int8", 1, 5)]
     m.output(m.op("CONV_2D", operands, m.tensor("int8", x.shape, 1), stride_h=1, stride_w=1))
     assert ours(m, [x], "micro").ravel().tolist() == [20, 40]
+
+
+def test_an_int16_result_past_int32_saturates():
+    x = np.int16([[32767] * 8, [-32768] * 8, [0] * 7 + [1]])
+    model = dense(x, np.full((1, 8), 127, np.int8), np.int64([0]), (1, 1, 1 / 128))
+    for match in BOTH:
+        assert ours(model, [x], match).ravel().tolist() == [32767, -32768, 127 * 128]

@@ -65,7 +65,10 @@ def test_rescale_saturates_and_rounds_twice(source, result, target):
             lambda b, x, scales=scales: b.rescale(
                 x, np.array(scales), b.out.dtype, input_zp=input_zp, output_zp=output_zp
             ),
-            *(values, source, result, target),
+            values,
+            source,
+            result,
+            target,
         )
         exact = [
             [gemmlowp(v - input_zp, scale) + output_zp for v in values[:, 0].tolist()]
@@ -88,7 +91,10 @@ def test_long_multiplication_rounds_as_float64_does(target):
         lambda b, x: b.clamp(
             scaled_sum(b, [(x, 0), (x, 8)], constant, scales, 2**43, as_float=True), -65536, 65536
         ),
-        *(values, S32, S32, target),
+        values,
+        S32,
+        S32,
+        target,
     )
     exact = np.vectorize(c_round)((257 * values + constant) * scales)
     np.testing.assert_array_equal(got, np.clip(exact, -65536, 65536))

@@ -5,7 +5,7 @@ from math import prod
 from tosa_lower.armnn_graph import layers
 from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.convolution import channels_last, in_layout
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, in_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 

@@ -20,7 +20,7 @@ def to_unsigned(tosa: Builder, x: Value, producer: Operator | None) -> Value:
     """int8 codes as uint8 bytes. An int16 that `producer` only narrowed to them goes directly."""
     if producer and producer.op is Op.RESCALE and producer.inputs[0].dtype is DType.INT16:
         wide, *parameters = producer.inputs
-        if [np.ravel(value.data).tolist() for value in parameters] == [
+        if [np.asarray(value.data).tolist() for value in parameters] == [
             [1 << 30],
             [30],
             [0],

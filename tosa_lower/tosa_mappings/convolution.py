@@ -7,53 +7,17 @@ import numpy as np
 
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import DataLayout
-from tosa_lower.armnn_graph.layers.windows import Padding, dilated
-from tosa_lower.armnn_graph.tensor_info import Array, Shape
+from tosa_lower.armnn_graph.layers.windows import dilated
+from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale import narrow_to_16, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, sum_of_products
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, in_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
 _Sliding = layers.Convolution2d | layers.DepthwiseConvolution2d | layers.Convolution3d
-
-
-def channels_last(b: Context, x: Value, layout: DataLayout) -> Value:
-    return b.move_axis(x, 1, -1) if layout.channels_first else x
-
-
-def in_layout(b: Context, x: Value, layout: DataLayout) -> Value:
-    return b.move_axis(x, -1, 1) if layout.channels_first else x
-
-
-def fit_windows(
-    b: Context,
-    x: Value,
-    counts: Shape,
-    spans: Shape,
-    stride: Shape,
-    padding: Padding,
-    fill: float = 0,
-) -> tuple[Value, list[int]]:
-    """The input and TOSA's padding for exactly `counts` windows: it allows nothing left over."""
-    pad, cuts = [], []
-    for size, count, span, step, (before, _) in zip(
-        x.shape[1:-1], counts, spans, stride, padding, strict=True
-    ):
-        after = (count - 1) * step + span - before - size
-        if after <= -size:  # every window lies in the padding
-            return fit_windows(
-                b,
-                b.pad(x, [(0, 0), *padding, (0, 0)], fill),
-                counts,
-                spans,
-                stride,
-                ((0, 0),) * len(counts),
-            )
-        pad += [before, max(after, 0)]
-        cuts.append((0, min(after, 0)))
-    return b.pad(x, [(0, 0), *cuts, (0, 0)]), pad
 
 
 def _scale(b: Context, x: Operand, weights: Operand) -> Array | None:
@@ -86,7 +50,9 @@ def _sliding(
 
     def emit(x: Factor, weights: Factor, bias: Value) -> Value:
         return method(
-            *(x.value, weights.value, bias),
+            x.value,
+            weights.value,
+            bias,
             pad=pad,
             stride=layer.stride,
             dilation=layer.dilation,
@@ -177,7 +143,9 @@ def transpose_convolution2d(
 
     def emit(x: Factor, weights: Factor, bias: Value) -> Value:
         sums = b.tosa.transpose_conv2d(
-            *(x.value, weights.value, bias),
+            x.value,
+            weights.value,
+            bias,
             out_pad=out_pad,
             stride=layer.stride,
             input_zp=x.zero_point,
@@ -208,7 +176,7 @@ def fully_connected(
 
     rows = Factor(b.reshape(x.value, (1, x.info.size // depth, 1, depth)), x.zero_point)
     kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
-    as_float = b.match == "litert" and b.out.is_quantized
+    as_float = b.match == "litert" and b.out.is_quantized and weights.dtype is DType.INT8
     scale = _scale(b, x, weights)
     result = sum_of_products(b, emit, rows, kernel, bias, channels, scale, as_float=as_float)
     return b.reshape(result, b.out.shape)

@@ -12,10 +12,9 @@ from tosa_lower.rescale import apply_scaling, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
-from tosa_lower.tosa_mappings.layout import in_output_scale
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.quantization import plain_integers, wrapped
 from tosa_lower.tosa_mappings.registry import standard
 
 

@@ -11,10 +11,9 @@ from tosa_lower.armnn_graph.layers.indexing import check_bounds
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
-from tosa_lower.tosa_mappings.layout import in_output_scale
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.quantization import plain_integers, wrapped
 from tosa_lower.tosa_mappings.reduction import reducer
 from tosa_lower.tosa_mappings.registry import standard
 

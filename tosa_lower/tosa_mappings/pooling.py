@@ -9,10 +9,10 @@ from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import InvalidNetworkError
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.convolution import channels_last, fit_windows, in_layout
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale
 from tosa_lower.tosa_mappings.kernels.floats import square_root
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
-from tosa_lower.tosa_mappings.layout import in_output_scale
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, in_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 

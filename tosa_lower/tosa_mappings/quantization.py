@@ -8,6 +8,7 @@ from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
+from tosa_lower.tosa_mappings.kernels.codes import plain_integers, wrapped
 from tosa_lower.tosa_mappings.kernels.floats import round_ties_away, truncate
 from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
 from tosa_lower.tosa_mappings.kernels.tables import gathered, lookup
@@ -52,16 +53,6 @@ def _requantize_per_axis(b: Context, x: Operand) -> Value:
 @standard.maps(layers.Dequantize)
 def dequantize_layer(b: Context, layer: layers.Dequantize, x: Operand) -> Value:
     return dequantize(b, x, b.out.dtype)
-
-
-def plain_integers(b: Context, x: Operand) -> Value:
-    """The stored codes of the source's type, as int32."""
-    return b.add(b.cast(x.value, DType.INT32), 128 * x.is_unsigned)
-
-
-def wrapped(b: Context, x: Value) -> Value:
-    """Integers in the output's type, wrapping as C does."""
-    return b.cast(b.bitwise_xor(x, 128) if b.out.is_unsigned else x, b.out.dtype)
 
 
 @standard.maps(layers.Cast, layers.ConvertFp16ToFp32, layers.ConvertFp32ToFp16)

@@ -13,9 +13,8 @@ from tosa_lower.rescale import Scaling, narrow_to_16, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.layout import in_output_scale
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.quantization import plain_integers, wrapped
 from tosa_lower.tosa_mappings.registry import standard
 
 MOST_STEPS = 4096  # of a reduction that must be unrolled

@@ -12,7 +12,7 @@ from tosa_lower.rescale import Scaling
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Op, ResizeMode, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.convolution import channels_last, in_layout
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, in_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 

@@ -12,8 +12,8 @@ from tosa_lower.rescale.fixed_point import inverse_sqrt
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import floats, tables
+from tosa_lower.tosa_mappings.kernels.codes import wrapped
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.quantization import wrapped
 from tosa_lower.tosa_mappings.registry import standard
 
 

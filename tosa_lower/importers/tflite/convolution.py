@@ -101,7 +101,9 @@ def conv_3d_transpose(op: Operator) -> Tensor:
     weights = op.layer(layers.Transpose((0, 1, 2, 4, 3)), weights)
     full = op.result(
         layers.Convolution3d((1, 1, 1), padding, dilation),
-        *(x, weights, op.optional(3)),
+        x,
+        weights,
+        op.optional(3),
         activation=options.fused_activation_function,
     )
     return op.layer(layers.Slice((0,) * 5, (-1, *size, -1)), full)

@@ -1,6 +1,7 @@
 """Sums of products in every pairing of types, and their rescaling to the output."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.long_multiply import Part, scaled_sum
 from tosa_lower.tosa_mappings.operand import Operand
 
-_MOST_STEPS = 1 << 22  # that are compared in the search for a single RESCALE
+_MOST_STEPS = 1 << 20  # that are compared in the search for a single RESCALE
 
 
 class Factor(NamedTuple):
@@ -44,65 +45,66 @@ def sum_of_products(
     `as_float` rounds once, as C's `round((double)sum * scale)` does. `has_int48` says that `emit`
     can deliver int48.
     """
-    dtype = x.value.dtype
-
-    def bias_as(dtype: DType) -> Value:
-        if bias is None:
-            return b.const(np.zeros(channels, dtype.numpy), dtype)
-        return (
-            b.reshape(bias.value, [channels])
-            if bias.data is None
-            else b.const(bias.data.ravel(), dtype)
-        )
-
-    if dtype.is_float:
-        return emit(x, weights, bias_as(dtype))
-    known = (
-        bias.data.ravel().astype(np.int64)
-        if bias and bias.data is not None
-        else np.zeros(1, np.int64)
-    )
-    is_computed = bias is not None and bias.data is None
-    bound = _largest_sum(x, weights, channels) + (1 << 31 if is_computed else _largest(known)) + 1
-    is_narrow = dtype is weights.value.dtype is DType.INT8
-    long_multiplier = is_narrow or (bias is not None and bias.info.dtype is DataType.SIGNED32)
-    if is_narrow:
-        if _largest(known) > 1 << 31:
-            raise UnsupportedError("the bias of an 8-bit layer does not fit int32")
-        sums = emit(x, weights, bias_as(DType.INT32))
-    elif (
+    offsets = _Bias(b, bias, channels)
+    if x.value.dtype.is_float:
+        return emit(x, weights, offsets.value(x.value.dtype))
+    bound = _largest_sum(x, weights, channels) + offsets.largest + 1
+    is_narrow = x.value.dtype is weights.value.dtype is DType.INT8
+    # TFLite keeps the sums in int32 unless an int16 layer has no int32 bias.
+    in_32_bits = is_narrow or (bias is not None and bias.info.dtype is DataType.SIGNED32)
+    fits_int48 = (
         has_int48
         and b.target.has("int16")
         and weights.value.dtype is DType.INT8
-        and not (x.zero_point or is_computed)
-        and bound < 1 << (31 if as_float else 47)
-    ):
-        sums = emit(x, weights, bias_as(DType.INT48))
-        if scale is not None and not (long_multiplier or as_float):
-            return b.rescale_wide(sums, narrow_to_16(scale32(scale)), b.out.dtype, b.out.zero_point)
-        sums = b.narrow_sums(sums)
+        and not (x.zero_point or offsets.is_computed)
+    )
+    if is_narrow:
+        sums = emit(x, weights, offsets.value(DType.INT32))
+    elif scale is not None and as_float and not (fits_int48 and bound < 1 << 31):
+        parts = _bytewise(b, emit, x, weights, offsets)
+        return _saturated(b, scaled_sum(b, parts, offsets.known, scale, bound, as_float=True))
+    elif scale is not None and not (as_float or in_32_bits):
+        scaling = narrow_to_16(scale32(scale))
+        if fits_int48 and bound * max(scaling.real.max(), 2**-16) < 1 << 31:
+            sums = emit(x, weights, offsets.value(DType.INT48))
+            return b.rescale_wide(sums, scaling, b.out.dtype, b.out.zero_point)
+        parts = _bytewise(b, emit, x, weights, offsets)
+        result = scaled_sum(b, parts, offsets.known, scaling.real, bound, as_float=False)
+        return _saturated(b, result)
+    elif fits_int48:
+        sums = b.narrow_sums(emit(x, weights, offsets.value(DType.INT48)))
     else:
-        parts = _bytewise(b, emit, x, weights, channels)
-        if is_computed:
-            parts.append((bias_as(DType.INT32), 0))
-        if scale is not None and (as_float or not long_multiplier):
-            exact = scale if as_float else narrow_to_16(scale32(scale)).real
-            return _saturated(b, scaled_sum(b, parts, known, exact, bound, as_float=as_float))
-        sums = b.const(known, DType.INT32)
-        for value, bits in parts:
-            sums = b.add(sums, b.shift_left(value, bits))
+        terms = [b.shift_left(*part) for part in _bytewise(b, emit, x, weights, offsets)]
+        sums = reduce(b.add, terms, b.const(offsets.known, DType.INT32))
     if scale is None:
         return sums
-    bound = min(bound, 1 << 31)
-    return (
-        _rounded_once(b, sums, scale, bound)
-        if as_float
-        else b.requantize(sums, scale, b.out, bound=bound)
-    )
+    if as_float:
+        return _rounded_once(b, sums, scale, min(bound, 1 << 31))
+    return b.requantize(sums, scale, b.out, bound=bound)
 
 
-def _largest(values: Array) -> int:
-    return max(-int(values.min()), int(values.max()))
+class _Bias:
+    """A bias that is absent, constant, or computed at run time."""
+
+    def __init__(self, b: Context, operand: Operand | None, channels: int) -> None:
+        self._b, self._operand, self.channels = b, operand, channels
+        data = None if operand is None else operand.data
+        self.is_computed = operand is not None and data is None
+        #: The part of it that is constant.
+        self.known = np.zeros(channels, np.int64) if data is None else data.ravel()
+
+    @property
+    def largest(self) -> int:
+        if self.is_computed:
+            return 1 << 31
+        return max(-int(self.known.min()), int(self.known.max()))
+
+    def value(self, dtype: DType) -> Value:
+        if self._operand is not None and self.is_computed:
+            return self._b.reshape(self._operand.value, [self.channels])
+        if dtype.is_integer and self.known.itemsize == 8 and self.largest >> dtype.bits - 1:
+            raise UnsupportedError(f"the bias does not fit {dtype}")
+        return self._b.const(self.known, dtype)
 
 
 def _largest_sum(x: Factor, weights: Factor, channels: int) -> int:
@@ -116,7 +118,7 @@ def _saturated(b: Context, result: Value) -> Value:
     return b.saturate(result, b.out, bound=1 << 18)
 
 
-def _bytewise(b: Context, emit: Emit, x: Factor, weights: Factor, channels: int) -> list[Part]:
+def _bytewise(b: Context, emit: Emit, x: Factor, weights: Factor, bias: _Bias) -> list[Part]:
     """The sums as several of int8 factors, since TOSA can do little with an int48."""
 
     def bytes_of(factor: Factor) -> list[Factor]:
@@ -124,20 +126,21 @@ def _bytewise(b: Context, emit: Emit, x: Factor, weights: Factor, channels: int)
         if value.dtype is DType.INT8:
             return [factor]
         if value.data is None:
-            low, high = b.bitwise_xor(value, 128), b.shift_right(value, 8)
-            low, high = b.cast(low, DType.INT8), b.cast(high, DType.INT8)
+            wide = b.cast(value, DType.INT32)
+            low, high = (b.cast(v, DType.INT8) for v in (b.sub(wide, 128), b.shift_right(wide, 8)))
         else:
             low, high = (
                 b.tosa.const(a.astype(np.int8)) for a in (value.data ^ 128, value.data >> 8)
             )
         return [Factor(low, (zero & 255) - 128), Factor(high, zero >> 8)]
 
-    no_bias, of_weights = b.const(np.zeros(channels, np.int32), DType.INT32), bytes_of(weights)
-    return [
+    no_bias, of_weights = b.const(np.zeros(bias.channels, np.int32), DType.INT32), bytes_of(weights)
+    parts = [
         (emit(x_byte, weight_byte, no_bias), 8 * (i + j))
         for i, x_byte in enumerate(bytes_of(x))
         for j, weight_byte in enumerate(of_weights)
     ]
+    return [*parts, (bias.value(DType.INT32), 0)] if bias.is_computed else parts
 
 
 def _rounded_once(b: Context, sums: Value, scale: Array, bound: int) -> Value:
