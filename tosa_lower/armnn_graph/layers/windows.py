@@ -6,6 +6,8 @@ from enum import auto
 from tosa_lower.armnn_graph.descriptor import Choice, require
 from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo
 
+_MOST = 1 << 31
+
 #: (before, after) for each spatial axis.
 Padding = tuple[tuple[int, int], ...]
 
@@ -35,13 +37,17 @@ def check_window(axes: int, padding: Padding, **steps: Sequence[int]) -> None:
     """Require a padding pair and a positive stride, dilation or size for each spatial axis."""
     for name, values in steps.items():
         require(
-            isinstance(values, tuple) and len(values) == axes and min(values) >= 1,
-            f"{name} must be {axes} positive numbers, not {values}",
+            isinstance(values, tuple)
+            and len(values) == axes
+            and 0 < min(values) <= max(values) < _MOST,
+            f"{name} must be {axes} positive int32 numbers, not {values}",
         )
     require(
         len(padding) == axes
-        and all(isinstance(p, tuple) and len(p) == 2 and min(p) >= 0 for p in padding),
-        f"padding must be {axes} pairs (before, after) with no negative number, not {padding}",
+        and all(
+            isinstance(p, tuple) and len(p) == 2 and 0 <= min(p) <= max(p) < _MOST for p in padding
+        ),
+        f"padding must be {axes} pairs (before, after) of int32, none negative, not {padding}",
     )
 
 

@@ -8,7 +8,8 @@ from tosa_lower.tosa_mappings.context import Context
 
 def split_bytes(b: Context, x: Value) -> list[Value]:
     """The bytes of `x` as int8 tensors, lowest first."""
-    return [b.cast(b.shift_right(x, 8 * i), DType.INT8) for i in range(x.dtype.bits // 8)]
+    wide = b.cast(x, DType.INT32)
+    return [b.cast(b.shift_right(wide, 8 * i), DType.INT8) for i in range(x.dtype.bits // 8)]
 
 
 def join_bytes(b: Context, planes: Sequence[Value]) -> Value:
