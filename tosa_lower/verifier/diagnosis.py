@@ -65,7 +65,7 @@ class Diagnosis:
             tosa=listing.lines(self._piece.operators),
             element=self._element(),
             known=known,
-            findings=[] if known else list(self._findings()),
+            findings=[] if known and not self._dump else list(self._findings(known is None)),
         )
 
     @cached_property
@@ -77,7 +77,9 @@ class Diagnosis:
         index = np.unravel_index(np.argmax(gaps(actual, expected)), expected.shape)
         element = Element(list(map(int, index)), expected[index].item(), actual[index].item())
         if not self._fault.undefined:
-            work_through(element, self._piece.graph, self._reading.values)
+            inputs = zip(self._piece.graph.main.inputs, self._piece.inputs, strict=False)
+            unsigned = {value for value, tap in inputs if tap.info.dtype.numpy == np.uint8}
+            work_through(element, self._piece.graph, self._reading.values, unsigned)
         return element
 
     def _same(self, result: Array, wanted: Array) -> bool:
@@ -127,21 +129,25 @@ class Diagnosis:
             other = made_by[0]
         return other and oracle_difference(self._oracle, other)
 
-    def _findings(self) -> Iterator[str]:
+    def _findings(self, is_unexplained: bool) -> Iterator[str]:
         fault = self._fault
         if fault.undefined:
             yield f"TOSA does not define the result: {fault.undefined}"
         ours = self._reading.values[self._piece.graph.main.outputs[0]]
         if self._dump and not self._same(ours, fault.actual):
             yield from self._backend_findings(self._dump, ours)
-        elif cured_by := self._modes_giving(fault.expected):
-            changes = [(match, list(self._changes(self._fresh[match][0]))) for match in cured_by]
-            match, fewest = min(changes, key=lambda pair: len(pair[1]) or np.inf)
-            yield f"converting the layer again with --match {match} gives the right result"
-            yield from fewest
+        elif is_unexplained:
+            yield from self._graph_findings()
+
+    def _graph_findings(self) -> Iterator[str]:
+        fault = self._fault
+        if cured_by := self._modes_giving(fault.expected):
+            match = "micro" if self._oracle == "micro" and "micro" in cured_by else cured_by[-1]
+            yield f"a new conversion with --match {match} gives the right result"
+            yield from self._changes(self._fresh[match][0])
         elif self._modes_giving(fault.actual):
             yield (
-                "converting the layer again gives the same result: please report it, with the"
+                "a new conversion gives the same result: please report it, with the"
                 " folder that --reproducer writes"
             )
 
@@ -173,7 +179,7 @@ class Diagnosis:
             for name, value in found.attributes.items():
                 if name in right.attributes and value != right.attributes[name]:
                     shown = [getattr(v, "name", v) for v in (value, right.attributes[name])]
-                    yield f"{found.op.name} has {name} {shown[0]}, where that has {shown[1]}"
+                    yield f"{found.op.name} has {name} {shown[0]}, where the new one has {shown[1]}"
             declared = OPERATORS[found.op].operands(len(found.inputs)) or ()
             for operand, a, b in zip(declared, found.inputs, right.inputs, strict=False):
                 if a.data is not None and b.data is not None and a.type == b.type:
@@ -192,7 +198,7 @@ def _changed_constant(label: str, found: Array, right: Array) -> Iterator[str]:
     if len(places):
         first = tuple(places[0])[: found.ndim]
         yield (
-            f"{label} differs from that one's in {len(places):,} of {found.size:,} elements:"
+            f"{label} differs from the new one's in {len(places):,} of {found.size:,} elements:"
             f" {places[0].tolist()} is {found[first]}, not {right[first]}"
         )
 

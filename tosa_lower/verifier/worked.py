@@ -13,6 +13,7 @@ _MOST_STEPS = 12
 _MOST_TERMS = 6
 _MOST_INPUTS = 64
 _RELABEL = (Op.RESHAPE, Op.IDENTITY)
+_MOVE = (*_RELABEL, Op.PAD, Op.SLICE, Op.TRANSPOSE)
 #: Each element of the result depends only on the elements of the operands in the same place.
 ELEMENTWISE = frozenset(
     {op for op in Op if Op.CLAMP <= op <= Op.GREATER_EQUAL} | {Op.CAST, Op.RESCALE}
@@ -21,9 +22,14 @@ ELEMENTWISE = frozenset(
 Index = tuple[int, ...]
 
 
-def work_through(element: Element, graph: Graph, values: dict[Value, Array]) -> None:
-    """Fill in how `graph`, whose run gave `values`, computed an element of its first output."""
-    tracer = _Tracer(element, graph, values)
+def work_through(
+    element: Element, graph: Graph, values: dict[Value, Array], unsigned: set[Value]
+) -> None:
+    """Fill in how `graph`, whose run gave `values`, computed an element of its first output.
+
+    The inputs in `unsigned` hold uint8 bytes.
+    """
+    tracer = _Tracer(element, graph, values, unsigned)
     steps = list(tracer.steps(graph.main.outputs[0], tuple(element.index)))
     element.steps = ["..."] * (len(steps) > _MOST_STEPS) + steps[-_MOST_STEPS:]
 
@@ -34,8 +40,10 @@ def _number(array: Array) -> float:
 
 
 class _Tracer:
-    def __init__(self, element: Element, graph: Graph, values: dict[Value, Array]) -> None:
-        self._element, self._values = element, values
+    def __init__(
+        self, element: Element, graph: Graph, values: dict[Value, Array], unsigned: set[Value]
+    ) -> None:
+        self._element, self._values, self._unsigned = element, values, unsigned
         self._makers = {value: op for op in graph.main.operators for value in op.outputs}
         self._seen: set[Value] = set()
 
@@ -45,6 +53,8 @@ class _Tracer:
             return
         self._seen.add(value)
         op, result = self._makers.get(value), _number(self._values[value][index])
+        if value in self._unsigned or (op and op.attributes.get("output_unsigned")):
+            result %= 1 << value.dtype.bits
         if op is None:
             self._element.inputs[value.name] = [result]
         elif op.op in _RELABEL:
@@ -101,7 +111,8 @@ class _Tracer:
             inside = (places >= 0) & (places < image.shape[axis])
             image, kernel = image.take(places[inside], axis), kernel.compress(inside, axis)
         codes = [_number(x) for x in image.ravel()[:_MOST_INPUTS]]
-        self._element.inputs[self._name(op.inputs[0])] = codes
+        given = self._given(op.inputs[0])
+        self._element.inputs[given.name] = [x + 128 * (given in self._unsigned) for x in codes]
         weights = [_number(w) - _number(kernel_zp[0]) for w in kernel.ravel()[:_MOST_TERMS]]
         zero = _number(image_zp[0])
         terms = [
@@ -111,10 +122,13 @@ class _Tracer:
         terms += [f"... ({image.size} products)"] * (image.size > _MOST_TERMS)
         return " + ".join([*terms, f"bias {_number(bias[channel % bias.size])}"])
 
-    def _name(self, value: Value) -> str:
-        while (maker := self._makers.get(value)) and maker.inputs:
+    def _given(self, value: Value) -> Value:
+        """The input that a value's elements were taken from, unless they were computed."""
+        while (maker := self._makers.get(value)) and (
+            maker.op in _MOVE or maker.location == "input"
+        ):
             value = maker.inputs[0]
-        return value.name or "input"
+        return value
 
 
 def _term(number: float) -> str:

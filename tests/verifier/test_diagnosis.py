@@ -1,0 +1,142 @@
+"""Where a graph is wrong, and why."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from testkit.tflite_builder import Model
+from testkit.verifying import (
+    DIGITS,
+    WEIGHTED,
+    adder,
+    change_constant,
+    damaged,
+    statuses,
+    two_dense_layers,
+)
+from tosa_lower import convert, serializer
+from tosa_lower.tosa_ir import Op, RoundingMode
+from tosa_lower.verifier import verify
+
+SHARED = Path(__file__).parents[3] / "shared" / "models"
+CONVOLUTIONS = (Op.CONV2D, Op.DEPTHWISE_CONV2D)
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the published models are absent")
+
+
+def damage(model, layer, kind):
+    graph = convert(model, match="litert").graph
+    own = [op for op in graph.main.operators if op.location.startswith(f"operator {layer} ")]
+    rescale = next(op for op in own if op.op is Op.RESCALE)
+    if kind == "weight":
+        change_constant(graph, next(op for op in own if op.op in CONVOLUTIONS), 1, lambda w: w // 2)
+    elif kind == "multiplier":
+        change_constant(graph, rescale, 1, lambda m: m - m // 500)
+    elif kind == "output_zp":
+        change_constant(graph, rescale, 4, lambda zero_point: zero_point + 1)
+    else:
+        rescale.attributes["rounding_mode"] = RoundingMode.SINGLE_ROUND
+    return serializer.to_bytes(graph)
+
+
+def assert_named(model, layer, kind):
+    report = verify(model, damage(model, layer, kind), match="litert")
+    found = report.first_divergence
+    assert (found.operator, found.known) == (layer, None)
+    assert statuses(report).count("differs") == 1
+    assert "--match litert gives the right result" in found.findings[0]
+    assert [kind in finding for finding in found.findings[1:]] == [True]
+
+
+@pytest.mark.parametrize("kind", ["weight", "multiplier", "output_zp", "rounding_mode"])
+@pytest.mark.parametrize("layer", WEIGHTED[:3])
+def test_damage_is_traced_to_its_operator_and_its_operand(layer, kind):
+    assert_named(DIGITS, layer, kind)
+
+
+@needs_shared
+@pytest.mark.parametrize("kind", ["weight", "multiplier", "output_zp", "rounding_mode"])
+def test_damage_to_each_convolution_of_resnet8(kind):
+    for layer in (0, 1, 2, 4, 5, 6, 8, 9, 10):
+        assert_named(SHARED / "resnet8_int8.tflite", layer, kind)
+
+
+@needs_shared
+def test_anomaly_by_default_against_litert():
+    model = SHARED / "anomaly_int8.tflite"
+    known = verify(model, convert(model), match="litert").first_divergence.known
+    assert (known.kind, known.flag) == ("fully-connected-rounding", "--match litert")
+
+
+@pytest.mark.parametrize("op", CONVOLUTIONS)
+def test_the_worked_element_adds_up(op):
+    layer = CONVOLUTIONS.index(op)
+    graph = damaged(DIGITS, layer, Op.RESCALE, 4, lambda zero_point: zero_point + 1)
+    element = verify(DIGITS, graph, samples=1).first_divergence.element
+    convolution, rescale = element.steps
+    terms, total = convolution.removeprefix(f"{op.name}: ").replace("bias ", "").split(" = ")
+    assert element.index[1:3] == [0, 0]  # a corner, so that all four products are shown
+    assert eval(terms) == int(total)
+    assert [len(codes) for codes in element.inputs.values()] == [4]
+    exact = int(total) * element.multiplier / 2**element.shift - 127
+    assert f"= {exact:.5f}, DOUBLE_ROUND -> {element.actual}" in rescale
+    assert element.actual == element.expected + 1
+
+
+def test_the_worked_element_of_a_broadcast_sum_has_both_operands():
+    model = adder("uint8", ((2, 3), (3,)))
+    a, b = np.uint8([[128, 128, 128], [128, 200, 128]]), np.uint8([128, 150, 128])
+    graph = damaged(model, 0, Op.RESCALE, 1, lambda multiplier: multiplier // 2)
+    element = verify(model, graph, data=[[a, b]]).first_divergence.element
+    assert (element.index, element.expected, element.actual) == ([1, 1], 175, 151)
+    assert element.inputs == {"a": [200], "b": [150]}
+
+
+@pytest.mark.parametrize(("made", "oracle"), [("micro", "litert"), ("litert", "micro")])
+def test_fully_connected_rounding_is_named_with_the_flag_that_removes_it(made, oracle):
+    model = two_dense_layers()
+    found = verify(model, convert(model, match=made), match=oracle).first_divergence
+    assert (found.operator, found.difference.largest) == (0, 1)
+    assert (found.known.kind, found.known.flag) == ("fully-connected-rounding", f"--match {oracle}")
+    assert verify(model, convert(model, match=oracle), match=oracle).ok
+
+
+def test_damage_to_a_fully_connected_layer_is_not_excused_as_rounding():
+    model = two_dense_layers()
+    graph = damaged(model, 0, Op.CONV2D, 2, lambda bias: bias + 1)
+    assert verify(model, graph, match="litert").first_divergence.known is None
+
+
+def test_a_quantize_tie_is_named_and_sampling_avoids_it():
+    m = Model()
+    x = m.input("float32", (1, 1 << 17))
+    model = m.output(m.op("QUANTIZE", [x], m.tensor("int8", x.shape, 0.3))).to_bytes()
+    ties = [[np.resize(np.float32(0.3) * np.float32([0.5, 2.5, 4.5]), x.shape)]]
+    known = verify(model, data=ties).first_divergence.known
+    assert (known.kind, known.flag) == ("quantize-tie", "--match litert")
+    assert verify(model, data=ties, match="litert").ok
+    report = verify(model)
+    assert report.ok
+    assert min(report.layers[0].saturation) > 0
+
+
+@pytest.mark.parametrize("oracle", ["litert-optimized", "xnnpack"])
+def test_fast_kernels_are_named_as_the_cause(oracle):
+    report = verify(two_dense_layers(), oracle=oracle)
+    assert report.first_divergence.known.kind == "optimized-kernels"
+    assert report.first_divergence.known.flag == "--oracle litert"
+
+
+def test_a_kernel_that_micro_gets_wrong_is_named():
+    m = Model()
+    x = m.input("int32", (1, 8))
+    model = m.output(m.op("ADD", [x, x], m.like(x), fused_activation_function="RELU")).to_bytes()
+    known = verify(model).first_divergence.known
+    assert (known.kind, known.flag) == ("oracles-disagree", "--oracle litert")
+
+
+def test_a_result_that_tosa_leaves_undefined_is_blamed_on_its_layer():
+    report = verify(DIGITS, damaged(DIGITS, 2, Op.RESCALE, 2, lambda shift: shift * 0 + 2))
+    assert statuses(report).count("differs") == 1
+    assert report.first_divergence.operator == 2
+    assert "does not define the result: RESCALE" in report.first_divergence.findings[0]
