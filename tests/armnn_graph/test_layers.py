@@ -3,7 +3,7 @@ import pytest
 from testkit.layer_check import BOOL, F16, F32, I32, S8, SYMM8
 from tosa_lower.armnn_graph import Descriptor, Network, TensorInfo, layers
 from tosa_lower.errors import InvalidNetworkError
-from tosa_lower.tosa_mappings.registry import standard
+from tosa_lower.tosa_mappings.registry import standard_entry
 
 # Arm NN's layer types, less the recurrent ones, DetectionPostProcess, and those that compute
 # nothing: Input, Output, Debug, Fused, Map, Unmap, MemCopy, MemImport, Merge, Switch, PreCompiled.
@@ -34,11 +34,7 @@ def test_arm_nns_layers_are_here_under_its_names():
 
 def test_every_layer_has_a_mapping():
     public = [getattr(layers, name) for name in layers.__all__]
-    unmapped = [
-        x
-        for x in public
-        if issubclass(x, Descriptor) and standard.entries.keys().isdisjoint(x.__mro__)
-    ]
+    unmapped = [x for x in public if issubclass(x, Descriptor) and not standard_entry(x)]
     assert unmapped == [layers.StandIn]
 
 

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from tosa_lower.armnn_graph import Tensor
 from tosa_lower.errors import InputError, MappingError, TosaLowerError, printable
-from tosa_lower.importers.tflite.operator import BUILTINS, Converter, Operator
+from tosa_lower.importers.tflite.operator import Converter, Operator, builtin
 from tosa_lower.tosa_mappings.registry import Mappings
 
 ENTRY_POINT_GROUP = "tosa_lower.plugins"
@@ -27,7 +27,7 @@ class Plugin(Mappings):
 
         It takes an `Operator`, adds layers through it, and returns the output tensors.
         """
-        if operator in self.converters or (operator in BUILTINS and not override):
+        if operator in self.converters or (builtin(operator) and not override):
             raise InputError(
                 f'plug-in "{self.name}" imports {operator}, which is imported already;'
                 " to replace a builtin, say override=True"

@@ -6,8 +6,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_lower.armnn_graph import layers
-from tosa_lower.armnn_graph.descriptor import Descriptor, Movement, MultiOutputDescriptor, require
+from tosa_lower.armnn_graph.descriptor import Descriptor, MultiOutputDescriptor, require
 from tosa_lower.armnn_graph.layers.layout import Constant, checked_array
 from tosa_lower.armnn_graph.tensor_info import Array, TensorInfo, data_type_of
 from tosa_lower.errors import InvalidNetworkError, printable
@@ -145,6 +144,8 @@ class Network:
         `output` describes the result; leave it out where the layer can infer it. `name` names
         the result. `origin` replaces the way that messages refer to the layer.
         """
+        from tosa_lower.armnn_graph.scale_rules import check_scales  # importers never need it
+
         if not origin:
             origin = f"layer {len(self.layers)} {type(descriptor).__name__}"
             origin += f' "{printable(name)}"' if name else ""
@@ -152,7 +153,7 @@ class Network:
             for tensor in inputs:
                 self._check_owned(tensor)
             infos = output_infos(descriptor, [tensor.info for tensor in inputs], output)
-            _check_codes_keep_meaning(descriptor, [tensor.info for tensor in inputs], infos)
+            check_scales(descriptor, [tensor.info for tensor in inputs], infos)
         except InvalidNetworkError as problem:
             raise InvalidNetworkError(f"{origin}: {problem}") from None
         outputs = self.append(descriptor, inputs, infos, origin).outputs
@@ -206,26 +207,6 @@ def _checked_info(info: object) -> TensorInfo:
     if not isinstance(info, TensorInfo):
         raise InvalidNetworkError(f"expected a TensorInfo, not {type(info).__name__}")
     return info
-
-
-def _check_codes_keep_meaning(
-    descriptor: Descriptor, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]
-) -> None:
-    """A layer that only moves codes must not change what they stand for. Only Reshape may."""
-    moves = isinstance(descriptor, Movement | layers.Pad | layers.Splitter | layers.Resize)
-    if not (moves and inputs) or isinstance(descriptor, layers.Reshape):
-        return
-    require(
-        isinstance(descriptor, layers.Transpose) or all(x.axis is None for x in inputs),
-        "per-axis scales can pass only through Reshape, Transpose and Permute",
-    )
-    requantizes = isinstance(descriptor, layers.Concat | layers.Stack | layers.Select)
-    if inputs[0].is_quantized and not requantizes:
-        expected = infer(descriptor, inputs)[0]
-        require(
-            all(not y.is_quantized or y.same_quantization(expected) for y in outputs),
-            "the output must have the input's scale and offset; add a Quantize to change them",
-        )
 
 
 def infer(descriptor: Descriptor, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:

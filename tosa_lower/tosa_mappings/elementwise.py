@@ -42,7 +42,7 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
             lhs, rhs = b.align(*(b.cast(in_output_scale(b, t), DType.INT32) for t in (x, y)))
             return b.cast(_common(b, operation, lhs, rhs), b.out.dtype)
         case _:
-            return in_float(b, layer, x, y)
+            return in_float(b, layer, x, y, nan_to_zero=operation is not Operation.SQ_DIFF)
 
 
 def _common(b: Context, operation: Operation, x: Value, y: Value) -> Value:

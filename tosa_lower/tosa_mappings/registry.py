@@ -1,10 +1,12 @@
 """Which function maps which layer type."""
 
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import NamedTuple, TypeVar
 
 from tosa_lower.armnn_graph import Descriptor
 from tosa_lower.errors import InputError, UnsupportedError
+from tosa_lower.families import search_families
 from tosa_lower.tosa_ir import Value
 
 #: Takes a Context, the descriptor and an Operand for each input; gives a Value for each output.
@@ -43,14 +45,47 @@ class Mappings:
         return register
 
 
-standard = Mappings("tosa-lower")
+standard = Mappings("tosa-lower")  # importing a family adds to it
+
+_FAMILIES = (
+    "convolution",
+    "layout",
+    "activation",
+    "quantization",
+    "elementwise",
+    "softmax",
+    "reduction",
+    "pooling",
+    "unary",
+    "resize",
+    "normalization",
+    "indexing",
+    "blocks",
+    "control",
+    "recurrent",
+    "spectral",
+    "framework_adds",
+)
+_found: dict[type, Entry | None] = {}
+
+
+def standard_entry(layer_type: type) -> Entry | None:
+    """The standard mapping of a layer type, or of the nearest type that it derives from."""
+
+    def own(family: ModuleType) -> Entry | None:
+        entries = filter(None, map(standard.entries.get, layer_type.__mro__))
+        return next((e for e in entries if e.function.__module__ == family.__name__), None)
+
+    if layer_type not in _found:
+        _found[layer_type] = search_families(__package__, _FAMILIES, own)
+    return _found[layer_type]
 
 
 class Registry:
     """The standard mappings, with those of one conversion's plug-ins."""
 
     def __init__(self, plugins: Iterable[Mappings] = ()) -> None:
-        self._entries = dict(standard.entries)
+        self._entries: dict[type, Entry] = {}
         for plugin in plugins:
             for layer_type, entry in plugin.entries.items():
                 self._check_claim(layer_type, entry)
@@ -66,7 +101,13 @@ class Registry:
             raise InputError(f'{claim}, which plug-in "{rival.owner.name}" already overrides')
 
     def _inherited(self, layer_type: type[Descriptor]) -> Entry | None:
-        return next((self._entries[t] for t in layer_type.__mro__ if t in self._entries), None)
+        ours = standard_entry(layer_type)
+        for ancestor in layer_type.__mro__:
+            if ancestor in self._entries:
+                return self._entries[ancestor]
+            if ours and standard.entries.get(ancestor) is ours:
+                return ours
+        return None
 
     def find(self, descriptor: Descriptor) -> Entry:
         entry = self._inherited(type(descriptor))

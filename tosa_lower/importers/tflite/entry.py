@@ -9,7 +9,7 @@ import numpy as np
 from tosa_lower.armnn_graph import Network, TensorInfo
 from tosa_lower.errors import InputError, TosaLowerError, UnsupportedError, naming, printable
 from tosa_lower.importers.tflite.model import Model, Signature, Subgraph
-from tosa_lower.importers.tflite.operator import BUILTINS, Converter
+from tosa_lower.importers.tflite.operator import Converter, builtin
 from tosa_lower.importers.tflite.scope import Scope, Session
 from tosa_lower.importers.tflite.tensors import check_size, declare
 
@@ -144,7 +144,7 @@ def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:
             for tensor in subgraph.tensors
             if tensor.buffer is not None
         }
-        unmapped = {op.type for op in everything if op.is_custom or op.type not in BUILTINS}
+        unmapped = {op.type for op in everything if op.is_custom or not builtin(op.type)}
         return {
             "inputs": [_described(main, index) for index in main.inputs],
             "outputs": [_described(main, index) for index in main.outputs],

@@ -1,6 +1,8 @@
 """One source operator, as the function that imports it sees it."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from tosa_lower.armnn_graph.descriptor import Movement, require
 from tosa_lower.armnn_graph.network import check_output, infer
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError
+from tosa_lower.families import search_families
 from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, readable, union, vector
 from tosa_lower.importers.tflite.schema import enum_names
 from tosa_lower.importers.tflite.tensors import check_size
@@ -21,7 +24,26 @@ if TYPE_CHECKING:
 #: Adds layers for an operator, and returns the tensor or tensors that are its outputs.
 Converter = Callable[["Operator"], Tensor | Sequence[Tensor]]
 
-BUILTINS: dict[str, Converter] = {}
+_FAMILIES = (
+    "convolution",
+    "layout",
+    "quantization",
+    "elementwise",
+    "normalization",
+    "reduction",
+    "pooling",
+    "activation",
+    "resize",
+    "shapes",
+    "indexing",
+    "slices",
+    "control",
+    "recurrent",
+    "spectral",
+    "stablehlo",
+    "suppression",
+)
+_builtins: dict[str, Converter] = {}  # importing a family adds to it
 
 _FOLDED_GROWTH = 1 << 16  # elements; a larger result of small constants is computed at run time
 _FUSED = {
@@ -30,6 +52,17 @@ _FUSED = {
     "RELU6": layers.Activation(layers.ActivationFunction.BOUNDED_RELU, 6, 0),
     "TANH": layers.Activation(layers.ActivationFunction.TANH),
 }
+
+
+@cache
+def builtin(name: str) -> Converter | None:
+    """The function that imports a builtin operator, if there is one."""
+
+    def own(family: ModuleType) -> Converter | None:
+        found = _builtins.get(name)
+        return found if found and found.__module__ == family.__name__ else None
+
+    return search_families(__package__, _FAMILIES, own)
 
 
 def fused_activation(code: int) -> layers.Activation | None:
@@ -44,7 +77,7 @@ def reads(*names: str) -> Callable[[Converter], Converter]:
     """Register the function that imports these builtin operators."""
 
     def register(converter: Converter) -> Converter:
-        BUILTINS.update(dict.fromkeys(names, converter))
+        _builtins.update(dict.fromkeys(names, converter))
         return converter
 
     return register

@@ -10,7 +10,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import Block, Builder, Target, Value
 from tosa_lower.tosa_mappings.context.rescaling import RescalingMethods
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
-from tosa_lower.tosa_mappings.registry import Registry, standard
+from tosa_lower.tosa_mappings.registry import Registry, standard_entry
 
 Match = Literal["micro", "litert"]
 
@@ -63,8 +63,7 @@ class Context(RescalingMethods):
         """
         inner, infos = copy(self), output_infos(descriptor, [x.info for x in operands], output)
         inner.outs = [TensorType(info) for info in infos]
-        known = (standard.entries.get(layer_type) for layer_type in type(descriptor).__mro__)
-        entry = next(filter(None, known), None) or self._driver.registry.find(descriptor)
+        entry = standard_entry(type(descriptor)) or self._driver.registry.find(descriptor)
         result = entry.function(inner, descriptor, *operands)
         return self.operand(result if isinstance(result, Value) else result[0], infos[0])
 

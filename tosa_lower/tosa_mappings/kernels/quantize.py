@@ -79,9 +79,11 @@ def _thresholds(codes: Array, scales: Array) -> Array:
     return found
 
 
-def in_float(b: Context, layer: Descriptor, *operands: Operand) -> Value:
+def in_float(b: Context, layer: Descriptor, *operands: Operand, nan_to_zero: bool = False) -> Value:
     """A quantized layer that no integer kernel defines, worked out in float32 as Arm NN does."""
     real = TensorInfo(b.out.shape, DataType.FLOAT32)
     inputs = [b.operand(dequantize(b, x), real) for x in operands]
     result = b.lower(layer, *inputs, output=real).value
+    if nan_to_zero:  # CAST leaves the code of NaN undefined
+        result = b.select(b.equal(result, result), result, 0.0)
     return b.cast(result, b.out.dtype) if b.out.is_float else quantize(b, result, b.out)
