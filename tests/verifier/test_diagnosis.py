@@ -135,6 +135,20 @@ def test_a_kernel_that_micro_gets_wrong_is_named():
     assert (known.kind, known.flag) == ("oracles-disagree", "--oracle litert")
 
 
+def test_the_oracles_overflow_in_division_is_named():
+    m = Model()
+    x = m.input("int8", (1, 4), scale=0.03445, zero_point=46)
+    divisor = m.constant(np.int8([-2]), scale=0.02255, zero_point=127)
+    y = m.op(
+        "DIV",
+        [x, divisor],
+        m.tensor("int8", x.shape, 0.07252, -128),
+        fused_activation_function="NONE",
+    )
+    report = verify(m.output(y).to_bytes(), match="litert", data=[[np.int8([[45, 0, 1, 2]])]])
+    assert report.first_divergence.known.kind == "oracle-overflow"
+
+
 def test_a_result_that_tosa_leaves_undefined_is_blamed_on_its_layer():
     report = verify(DIGITS, damaged(DIGITS, 2, Op.RESCALE, 2, lambda shift: shift * 0 + 2))
     assert statuses(report).count("differs") == 1

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from testkit.cases import CASES
 from testkit.tflite_builder import Model
 from testkit.verifying import (
     DIGITS,
@@ -200,6 +201,8 @@ def test_the_oracle_follows_a_cut_past_an_operator_that_it_lacks():
     model = m.output(m.custom("Tail", [middle], m.like(middle))).to_bytes()
     report = verify(model, inputs=["start"], outputs=["end"])
     assert [(layer.operator, layer.status) for layer in report.layers] == [(1, "exact")]
+    with pytest.raises(TosaLowerError, match="add: --outputs=end"):
+        verify(model, inputs=["start"])
 
 
 def test_the_oracle_follows_a_signature():
@@ -210,6 +213,18 @@ def test_the_oracle_follows_a_signature():
     x = second.input("float32", (3,))
     second.output(second.op("NEG", [x], second.like(x))).signature("second")
     assert [layer.type for layer in verify(m.to_bytes(), signature="second").layers] == ["NEG"]
+
+
+@pytest.mark.parametrize(
+    "operator",
+    ["IF", "WHILE", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "STABLEHLO_SCATTER", "SVDF", "CHAIN"],
+)
+def test_subgraphs_and_variable_tensors_reach_the_oracle(operator):
+    case = CASES[operator]
+    draw = case.draw(case.types[0], seed=0)
+    report = verify(draw.to_bytes(), match="litert", data=draw.samples(case.steps))
+    assert (report.ok, report.oracle) == (True, "litert")
+    assert report.outputs[0].difference.elements
 
 
 def test_a_graph_with_no_locations_or_names_is_compared_at_its_outputs():

@@ -17,7 +17,12 @@ from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.comparison import Judge, gaps
 from tosa_lower.verifier.dumps import Dump
 from tosa_lower.verifier.excerpt import excerpt
-from tosa_lower.verifier.known import float_drift, mode_difference, oracle_difference
+from tosa_lower.verifier.known import (
+    division_overflow,
+    float_drift,
+    mode_difference,
+    oracle_difference,
+)
 from tosa_lower.verifier.listing import Listing
 from tosa_lower.verifier.oracles import TITLES, OracleName
 from tosa_lower.verifier.pairing import LOCATION, Pairing, at_boundary, from_boundary
@@ -127,7 +132,9 @@ class Diagnosis:
         other = self._agreeing_oracle() if made_by or self._dump else None
         if not other and made_by and self._oracle in ("litert-optimized", "xnnpack"):
             other = made_by[0]
-        return other and oracle_difference(self._oracle, other)
+        if other:
+            return oracle_difference(self._oracle, other)
+        return division_overflow(self._source, fault) if made_by else None
 
     def _findings(self, is_unexplained: bool) -> Iterator[str]:
         fault = self._fault

@@ -1,18 +1,16 @@
 """Writing part of a model as a .tflite of its own, which an oracle can run."""
 
 from collections.abc import Mapping
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import flatbuffers
 import numpy as np
 
-from tosa_lower.errors import import_extra
 from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, Subgraph, readable
 from tosa_lower.importers.tflite.tensors import declare
 from tosa_lower.tosa_ir.types import Array, Shape
-from tosa_lower.verifier.source import CALLS, Part, Source
+from tosa_lower.verifier.objects import schema, subgraph_fields, unpacked
+from tosa_lower.verifier.source import Part, Source
 
 _BUFFER_ALIGNMENT = 16
 _MULTIPLY_BY_WEIGHTS = {
@@ -47,20 +45,6 @@ def dynamic_range_weights(subgraph: Subgraph, op: SourceOperator) -> list[int]:
     return [t for t in stored if subgraph.tensors[t].type in ("INT8", "UINT8", "INT4", "INT2")]
 
 
-@cache
-def _schema() -> Any:
-    """The schema's object API, which comes with either oracle."""
-    if not find_spec("ai_edge_litert") and find_spec("tflite_micro"):
-        return import_extra("tflite_micro.python.tflite_micro.runtime", "micro").schema_fb
-    return import_extra("ai_edge_litert.schema_py_generated", "litert")
-
-
-def _unpacked(kind: str, table: Any) -> Any:
-    accessor = getattr(_schema(), kind)()
-    accessor.Init(table._tab.Bytes, table._tab.Pos)
-    return getattr(_schema(), f"{kind}T").InitFromObj(accessor)
-
-
 class _Buffer:
     """Packs as the schema's Buffer, with the alignment that its generated class leaves out."""
 
@@ -69,7 +53,7 @@ class _Buffer:
 
     def Pack(self, builder: Any) -> Any:
         builder.Prep(_BUFFER_ALIGNMENT, self._data.size)
-        return _schema().BufferT(self._data).Pack(builder)
+        return schema().BufferT(self._data).Pack(builder)
 
 
 class _Writer:
@@ -77,8 +61,8 @@ class _Writer:
 
     def __init__(self, source: Source, float_weights: bool) -> None:
         self.source, self.float_weights = source, float_weights
-        self._root = _schema().Model.GetRootAs(source.data)
-        self._model = _schema().ModelT(3, [], [], buffers=[_schema().BufferT()])
+        self._root = schema().Model.GetRootAs(source.data)
+        self._model = schema().ModelT(3, [], [], buffers=[schema().BufferT()])
         self._codes: dict[int, int] = {}
         self._subgraphs: dict[int, int] = {}
 
@@ -110,7 +94,7 @@ class _Writer:
     def code(self, index: int) -> int:
         if index not in self._codes:
             self._codes[index] = len(self._codes)
-            code = _unpacked("OperatorCode", self._root.OperatorCodes(index))
+            code = unpacked("OperatorCode", self._root.OperatorCodes(index))
             self._model.operatorCodes.append(code)
         return self._codes[index]
 
@@ -124,7 +108,7 @@ class _Writer:
 class _SubgraphCopy:
     def __init__(self, writer: _Writer, original: Subgraph) -> None:
         self._writer, self._original = writer, original
-        self.table = _schema().SubGraphT(tensors=[], operators=[])
+        self.table = schema().SubGraphT(tensors=[], operators=[])
         #: The copies that have no data, each with its original's index.
         self.computed: list[tuple[int, Any]] = []
         self._copies = {ABSENT: ABSENT}
@@ -138,7 +122,7 @@ class _SubgraphCopy:
         self.table.outputs = [known[t] if t in known else self._tensor(t) for t in outputs]
 
     def _add_operator(self, op: SourceOperator, given: dict[int, int]) -> None:
-        made = _unpacked("Operator", op.table)
+        made = unpacked("Operator", op.table)
         made.opcodeIndex, made.debugMetadataIndex = self._writer.code(made.opcodeIndex), -1
         weights = dynamic_range_weights(self._original, op) if self._writer.float_weights else []
         known = given | {index: self._dequantized(index) for index in weights}
@@ -147,9 +131,10 @@ class _SubgraphCopy:
         if made.intermediates is not None:
             made.intermediates = [self._tensor(int(index)) for index in made.intermediates]
         options = made.builtinOptions or made.builtinOptions2
-        for field in CALLS[op.type][1] if op.type in CALLS and options else ():
-            name = field[0].lower() + field[1:]
-            setattr(options, name, self._writer.subgraph(getattr(options, name)))
+        for name, called in subgraph_fields(made).items():
+            renumber = self._writer.subgraph
+            numbers = renumber(called) if isinstance(called, int) else [*map(renumber, called)]
+            setattr(options, name, numbers)
         self.table.operators.append(made)
 
     def _tensor(self, index: int) -> int:
@@ -159,7 +144,7 @@ class _SubgraphCopy:
 
     def _new_tensor(self, index: int) -> int:
         original = self._original.tensors[index]
-        made = _unpacked("Tensor", original.table)
+        made = unpacked("Tensor", original.table)
         made.name, made.buffer = original.name, self._writer.buffer(original.buffer)
         if made.quantization and len(original.shape) == 1:  # old files name a bias's axis 3
             made.quantization.quantizedDimension = 0
@@ -174,8 +159,8 @@ class _SubgraphCopy:
     def _dequantized(self, index: int) -> int:
         info, codes, *_ = declare(self._original, index)
         assert codes is not None
-        made = _unpacked("Tensor", self._original.tensors[index].table)
-        made.type, made.quantization, made.sparsity = _schema().TensorType.FLOAT32, None, None
+        made = unpacked("Tensor", self._original.tensors[index].table)
+        made.type, made.quantization, made.sparsity = schema().TensorType.FLOAT32, None, None
         made.buffer = self._writer.buffer(info.dequantize(codes))
         return self._appended(made)
 

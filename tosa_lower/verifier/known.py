@@ -1,9 +1,12 @@
 """The differences that have names, and the flags that remove them."""
 
+import numpy as np
+
 from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.oracles import TITLES, OracleName
 from tosa_lower.verifier.report import Known
 from tosa_lower.verifier.source import Part, Source
+from tosa_lower.verifier.survey import Fault
 
 # What the two modes do differently, by source operator.
 _BETWEEN_MODES = {
@@ -52,6 +55,31 @@ def oracle_difference(oracle: OracleName, other: OracleName) -> Known:
         f" The result is that of {TITLES[other]}."
     )
     return Known("optimized-kernels", f"{cause} Compare with {flag}.", flag)
+
+
+def division_overflow(source: Source, fault: Fault) -> Known | None:
+    """For a quantized DIV whose result is the true quotient wherever the oracle's differs."""
+    index = source.producers.get(fault.tap.tensor)
+    if index is None or source.operators[index].type != "DIV" or not fault.tap.info.is_quantized:
+        return None
+    codes = {t: fault.steps[-1].get(t, source.constant(t)) for t in source.operators[index].inputs}
+    real = {t: source.info(t).dequantize(x) for t, x in codes.items() if x is not None}
+    if len(real) < len(codes):
+        return None
+    dividend, divisor = (real[t] for t in source.operators[index].inputs)
+    with np.errstate(all="ignore"):
+        info = fault.tap.info
+        true = np.clip(dividend / divisor / info.scale + info.offset, *info.dtype.limits)
+    if (abs(fault.actual - true) > 1)[fault.actual != fault.expected].any():
+        return None
+    if not (abs(fault.expected - true) > 1).any():
+        return None
+    return Known(
+        "oracle-overflow",
+        "The oracle is wrong here: its quantized DIV shifts by more than a word when the quotient"
+        " is near zero or far out of range. The graph gives the true quotient.",
+        None,
+    )
 
 
 def float_drift() -> Known:

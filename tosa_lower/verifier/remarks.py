@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from tosa_lower.verifier.comparison import Difference
 from tosa_lower.verifier.excerpt import dynamic_range_weights
+from tosa_lower.verifier.objects import called_subgraphs
 from tosa_lower.verifier.pairing import Pairing
 from tosa_lower.verifier.report import Layer, Report
-from tosa_lower.verifier.source import Source, called_subgraphs
+from tosa_lower.verifier.source import Source
 
 _MOST_NAMED = 5
 

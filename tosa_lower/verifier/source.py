@@ -14,17 +14,11 @@ from tosa_lower.importers.tflite import import_model
 from tosa_lower.importers.tflite.model import ABSENT, Model, SourceOperator, readable, union
 from tosa_lower.importers.tflite.tensors import declare
 from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.objects import called_subgraphs
 
 Tensors = dict[int, Array]
 
 _SELECTION = ("signature", "shapes", "inputs", "outputs")
-#: The options table of each operator that calls subgraphs, and its fields that name them.
-CALLS = {
-    "IF": ("IfOptions", ("ThenSubgraphIndex", "ElseSubgraphIndex")),
-    "WHILE": ("WhileOptions", ("CondSubgraphIndex", "BodySubgraphIndex")),
-    "CALL_ONCE": ("CallOnceOptions", ("InitSubgraphIndex",)),
-    "STABLEHLO_COMPOSITE": ("StableHLOCompositeOptions", ("DecompositionSubgraphIndex",)),
-}
 
 
 class Part(NamedTuple):
@@ -159,8 +153,11 @@ class Source:
         return writers
 
     def _handles(self, op: SourceOperator) -> list[SourceOperator]:
+        """The operators that may name its resource variables: it may call some itself."""
         makers = [self.operators[self.producers[t]] for t in op.inputs if t in self.producers]
-        return [maker for maker in makers if maker.type == "VAR_HANDLE"] + [op] * (op.type in CALLS)
+        return [maker for maker in makers if maker.type == "VAR_HANDLE"] + [op] * (
+            op.type != "VAR_HANDLE"
+        )
 
     def _resources(self, op: SourceOperator, visited: set[int]) -> Iterator[str]:
         if op.type == "VAR_HANDLE":
@@ -170,12 +167,3 @@ class Source:
             visited.add(index)
             for inner in self.model.subgraph(index).operators:
                 yield from self._resources(inner, visited)
-
-
-def called_subgraphs(op: SourceOperator) -> list[int]:
-    if op.is_custom or op.type not in CALLS:
-        return []
-    name, fields = CALLS[op.type]
-    with readable():
-        options = union(op.table.BuiltinOptions() or op.table.BuiltinOptions2(), name)
-        return [getattr(options, field)() for field in fields]

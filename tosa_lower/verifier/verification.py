@@ -1,11 +1,12 @@
 """`verify`: a model on its oracle, against its TOSA graph or a device's tensors."""
 
 import re
+import shlex
 import textwrap
 from typing import Any, get_args
 
 from tosa_lower.api.runner import Serializable
-from tosa_lower.errors import InputError, MissingExtraError, naming
+from tosa_lower.errors import InputError, MissingExtraError, UnsupportedError, naming, printable
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.tosa_ir import Limits
@@ -83,9 +84,21 @@ def verify(
         if oracle is None:
             return _on_either_oracle(job, match or "micro")
         return job.run(oracle, match or ("micro" if oracle == "micro" else "litert"))
-    except OracleError:
+    except OracleError as problem:
         with naming(source.name):
-            raise
+            raise OracleError(f"{problem}{_way_round(source)}") from None
+    except UnsupportedError as problem:
+        if getattr(problem, "outputs", None):
+            problem.args = (f"{problem}{_way_round(source)}",)
+        raise
+
+
+def _way_round(source: Source) -> str:
+    """The flag that ends a model before its first custom operator."""
+    custom = [index for index in source.whole.operators if source.operators[index].is_custom]
+    before = [t for index in custom[:1] for t in source.operands(index) if t not in source.inputs]
+    flags = shlex.join(f"--outputs={source.tensors[tensor].name}" for tensor in before)
+    return f"\nto verify the part before that, add: {printable(flags)}" if flags else ""
 
 
 def _on_either_oracle(job: Job, first: Match) -> Report:
