@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from testkit.layer_check import F16, F32, I32, S8, SYMM8
+from testkit.layer_check import F16, F32, I32, S8, SYMM8, U8
 from tosa_lower import Runner, convert
 from tosa_lower.armnn_graph import Network, TensorInfo, layers
 from tosa_lower.errors import InvalidNetworkError
 
 REAL, CODES = TensorInfo((2, 3), F32), TensorInfo((2, 3), S8, 0.5)
+PLAIN, SUMS = TensorInfo((2, 3), S8), TensorInfo((2, 3), I32, 0.25)
 ADD = layers.Addition()
 
 
@@ -49,6 +50,23 @@ def test_moving_codes_cannot_change_what_they_stand_for(layer):
         net.add(layer, net.input("x", CODES), output=TensorInfo((2, 3), S8, 0.25))
     with pytest.raises(InvalidNetworkError, match="per-axis scales"):
         net.add(layer, net.input("y", TensorInfo((2, 3), SYMM8, [1, 2], axis=0)))
+
+
+@pytest.mark.parametrize(
+    ("layer", "inputs", "output", "message"),
+    [
+        (ADD, [SUMS, SUMS], None, "add a Quantize or Dequantize"),
+        (ADD, [PLAIN, PLAIN], CODES, "the output cannot have one"),
+        (layers.Maximum(), [CODES, CODES], SUMS, "must have 8 or 16 bits"),
+        (layers.Activation("relu"), [PLAIN], TensorInfo((2, 3), U8), "add a Cast"),
+        (layers.Comparison("less"), [SUMS, TensorInfo((2, 3), I32, 2.0)], None, "may differ only"),
+        (layers.Concat(), [CODES, PLAIN], None, "may differ only"),
+    ],
+)
+def test_a_scale_that_would_be_ignored_is_refused(layer, inputs, output, message):
+    net = Network()
+    with pytest.raises(InvalidNetworkError, match=message):
+        net.add(layer, *(net.input(f"x{i}", x) for i, x in enumerate(inputs)), output=output)
 
 
 def test_inputs_and_outputs_keep_their_names_and_order():
