@@ -80,6 +80,12 @@ def test_powers_of_zero_and_of_negative_numbers(dtype):
         check(layers.ElementwiseBinary("Power"), np.power, x, y)
 
 
+@types(*CODES)
+def test_a_quantized_power_with_no_real_value_is_zero(dtype):
+    x, y = given([0, 18], dtype, 1.0, 9), given([1], dtype, 0.5)
+    check(layers.ElementwiseBinary("Power"), lambda x, y: np.array([0, 3]), x, y, output=x.info)
+
+
 @types(*FLOATS, I32, BOOL)
 @pytest.mark.parametrize("name", COMPARISONS)
 def test_comparison(name, dtype):
