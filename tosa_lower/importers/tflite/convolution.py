@@ -124,6 +124,7 @@ def fully_connected(op: Operator) -> Tensor:
 def batch_matmul(op: Operator) -> Tensor:
     options, x = op.options("BatchMatMulOptions"), op.input(0)
     descriptor = layers.BatchMatMul(options.adj_x, options.adj_y)
-    if op.declared().dtype is DataType.SIGNED32:  # the sums themselves, whatever the scale says
-        return op.layer(descriptor, x, op.input(1), like=TensorInfo((), DataType.SIGNED32))
+    if op.declared().dtype is DataType.SIGNED32:  # the sums of the codes, whatever they stand for
+        codes = (op.relabelled(t, TensorInfo((), t.info.dtype, 1.0)) for t in (x, op.input(1)))
+        return op.layer(descriptor, *codes, like=TensorInfo((), DataType.SIGNED32))
     return op.result(descriptor, x, op.weights(1, x))
