@@ -8,13 +8,17 @@ invalid TOSA, a hang, or too much memory. The smallest file of each kind is kept
 """
 
 import argparse
+import io
 import os
 import random
 import re
 import sys
 import tempfile
 import time
+from contextlib import redirect_stderr
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
@@ -36,9 +40,12 @@ def replay(paths):
 def fuzz(args):
     import atheris
 
-    with atheris.instrument_imports(include=[f"tosa_lower.{stage}" for stage in STAGES]):
-        import tosa_lower.importers.tflite
-        import tosa_lower.tosa_mappings  # noqa: F401
+    # atheris names each module that it instruments, and families load only when a model needs them.
+    with atheris.instrument_imports(include=["tosa_lower"]), redirect_stderr(io.StringIO()):
+        for stage in STAGES:
+            package = import_module(f"tosa_lower.{stage}")
+            for module in walk_packages(package.__path__, f"{package.__name__}."):
+                import_module(module.name)
     from testkit.damaged_tflite import damaged, finding, sound_model
 
     smallest, runs, end = {}, 0, time.monotonic() + args.seconds

@@ -129,13 +129,13 @@ class Subgraph:
 
     def constant(self, values, dtype=None, *arguments, outside=False, **keywords):
         """Python numbers become int32 or float32. `outside` stores it behind the flatbuffer."""
-        packed = isinstance(dtype, str) and dtype == "int4"
+        bits = {"int4": 4, "int2": 2}.get(dtype)
         if dtype is None and not isinstance(values, np.ndarray | np.generic):
             dtype = {"f": "float32", "b": "bool"}.get(np.asarray(values).dtype.kind, "int32")
-        values = np.asarray(values, "int8" if packed else dtype)
+        values = np.asarray(values, "int8" if bits else dtype)
         tensor = self.tensor(dtype or values.dtype, values.shape, *arguments, **keywords)
         tensor.values = values
-        tensor.raw.buffer = self.model.buffer(_nibbles(values) if packed else values, outside)
+        tensor.raw.buffer = self.model.buffer(_packed(values, bits) if bits else values, outside)
         return tensor
 
     def sparse_constant(self, values, block=None, compressed=None, index_type="int32", **keywords):
@@ -298,9 +298,9 @@ def _option(key, value):
     return value.index if isinstance(value, Subgraph) else value
 
 
-def _nibbles(values):
-    codes = np.append(values.ravel(), [0] * (values.size % 2)).astype(np.uint8) & 15
-    return codes[0::2] | codes[1::2] << 4
+def _packed(values, bits):
+    digits = np.unpackbits(values.astype(np.uint8).reshape(-1, 1), 1, bits, bitorder="little")
+    return np.packbits(digits, bitorder="little")
 
 
 def _compress(values, block, compressed, index_type):

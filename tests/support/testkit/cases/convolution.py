@@ -8,8 +8,8 @@ from testkit.cases.table import HYBRID, QUANTIZED, Known, case, micro_is_wrong
 TYPES = f"float32 {QUANTIZED} int8/int4 int16/int4 float32/int8"
 
 
-def image(d, channels=None):
-    shape = (d.choice(1, 1, 2), *d.ints(2, 1, 9), channels or d.int(1, 6))
+def image(d, largest=9):
+    shape = (d.choice(1, 1, 2), *d.ints(2, 1, largest), d.int(1, 6))
     return d.main(4, 4, shape=shape)
 
 
@@ -19,7 +19,7 @@ def window(d, sizes, axes="hw", dilate=True):
     kernel, output, options = [], [], {"padding": padding}
     for axis, size in zip(axes, sizes, strict=True):
         stride, dilation = d.choice(1, 1, 2, 2, 3), d.choice(1, 1, 1, 2, 3) if dilate else 1
-        taps = d.choice(1, 2, 3, 3, 4, 5)
+        taps = d.choice(1, 2, 3, 3, 4, 5) if size < 20 else d.int(1, size)
         if padding == "VALID":
             taps = min(taps, (size - 1) // dilation + 1)
             size -= (taps - 1) * dilation
@@ -35,7 +35,7 @@ def bias_type(d, bias):
     return {"quantized_bias_type": bias.dtype} if d.dtype == "int16" and bias and d.chance() else {}
 
 
-@case("CONV_2D", TYPES, known=(HYBRID,))
+@case("CONV_2D", f"{TYPES} float32/int4", known=(HYBRID,))
 def conv_2d(d):
     x = image(d)
     batch, *sizes, depth = x.shape
@@ -112,7 +112,7 @@ ROUNDS_TWICE = Known(
 
 @case(
     "FULLY_CONNECTED",
-    f"{TYPES} float32/int4 float32/int4-blockwise",
+    f"{TYPES} int8/int2 int16/int16 float32/int4 float32/int4-blockwise",
     known=(HYBRID, ROUNDS_TWICE),
     only={"float32/int4-blockwise": "litert-optimized"},
 )
@@ -128,7 +128,9 @@ def fully_connected(d):
         else d.weights((units, depth), depth, axis=0)
     )
     if d.type in ("float32", "int8") and d.chance(0.1) and not np.ndim(weights.scale):
-        weights = d.x(weights.shape, **weights.quantization)
+        weights = d.x(weights.shape, scale=weights.scale)
+    elif d.type == "int8" and d.chance(0.2) and not np.ndim(weights.scale):
+        weights = d.constant(weights.values, "int8", weights.scale, d.int(-40, 40))
     bias = d.bias(units, x, weights) if d.chance(0.8) else None
     shape = (*x.shape[:-1], units) if keep else (math.prod(x.shape) // depth, units)
     y, hybrid = d.result(shape, reach(x)), {"asymmetric_quantize_inputs": d.chance() and d.hybrid}
@@ -136,7 +138,7 @@ def fully_connected(d):
     d.emit([x, weights, bias], y, keep_num_dims=keep, **options)
 
 
-@case("BATCH_MATMUL", "float32 int8 int16 int16/int8 float32/int8", known=(HYBRID,))
+@case("BATCH_MATMUL", "float32 int8 int16 int8>int32 int16/int8 float32/int8", known=(HYBRID,))
 def batch_matmul(d):
     rows, depth, columns = d.int(1, 5) * (4000 if d.large else 1), d.int(1, 12), d.int(1, 5)
     batches = [d.ints(d.int(0, 3), 1, 3)]
@@ -146,8 +148,9 @@ def batch_matmul(d):
     adj_x, adj_y = d.chance(0.3), d.chance(0.3)
     x = d.x((*batches[0], *((depth, rows) if adj_x else (rows, depth))))
     shape = (*batches[1], *((columns, depth) if adj_y else (depth, columns)))
-    y = d.weights(shape, depth) if d.other_type else d.operand(shape, reach=1.7 * depth**-0.5)
+    y = d.weights(shape, depth) if "/" in d.type else d.operand(shape, reach=1.7 * depth**-0.5)
     out = d.result(
         (*np.broadcast_shapes(*batches), rows, columns), reach(x) * reach(y) * depth**0.5
     )
+    out = d.tensor("int32", out.shape) if ">" in d.type else out
     d.emit([x, y], out, adj_x=adj_x, adj_y=adj_y)

@@ -13,7 +13,7 @@ ACTIVATIONS = ("NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 
 
 def half_range(dtype):
-    return {"int4": 8, "int16": 2**15, "int32": 2**20}.get(dtype, 128)
+    return {"int2": 2, "int4": 8, "int16": 2**15, "int32": 2**20}.get(dtype, 128)
 
 
 def reach(tensor):
@@ -22,13 +22,14 @@ def reach(tensor):
 
 
 def noise(rng, tensor, wide=False):
-    """Values that favour ties, repeats and the ends of the range. `wide` frees int32 and int64."""
+    """Values that favour ties, repeats and the ends of the range. `wide` frees 32 bits."""
     shape, dtype = tensor.shape, np.dtype(tensor.dtype)
     if dtype.kind == "b":
         return rng.random(shape) < rng.choice([0.1, 0.5, 0.5, 0.9])
     if dtype.kind == "f":
         values = rng.normal(0, 1.5, shape)
-        return np.where(rng.random(shape) < 0.25, np.round(values * 2) / 2, values)
+        values = np.where(rng.random(shape) < 0.25, np.round(values * 2) / 2, values)
+        return np.where(rng.random(shape) < 0.03 * wide, np.copysign(np.inf, values), values)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     if dtype.itemsize > 2:
         low, high = (-(2**31), 2**31 - 1) if wide else (-1000, 1000)
@@ -194,6 +195,14 @@ class Draw(Model):
 
     def result(self, shape, reach=None, dtype=None):
         return self.tensor(dtype or self.dtype, shape, **self.quantization(dtype, reach))
+
+    def relabelled(self, x, shape):
+        """Like `x`, but now and then with another quantization, which the kernel ignores."""
+        return (
+            self.result(shape, reach(x))
+            if not self.chain and self.chance(0.1)
+            else self.like(x, shape)
+        )
 
     def weights(self, shape, fan_in, axis=None, dtype=None):
         """Constant weights with a gain of about one. With `axis`, often one scale a channel."""

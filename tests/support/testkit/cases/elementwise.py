@@ -4,7 +4,7 @@ from testkit.cases.draw import between, half_range, noise, nonzero, positive, re
 from testkit.cases.table import EVERY_TYPE, FLOATS, INTEGERS, QUANTIZED, case, micro_is_wrong
 
 
-def pair(d, first=noise, second=noise, rank=5, same_quantization=False, swap=True):
+def pair(d, first=noise, second=noise, rank=6, same_quantization=False, swap=True):
     """Two operands that broadcast together, and the shape that they give."""
     x = d.main(0, rank, values=first)
     earlier = [t for t in d.chain or [] if t.shape == x.shape and not same_quantization]
@@ -15,6 +15,11 @@ def pair(d, first=noise, second=noise, rank=5, same_quantization=False, swap=Tru
         y = d.operand(d.broadcastable(x.shape), values=second, **quantization)
     shape = np.broadcast_shapes(x.shape, y.shape)
     return (y, x, shape) if swap and d.chance() else (x, y, shape)
+
+
+def maybe_plain_pair(d, has_kernel):
+    d.plain = has_kernel and d.dtype == "int16" and d.chain is None and d.chance(0.1)
+    return pair(d, *[between(-150, 150)] * 2) if d.plain else pair(d)
 
 
 def every_code(d):
@@ -43,14 +48,21 @@ def add(d):
         out = d.tensor("int16", shape, scale)
         d.emit(operands, out, pot_scale_int16=True, **d.activation(out))
         return
-    x, y, shape = pair(d)
+    x, y, shape = maybe_plain_pair(d, d.operator == "ADD")
     out = d.result(shape, max(reach(x), reach(y)) * 1.5)
     d.emit([x, y], out, pot_scale_int16=False, **d.activation(out))
 
 
-@case("MUL", f"{FLOATS} {QUANTIZED} {INTEGERS}", exact=True)
+@case(
+    "MUL",
+    f"{FLOATS} {QUANTIZED} {INTEGERS}",
+    exact=True,
+    known=(
+        micro_is_wrong("TFLite Micro gives zeros for int16 that has no scale.", lambda d: d.plain),
+    ),
+)
 def multiply(d):
-    x, y, shape = pair(d)
+    x, y, shape = maybe_plain_pair(d, d.type == "int16")
     out = d.result(shape, reach(x) * reach(y))
     d.emit([x, y], out, **d.activation(out))
 
@@ -96,7 +108,13 @@ def clear_of_multiples(rng, tensor):
 @case("FLOOR_DIV", "float32 int8 int16 int32", plain=True)
 @case("FLOOR_MOD", f"float32 int8 int16 {INTEGERS}", plain=True)
 def floor_divide(d):
-    x, y, shape = pair(d, d.choice(noise, wide), clear_of_multiples, rank=4, swap=False)
+    x, y, shape = pair(
+        d,
+        noise if d.dtype == "float32" else d.choice(noise, wide),
+        clear_of_multiples,
+        rank=4,
+        swap=False,
+    )
     d.emit([x, y], d.result(shape))
 
 
@@ -113,7 +131,7 @@ def power(d):
     d.emit([x, y], d.result(shape))
 
 
-@case("SQUARED_DIFFERENCE", "float32 int8 int32")
+@case("SQUARED_DIFFERENCE", "float32 int8 int16 int32", only={"int16": "micro"})
 def squared_difference(d):
     x, y, shape = pair(d, rank=4)
     d.emit([x, y], d.result(shape, (reach(x) + reach(y)) ** 2))
@@ -122,7 +140,7 @@ def squared_difference(d):
 @case("MAXIMUM MINIMUM", f"{FLOATS} {QUANTIZED} {INTEGERS}", exact=True)
 def extreme(d):
     x, y, shape = pair(d, wide, wide, same_quantization=True)
-    d.emit([x, y], d.like(x, shape))
+    d.emit([x, y], d.relabelled(x, shape))
 
 
 @case("EQUAL NOT_EQUAL", EVERY_TYPE)

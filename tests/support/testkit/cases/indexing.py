@@ -33,7 +33,10 @@ def slice_of(d):
         -1 if b + s == n and d.chance() else s
         for n, b, s in zip(x.shape, begin, shape, strict=True)
     ]
-    d.emit([x, d.constant(begin, dtype), d.constant(size, dtype)], d.like(x, shape))
+    start = d.constant(begin, dtype)
+    if -1 not in size and not d.chain and d.chance(0.3):
+        start = d.x(start.shape, dtype, between(0, np.subtract(x.shape, shape)))
+    d.emit([x, start, d.constant(size, dtype)], d.relabelled(x, shape))
 
 
 def stride_over(d, size):

@@ -24,7 +24,7 @@ def reshape(d):
         shape[d.int(0, len(shape) - 1)] *= size
     written = list(replaced(shape, d.int(0, len(shape) - 1), -1)) if d.chance() else shape
     if d.chance(0.7):
-        d.emit([x, d.constant(written)], d.like(x, shape))
+        d.emit([x, d.constant(written)], d.relabelled(x, shape))
     else:
         d.emit([x], d.like(x, shape), new_shape=written)
 
@@ -63,6 +63,8 @@ def concatenation(d):
         d.operand(replaced(x.shape, axis, d.int(1, 3)), values=wide, **quantization)
         for _ in range(d.choice(0, 1, 1, 2, 3, 70 if d.chance(0.2) and not d.chain else 1))
     ]
+    if d.chance(0.1) and not d.chain:
+        parts.append(d.constant(np.empty(replaced(x.shape, axis, 0)), d.dtype, **x.quantization))
     parts.insert(d.int(0, len(parts)), x)
     shape = replaced(x.shape, axis, sum(part.shape[axis] for part in parts))
     d.emit(parts, d.result(shape, reach(x)) if free else d.like(x, shape), axis=written)
@@ -245,7 +247,7 @@ def fill(d):
     d.emit([d.indices(shape), value], d.like(value, shape))
 
 
-@case("ZEROS_LIKE", f"float32 {INTEGERS}", exact=True)
+@case("ZEROS_LIKE", f"float32 int8 {INTEGERS}", exact=True, plain=True, only={"int8": "micro"})
 def zeros_like(d):
     x = moved(d)
     d.emit([x], d.like(x))

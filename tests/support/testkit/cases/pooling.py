@@ -7,7 +7,7 @@ from testkit.cases.table import QUANTIZED, case
 @case("AVERAGE_POOL_2D", f"float32 {QUANTIZED}")
 @case("L2_POOL_2D", "float32")
 def pool(d):
-    x = image(d)
+    x = image(d, d.choice(9, 9, 9, 48))
     (height, width), output, options = window(d, x.shape[1:3], dilate=False)
     if d.chance(0.15):  # global
         (height, width), output, options["padding"] = x.shape[1:3], (1, 1), "VALID"

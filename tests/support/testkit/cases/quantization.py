@@ -29,7 +29,9 @@ def per_axis(d, shape, dtype):
 @case(
     "QUANTIZE",
     "float32>int8 float32>uint8 float32>int16 int8>int8 int8>uint8 int8>int16 uint8>int8 "
-    "uint8>uint8 uint8>int16 int16>int8 int16>int16 int16>int32 int32>int8 int32>int16",
+    "uint8>uint8 uint8>int16 int16>int8 int16>int16 "
+    "int8>int32 int16>int32 int32>int8 int32>int16",
+    only={"int8>int32": "micro"},
     known=(
         Known(
             "From float32, the default multiplies by the reciprocal of the scale and rounds ties "
@@ -38,12 +40,21 @@ def per_axis(d, shape, dtype):
             bound=1,
             modes=("micro",),
         ),
+        micro_is_wrong(
+            "TFLite Micro uses only the first of per-axis scales.",
+            lambda d: np.ndim(d.results[0].scale),
+        ),
     ),
 )
 def quantize(d):
     shape, to = d.choice(d.shape(1), (2, 128)), d.other_type
     if d.dtype == "float32":
-        y = d.result(shape, dtype=to)
+        is_per_axis = to != "int16" and d.chance(0.2)
+        y = (
+            d.tensor(to, shape, **per_axis(d, shape, to))
+            if is_per_axis
+            else d.result(shape, dtype=to)
+        )
         d.emit([d.x(shape, values=near_steps(y.scale, half_range(to)))], y)
         return
     if d.dtype == "int32":

@@ -28,7 +28,7 @@ def total(d):
 @case("REDUCE_MAX REDUCE_MIN", f"float32 {QUANTIZED} {INTEGERS}", exact=True)
 @case("REDUCE_ANY REDUCE_ALL", "bool")
 def extreme(d):
-    x = d.main(1, values=wide)
+    x = d.main(1, values=noise if d.dtype == "float32" else wide)
     operands, shape, _, options = reduced(d, x)
     d.emit(operands, d.like(x, shape), **options)
 
@@ -51,11 +51,16 @@ def arg_extreme(d):
     d.emit([x, d.indices(d.choice(written, [written]))], y, output_type=dtype)
 
 
-@case("CUMSUM", f"float32 {INTEGERS}")
+@case(
+    "CUMSUM",
+    f"float32 int8 {INTEGERS}",
+    only={"int8": "micro"},
+    note="The sum starts at zero; TFLite Micro starts it at the value of code 0.",
+)
 def cumsum(d):
-    x = d.main(1, 4)
+    x = d.main(1, 4, **{"scale": d.scale(0.02)} if d.dtype == "int8" else {})
     axis = d.constant(d.axis(len(x.shape))[1])
-    d.emit([x, axis], d.like(x), exclusive=d.chance(), reverse=d.chance())
+    d.emit([x, axis], d.result(x.shape, 3 * reach(x)), exclusive=d.chance(), reverse=d.chance())
 
 
 @case("TOPK_V2", f"float32 {QUANTIZED} {INTEGERS}", exact=True)

@@ -18,5 +18,5 @@ def resize(d):
     corners, centres = d.choice((False, False), (True, False), (False, True))
     if d.operator == "RESIZE_NEAREST_NEIGHBOR" and d.chance(0.1):
         corners = centres = True
-    y = d.like(x, (x.shape[0], *size, x.shape[3]))
+    y = d.relabelled(x, (x.shape[0], *size, x.shape[3]))
     d.emit([x, d.constant(size)], y, align_corners=corners, half_pixel_centers=centres)
