@@ -180,3 +180,13 @@ def test_a_tosa_file_can_be_the_model(tmp_path):
     with pytest.raises(ModelFileError):
         generate(tmp_path / "none", model=tmp_path / "suite" / "suite.json")
     assert not (tmp_path / "none").exists()
+
+
+def test_the_base_install_is_enough(tmp_path):
+    extras = ["numba", "threadpoolctl", "tosa_tools", "ai_edge_litert", "tflite_micro", "PIL"]
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({extras}));"
+        "from tosa_lower.conformance import generate; generate(sys.argv[1], shard=(1, 97))"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert len(find_tests(tmp_path)) > 30

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tosa_lower.api.arrays import load_npy
+from tosa_lower.conformance.generator import ProgressCallback
 from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.results import Result, Results
 from tosa_lower.conformance.stepping import Mistake, Step, evaluate_with
@@ -66,13 +67,19 @@ def explanations(test: Test) -> list[tuple[str, str]]:
     return found
 
 
-def diagnose(results: Results, tests: Mapping[str, Test]) -> None:
+def diagnose(
+    results: Results, tests: Mapping[str, Test], progress: ProgressCallback | None
+) -> None:
     """Fill in causes. Of the mistakes that fit a test, that which fits most tests is named."""
-    examined: list[tuple[Result, list[tuple[str, str]]]] = []
+    chosen: list[Result] = []
     for failures in results.groups().values():
         wrong = [failure for failure in failures if failure.outcome == "mismatch"]
-        spread = wrong[:: -(-len(wrong) // _EXAMINED_PER_OPERATOR) or 1]
-        examined += [(failure, explanations(tests[failure.name])) for failure in spread]
+        chosen += wrong[:: -(-len(wrong) // _EXAMINED_PER_OPERATOR) or 1]
+    examined = []
+    for failure in chosen:
+        examined.append((failure, explanations(tests[failure.name])))
+        if progress:
+            progress(len(examined), len(chosen))
     support = Counter(name for _, found in examined for name in dict(found))
     for failure, found in examined:
         if found:

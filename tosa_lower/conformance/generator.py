@@ -20,7 +20,6 @@ from tosa_lower.conformance.recipes import default_recipes
 from tosa_lower.conformance.tolerance.expectation import Expectation, expectations
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, read_file
-from tosa_lower.reference_runner.threads import blas_threads
 from tosa_lower.tosa_ir import DType, Op, Report, Target, check
 from tosa_lower.verifier.child import Child
 
@@ -75,7 +74,7 @@ def _build(options: _Options, recipe: Recipe) -> tuple[Case, Report, list[Expect
     """None if the filters or the target leave the test out."""
     # Each test has a stream of its own, so that no filter or shard changes another's bytes.
     rng = np.random.default_rng([options.seed, zlib.crc32(recipe.name.encode())])
-    with blas_threads(1), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         try:
             case = recipe.make(rng)
         except NoTestError:
@@ -118,7 +117,7 @@ def _write_all(
 
     with ExitStack() as stack:
         for _ in range(jobs):
-            idle.put(stack.enter_context(Child("a worker", {"OPENBLAS_NUM_THREADS": "1"})))
+            idle.put(stack.enter_context(Child("a worker")))
         yield from stack.enter_context(ThreadPoolExecutor(jobs)).map(in_worker, indices)
 
 

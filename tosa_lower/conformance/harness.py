@@ -106,7 +106,8 @@ def conform(
     `backend` is a command in which `{desc}` stands for a test's desc.json, or a function from a
     graph's path and its inputs to its outputs, which raises on an invalid graph. `timeout` is the
     seconds that one test may take. The results also go to results.json in `folder`, and as JUnit
-    XML to `junit`, by default results.xml beside it.
+    XML to `junit`, by default results.xml beside it. `progress` counts the tests run, and then
+    the failures examined for a cause.
     """
     if not timeout > 0 or jobs < 1:
         raise InputError("the time limit must be above 0, and jobs 1 or more")
@@ -123,7 +124,7 @@ def conform(
             if progress:
                 progress(len(judged), len(tests))
     results = Results(sorted(judged, key=lambda result: result.name))
-    diagnose(results, {test.name: test for test in tests})
+    diagnose(results, {test.name: test for test in tests}, progress)
     suite.write_record(place / suite.RESULTS_FILE, "results", **results.to_json())
     with atomic_write(junit or place / suite.JUNIT_FILE) as file:
         file.write(results.to_junit())

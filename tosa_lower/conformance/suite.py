@@ -68,11 +68,6 @@ def as_type(array: Array, dtype: DType) -> Array | None:
     is_raw = array.dtype.type is np.void and array.dtype.names is None
     if (is_raw or kind == "u") and array.itemsize == wanted.itemsize and dtype is not DType.BOOL:
         return array.view(wanted)
-    if kind == "f" if dtype.is_float else kind in "iu":  # wider, but with the same values
-        with np.errstate(all="ignore"):
-            narrowed = array.astype(wanted)
-            if np.array_equal(narrowed.astype(array.dtype), array, equal_nan=True):
-                return narrowed
     return None
 
 

@@ -100,7 +100,7 @@ def _add(d: Draft, op: Op, rounding: RoundingMode, turn: int) -> Value:
     output_zp = samples.zero_point(d.rng, DType.INT8, 3)
     total = d.apply(op, *wide)
     result = d.rescale(total, DType.INT8, *scale, output_zp=output_zp, rounding_mode=rounding)
-    return d.clamp(result, output_zp, 127) if turn % 3 == 1 else result
+    return d.clamp(result, output_zp, 127) if turn == 2 else result
 
 
 def _chain(d: Draft, rounding: RoundingMode, turn: int) -> Value:

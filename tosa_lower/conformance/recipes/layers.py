@@ -223,6 +223,14 @@ def _lstm(s: Sketch, layer: Descriptor) -> None:
     s.add(layer, x, state, cell, *parameters)
 
 
+def _quantized_lstm(s: Sketch, layer: Descriptor) -> None:
+    x, cell = (
+        s.codes(TensorInfo((20, 16), U8, 2**-7, 128)),
+        s.codes(TensorInfo((20, 6), S16, 2**-11)),
+    )
+    s.add(layer, x, cell, s.weights((24, 16)), s.bias(24))
+
+
 def _svdf(s: Sketch, layer: Descriptor) -> None:
     s.add(layer, s.x((2, 9)), s.x((2, 8, 5)), s.weights((8, 9)), s.weights((8, 5)), s.bias(4))
 
@@ -242,6 +250,7 @@ def _stateful() -> Iterator[Entry]:
     yield layers.While(is_small, doubled), "", (INT32,), partial(one, shape=(1,), positive=True)
     yield layers.Lstm(), "", REAL, _lstm
     yield layers.UnidirectionalSequenceLstm(), "", REAL, _lstm
+    yield layers.QuantizedLstm(), "", (U8,), _quantized_lstm
     yield layers.Svdf(2), "", REAL, _svdf
 
 

@@ -47,7 +47,7 @@ def _side(d: Draft, dtype: DType, unsigned: bool, turn: int) -> tuple[int, tuple
     """A zero point, and the range of the values less that zero point."""
     low, high = dtype.limits
     zero_point = samples.zero_point(d.rng, dtype, turn)
-    if unsigned and dtype is DType.INT16 and turn % 2:
+    if unsigned and dtype is DType.INT16 and turn % 4 in (1, 2):
         zero_point = low
     return zero_point - low * unsigned, (low - zero_point, high - zero_point)
 

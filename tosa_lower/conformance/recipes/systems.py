@@ -74,6 +74,8 @@ def entries() -> Iterator[Entry]:
     yield layers.Addition(), "pairs", (U8, S8), partial(_every_pair, second=None, scaled=True)
     for to, types in ((INT32, (F32, S8)), (F32, (F16, U8, INT32)), (DataType.BOOLEAN, (F32,))):
         yield layers.Cast(), f"{to}_from", types, partial(_cast, to=to)
+    yield layers.ConvertFp16ToFp32(), "", (F16,), one
+    yield layers.ConvertFp32ToFp16(), "", (F32,), one
     yield layers.Bitcast(S8), "", (INT32,), one
     yield layers.FakeQuantization(-3, 3.5), "", (F32,), one
     yield layers.Lookup((np.arange(256) * 37).astype(np.int8)), "", (S8,), _lookup

@@ -68,9 +68,16 @@ _POOLS = {
 }
 
 
+def _is_coarse(dtype: DType) -> bool:
+    """For a long sum in such a type, the specification allows almost any result."""
+    return dtype.is_float and dtype is not DType.FP32
+
+
 def _summands(d: Draft, dtype: DType, shape: Shape, deep: bool, end: int = 1) -> Array:
     """When `deep`, integers crowd the low (0) or high (1) end of their range."""
-    if not (deep and dtype.is_integer):
+    if dtype.is_float:  # mostly positive, since a sum that cancels is lost in its own tolerance
+        return samples.representable(d.rng.uniform(-0.5, 2, shape), dtype)
+    if not deep:
         return samples.moderate(d.rng, dtype, shape)
     return dtype.limits[end] + d.rng.integers(0, 4, shape) * (-1 if end else 1)
 
@@ -80,6 +87,9 @@ def convolution_operands(
 ) -> tuple[Array, Array, int, dict[str, Any]]:
     """An input, weights, the number of output channels, and the attributes that fit them."""
     inputs, outputs = geometry.channels
+    if _is_coarse(row.input):
+        inputs = min(inputs, 4)
+        geometry = geometry._replace(channels=(inputs, outputs))
     attributes: dict[str, Any] = {"stride": geometry.stride, "acc_type": row.accumulator}
     if op is Op.DEPTHWISE_CONV2D:
         if geometry.deep:
@@ -156,7 +166,7 @@ def _candidates(d: Draft, dtype: DType, shape: Shape, style: str) -> Array:
     if style.endswith("nan"):  # dense enough to fill whole windows
         specials = samples.representable(np.array([np.nan, np.nan, -np.inf, np.inf]), dtype)
         return np.where(
-            d.rng.random(shape) < d.rng.random(shape[-1]),
+            d.rng.random(shape) < d.rng.random((shape[1], *[1] * (len(shape) - 2))) ** 2,
             np.nan,
             samples.scatter_into(d.rng, x, specials.repeat(8)),
         )
@@ -203,7 +213,7 @@ def _reduce(d: Draft, op: Op, row: Row, shape: Shape, axis: int, style: str) -> 
         spread = d.rng.uniform(-1, 1, shape) * min(1, 4 / shape[axis] ** 0.5)
         x = samples.representable(d.rng.choice([-1, 1], shape) * 2 ** (spread / 2), dtype)
     elif op is Op.REDUCE_SUM:
-        x = samples.moderate(d.rng, dtype, shape)
+        x = _summands(d, dtype, shape, deep=False)
         x = x if dtype.is_float else x // (shape[axis] + 1)
     else:
         x, attributes = _candidates(d, dtype, shape, style), {"nan_mode": _nan_mode(style)}
@@ -225,11 +235,12 @@ def _reduction_recipes(op: Op, row: Row) -> Iterator[Recipe]:
 def _row_recipes(op: Op, row: Row) -> Iterator[Recipe]:
     if row.weight:
         for turn, name in enumerate(CONVOLUTIONS):
-            if name != "deep" or row.input.is_integer or row.accumulator is DType.FP32:
+            if name != "deep" or not _is_coarse(row.input):
                 yield row_recipe(op, row, name, _convolution, name, turn)
     elif op is Op.AVG_POOL2D:
         for turn, (name, pool) in enumerate(_POOLS.items()):
-            yield row_recipe(op, row, name, _average, pool, turn, False)
+            if name != "deep" or not _is_coarse(row.input):
+                yield row_recipe(op, row, name, _average, pool, turn, False)
         yield row_recipe(op, row, "dynamic", _average, _POOLS["uneven"], 2, True)
     elif op is Op.MAX_POOL2D:
         for name, pool in _POOLS.items():
@@ -247,7 +258,8 @@ def _row_recipes(op: Op, row: Row) -> Iterator[Recipe]:
             "dynamic": (2, 4, 6, 5),
         }
         for turn, name in enumerate(sizes):
-            yield row_recipe(op, row, name, _matmul, sizes[name], turn, name)
+            if name != "deep" or not _is_coarse(row.input):
+                yield row_recipe(op, row, name, _matmul, sizes[name], turn, name)
     elif op in (Op.FFT2D, Op.RFFT2D):
         shapes = [(1, 1, 1), (2, 1, 64), (1, 16, 1), (3, 4, 8), (1, 32, 16)]
         for shape, inverse in product(shapes, (False, True) if op is Op.FFT2D else (False,)):
