@@ -224,3 +224,16 @@ def test_a_small_file_cannot_ask_for_huge_constants():
     m.output(m.op("DENSIFY", [sparse], m.like(sparse)))
     with pytest.raises(LimitError, match="constants would pass the limit"):
         convert(m.to_bytes())
+
+
+@pytest.mark.parametrize("signature", [None, (-1, 1)])
+def test_a_shape_that_is_an_input(signature):
+    m = Model()
+    operands = [m.input("float32", (1, 3)), m.input("int32", (2,))]
+    m.output(m.op("RESHAPE", operands, m.tensor("float32", (3, 1), signature=signature)))
+    if signature:
+        with pytest.raises(UnsupportedError, match="shape is computed at run time"):
+            convert(m.to_bytes())
+    else:
+        assert run(m, X, np.int32([3, 1])) == [X.T.tolist()]
+        assert "keeps its declared shape" in convert(m.to_bytes()).notes[0]

@@ -68,7 +68,7 @@ def conv_3d(op: Operator) -> Tensor:
 
 
 def _output_size(op: Operator, rank: int) -> Shape:
-    shape = op.integers(0, "output shape")
+    shape = op.output_shape(0)
     require(len(shape) == rank and min(shape) > 0, f"{list(shape)} is no output shape")
     return shape[1:-1]
 

@@ -20,10 +20,8 @@ def reshape(op: Operator) -> Tensor:
         shape = op.options("ReshapeOptions").new_shape
         if shape in ((), (0,)):  # an old way to say "scalar", or no shape at all
             shape = () if x.info.size == 1 and shape else op.declared().shape
-    elif given.data is None:
-        shape = op.fixed_shape()
     else:
-        shape = op.integers(1, "shape")
+        shape = op.output_shape(1)
     return op.layer(layers.Reshape(shape), x)
 
 
@@ -147,7 +145,7 @@ def tile(op: Operator) -> Tensor:
 
 @reads("BROADCAST_TO")
 def broadcast_to(op: Operator) -> Tensor:
-    return op.layer(layers.BroadcastTo(op.integers(1, "shape")), op.input(0))
+    return op.layer(layers.BroadcastTo(op.output_shape(1)), op.input(0))
 
 
 @reads("REVERSE_V2")

@@ -167,6 +167,17 @@ class Operator:
         require(position < len(self.source.outputs), f"output {position} is missing")
         return self.scope.declared(self.source.outputs[position]).info
 
+    def output_shape(self, position: int, axes: slice = slice(None)) -> Shape:
+        """An input that lists the sizes of the output's `axes`; the declared ones if it varies."""
+        given = self.input(position)
+        if given.data is not None:
+            return self.integers(position, "output's shape")
+        shape = self.fixed_shape()[axes]
+        if given.info.size != len(shape):
+            raise UnsupportedError("the result's shape is computed at run time")
+        self.scope.note(f"{self.origin} keeps its declared shape, whatever input {position} holds")
+        return shape
+
     def fixed_shape(self) -> Shape:
         """The output's declared shape, for when operands computed at run time would decide it."""
         shape = self.declared().shape

@@ -8,6 +8,6 @@ from tosa_lower.importers.tflite.operator import Operator, reads
 def resize(op: Operator) -> Tensor:
     options = op.options(op.type.title().replace("_", "") + "Options")
     method = layers.ResizeMethod[op.type.removeprefix("RESIZE_")]
-    size = op.integers(1, "size")
+    size = op.output_shape(1, slice(1, 3))
     descriptor = layers.Resize(size, method, options.align_corners, options.half_pixel_centers)
     return op.layer(descriptor, op.input(0))

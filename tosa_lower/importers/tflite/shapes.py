@@ -32,7 +32,7 @@ def broadcast_args(op: Operator) -> Tensor:
 
 @reads("FILL")
 def fill(op: Operator) -> Tensor:
-    return op.layer(layers.BroadcastTo(op.integers(0, "shape")), op.reshaped(op.input(1), ()))
+    return op.layer(layers.BroadcastTo(op.output_shape(0)), op.reshaped(op.input(1), ()))
 
 
 @reads("ZEROS_LIKE")
