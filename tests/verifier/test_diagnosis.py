@@ -12,6 +12,7 @@ from testkit.verifying import (
     adder,
     change_constant,
     damaged,
+    find,
     statuses,
     two_dense_layers,
 )
@@ -83,6 +84,13 @@ def test_the_worked_element_adds_up(op):
     assert element.actual == element.expected + 1
 
 
+def test_the_worked_element_of_a_pooling_has_its_window():
+    graph = convert(DIGITS).graph
+    find(graph, 4, Op.MAX_POOL2D).inputs[0] = find(graph, 0, Op.RESCALE).outputs[0]
+    element = verify(DIGITS, serializer.to_bytes(graph), samples=1).first_divergence.element
+    assert (len(element.inputs["stem"]), max(element.inputs["stem"])) == (4, element.actual)
+
+
 def test_the_worked_element_of_a_broadcast_sum_has_both_operands():
     model = adder("uint8", ((2, 3), (3,)))
     a, b = np.uint8([[128, 128, 128], [128, 200, 128]]), np.uint8([128, 150, 128])
@@ -147,6 +155,18 @@ def test_the_oracles_overflow_in_division_is_named():
     )
     report = verify(m.output(y).to_bytes(), match="litert", data=[[np.int8([[45, 0, 1, 2]])]])
     assert report.first_divergence.known.kind == "oracle-overflow"
+
+
+def test_an_overflow_in_the_oracle_that_reaches_no_output_is_excused():
+    m = Model()
+    x = m.input("uint8", (1, 8), scale=1e-4)
+    tiny = m.op("MUL", [x, x], m.tensor("uint8", x.shape, 1e-35), fused_activation_function="NONE")
+    model = m.output(m.op("QUANTIZE", [tiny], m.tensor("uint8", x.shape, 1e-30))).to_bytes()
+    report = verify(model, match="litert")
+    assert (report.verdict, statuses(report)) == ("close", ["excused", "exact"])
+    assert "overflows in operator 0 MUL" in report.warnings[0]
+    graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, match="litert")
+    assert verify(model, graph, match="litert").first_divergence.known is None
 
 
 def test_a_result_that_tosa_leaves_undefined_is_blamed_on_its_layer():

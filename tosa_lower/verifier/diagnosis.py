@@ -17,14 +17,15 @@ from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.comparison import Judge, gaps
 from tosa_lower.verifier.dumps import Dump
 from tosa_lower.verifier.excerpt import excerpt
+from tosa_lower.verifier.exhaustive import is_elementwise
 from tosa_lower.verifier.known import (
-    division_overflow,
     float_drift,
     mode_difference,
     oracle_difference,
+    oracle_overflow,
 )
 from tosa_lower.verifier.listing import Listing
-from tosa_lower.verifier.oracles import TITLES, OracleName
+from tosa_lower.verifier.oracles import OracleName
 from tosa_lower.verifier.pairing import LOCATION, Pairing, at_boundary, from_boundary
 from tosa_lower.verifier.piece import Piece, run_stream
 from tosa_lower.verifier.probe import Reading, Settings
@@ -33,6 +34,7 @@ from tosa_lower.verifier.report import Divergence, Element, Known
 from tosa_lower.verifier.survey import Fault
 from tosa_lower.verifier.worked import work_through
 
+_MOST_TELLING: tuple[OracleName, ...] = ("litert", "micro", "litert-optimized", "xnnpack")
 _OTHER_ROUNDING = {
     RoundingMode.DOUBLE_ROUND: RoundingMode.SINGLE_ROUND,
     RoundingMode.SINGLE_ROUND: RoundingMode.DOUBLE_ROUND,
@@ -85,6 +87,12 @@ class Diagnosis:
             inputs = zip(self._piece.graph.main.inputs, self._piece.inputs, strict=False)
             unsigned = {value for value, tap in inputs if tap.info.dtype.numpy == np.uint8}
             work_through(element, self._piece.graph, self._reading.values, unsigned)
+        if is_elementwise(self._source, self._part):  # even where a table hides them
+            for tensor in self._part.inputs:
+                operand = np.broadcast_to(self._fault.steps[-1][tensor], expected.shape)
+                element.inputs.setdefault(
+                    self._source.tensors[tensor].name, [operand[index].item()]
+                )
         return element
 
     def _same(self, result: Array, wanted: Array) -> bool:
@@ -113,7 +121,7 @@ class Diagnosis:
 
     def _agreeing_oracle(self) -> OracleName | None:
         """Another oracle that gives just what we found."""
-        for name in TITLES:
+        for name in _MOST_TELLING:
             with suppress(TosaLowerError):
                 if name != self._oracle:
                     tensors = Reference(self._source, self._part, name).replay(self._fault.steps)
@@ -134,7 +142,7 @@ class Diagnosis:
             other = made_by[0]
         if other:
             return oracle_difference(self._oracle, other)
-        return division_overflow(self._source, fault) if made_by else None
+        return oracle_overflow(self._source, fault) if made_by else None
 
     def _findings(self, is_unexplained: bool) -> Iterator[str]:
         fault = self._fault

@@ -53,14 +53,16 @@ class Prover(NamedTuple):
     def prove(self, tap: Tap) -> Proof | None:
         """None for a layer that is not an elementwise function of integers."""
         pairing, source = self.pairing, self.pairing.source
-        if not pairing.is_cut(tap) or not _is_elementwise(source, source.producers[tap.tensor]):
+        if not pairing.is_cut(tap):
+            return None
+        if source.operators[source.producers[tap.tensor]].type not in _SOURCE_ELEMENTWISE:
             return None
         # Reshapes that share their input's tensor are no part of the arithmetic.
         part = source.part([tap.tensor], {*pairing.cuts, *(t.tensor for t in pairing.taps)})
         infos = [source.info(tensor) for tensor in part.inputs]
         if not infos or any(info.dtype.is_float for info in infos):
             return None
-        if not all(_is_elementwise(source, index) for index in _computing(source, part)):
+        if not is_elementwise(source, part):
             return Proof(False, "not proved: it cannot be taken apart from the layers before it")
         cases = prod(map(code_count, infos))
         if cases > MOST_CASES:
@@ -73,8 +75,8 @@ class Prover(NamedTuple):
             return Proof(False, f"not proved: on some inputs, {refusal}")
 
 
-def _is_elementwise(source: Source, operator: int) -> bool:
-    return source.operators[operator].type in _SOURCE_ELEMENTWISE
+def is_elementwise(source: Source, part: Part) -> bool:
+    return all(source.operators[i].type in _SOURCE_ELEMENTWISE for i in _computing(source, part))
 
 
 def _computing(source: Source, part: Part) -> list[int]:
@@ -117,7 +119,7 @@ class _Search:
             difference = prover.judge.compare(tensor, actual, right)
             if difference.differing or failures:
                 fault = self._fault(right, actual, shapes, failures.get(output, ""))
-                return Proof(False, "the search of all inputs found a wrong result", fault)
+                return Proof(False, "the search of all inputs found a difference", fault)
             is_exact &= not difference.largest
         if not is_exact:
             return Proof(False, "not proved equal: on every input it is only within tolerance")

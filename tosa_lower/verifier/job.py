@@ -18,6 +18,7 @@ from tosa_lower.verifier.comparison import Difference, Judge
 from tosa_lower.verifier.diagnosis import Diagnosis
 from tosa_lower.verifier.dumps import Dump
 from tosa_lower.verifier.exhaustive import Proof, Prover
+from tosa_lower.verifier.known import oracle_overflow
 from tosa_lower.verifier.listing import Listing
 from tosa_lower.verifier.oracles import OracleError, OracleName
 from tosa_lower.verifier.pairing import Pairing
@@ -67,7 +68,7 @@ class Job:
             seed=self.streams.seed,
             tolerance=self.judge.tolerance,
         )
-        survey = Survey(pairing, self.judge)
+        survey = Survey(pairing, self.judge, partial(oracle_overflow, self.source))
         arm = ArmCheck(pairing, bytes(data), self.judge, self.settings) if self.arm else None
         for number, right in enumerate(self._right_tensors(pairing, oracle, report)):
             sample, step = divmod(number, self.streams.steps)
@@ -165,7 +166,7 @@ class Job:
             if layer.evidence is None:
                 layer.remark = remarks.why_not_compared(pairing, layer, bool(self.dumps))
             elif proof := proofs.get(layer.operator):
-                is_proved = proof.is_proved and layer.status != "differs"
+                is_proved = proof.is_proved and layer.status not in ("differs", "excused")
                 layer.evidence, layer.remark = "proved" if is_proved else "sampled", proof.remark
         if fault := survey.first_fault:
             run = (fault.sample or 0) * self.streams.steps + fault.step

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosa_lower.tosa_mappings.context import Match
+from tosa_lower.verifier.objects import unpacked
 from tosa_lower.verifier.oracles import TITLES, OracleName
 from tosa_lower.verifier.report import Known
 from tosa_lower.verifier.source import Part, Source
@@ -25,6 +26,8 @@ _BETWEEN_MODES = {
         "LiteRT and TFLite Micro round the gates of a fused LSTM differently.",
     ),
 }
+_ARITHMETIC: dict[str, np.ufunc] = {"MUL": np.multiply, "DIV": np.divide}
+_ACTIVATIONS = {1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}  # RELU, RELU_N1_TO_1, RELU6
 _ANY_OTHER = ("kernel-rounding", "LiteRT and TFLite Micro round this operator differently.")
 
 
@@ -57,27 +60,29 @@ def oracle_difference(oracle: OracleName, other: OracleName) -> Known:
     return Known("optimized-kernels", f"{cause} Compare with {flag}.", flag)
 
 
-def division_overflow(source: Source, fault: Fault) -> Known | None:
-    """For a quantized DIV whose result is the true quotient wherever the oracle's differs."""
-    index = source.producers.get(fault.tap.tensor)
-    if index is None or source.operators[index].type != "DIV" or not fault.tap.info.is_quantized:
+def oracle_overflow(source: Source, fault: Fault) -> Known | None:
+    """For quantized arithmetic whose result is the true one wherever the oracle's is far off."""
+    index, info = source.producers.get(fault.tap.tensor), fault.tap.info
+    op = None if index is None else source.operators[index]
+    if op is None or op.type not in _ARITHMETIC or not info.is_quantized:
         return None
-    codes = {t: fault.steps[-1].get(t, source.constant(t)) for t in source.operators[index].inputs}
-    real = {t: source.info(t).dequantize(x) for t, x in codes.items() if x is not None}
-    if len(real) < len(codes):
+    codes = [fault.steps[-1].get(tensor, source.constant(tensor)) for tensor in op.inputs]
+    pairs = zip(op.inputs, codes, strict=True)
+    real = [source.info(tensor).dequantize(x) for tensor, x in pairs if x is not None]
+    if len(real) != 2:
         return None
-    dividend, divisor = (real[t] for t in source.operators[index].inputs)
+    options = unpacked("Operator", op.table).builtinOptions
+    bounds = _ACTIVATIONS.get(options and options.fusedActivationFunction, (-np.inf, np.inf))
     with np.errstate(all="ignore"):
-        info = fault.tap.info
-        true = np.clip(dividend / divisor / info.scale + info.offset, *info.dtype.limits)
-    if (abs(fault.actual - true) > 1)[fault.actual != fault.expected].any():
-        return None
-    if not (abs(fault.expected - true) > 1).any():
+        steps = np.clip(_ARITHMETIC[op.type](*real, dtype=np.float64), *bounds) / info.scale
+        true = np.clip(steps + info.offset, *info.dtype.limits)
+    is_ours_off = (abs(fault.actual - true) > 1) & (fault.actual != fault.expected)
+    if is_ours_off.any() or not (abs(fault.expected - true) > 1).any():
         return None
     return Known(
         "oracle-overflow",
-        "The oracle is wrong here: its quantized DIV shifts by more than a word when the quotient"
-        " is near zero or far out of range. The graph gives the true quotient.",
+        f"The oracle is wrong here: with these scales, its quantized {op.type} overflows 32 bits."
+        " The graph gives the true result.",
         None,
     )
 

@@ -246,11 +246,12 @@ def _check_boundary(
         f'"{printable(name)}" {info.dtype.numpy}{list(info.shape)}'
         for name, info in zip(names, infos, strict=True)
     )
-    advice = "it belongs to another model, or to another --signature"
+    flag = "--signature"
     if [value.name for value in values[: len(names)]] == names:
-        advice = "if it was converted with --shape, give that here too"
+        flag = "--shape"
     elif values and values[0].name in source.index_of:
-        advice = f"if it was converted with --{role}s, give that here too"
+        flag = f"--{role}s"
+    advice = f"it belongs to another model, or was converted with {flag}, which verify needs too"
     raise MismatchError(
         f"the graph's {role}s are {', '.join(map(describe, values)) or 'none'},"
         f" but the model's are {ours or 'none'}: {advice}"

@@ -65,6 +65,11 @@ def warnings(pairing: Pairing, report: Report) -> Iterator[str]:
             "the graph does not say which source operators it came from, so only its outputs, and"
             " tensors with the model's names, are compared"
         )
+    if excused := [layer for layer in report.layers if layer.status == "excused"]:
+        yield (
+            f"the oracle's arithmetic overflows in {operator_list(excused)};"
+            " the results there differ, but are the true ones"
+        )
     source = pairing.source
     idle = [
         layer

@@ -9,7 +9,7 @@ from tosa_lower.verifier.comparison import Difference
 
 FORMAT_VERSION = 1
 
-Status = Literal["exact", "close", "inherits", "differs", "not compared"]
+Status = Literal["exact", "close", "inherits", "excused", "differs", "not compared"]
 
 
 @dataclass
@@ -114,10 +114,10 @@ class Report:
 
     @property
     def verdict(self) -> Literal["exact", "close", "differs"]:
-        """With "close", floats are not equal, but every layer is within tolerance."""
+        """With "close", something is not equal, but every layer is within tolerance or excused."""
         if not self.ok:
             return "differs"
-        inexact = any(layer.status in ("close", "inherits") for layer in self.layers)
+        inexact = any(layer.status in ("close", "inherits", "excused") for layer in self.layers)
         return "close" if inexact else "exact"
 
     def __str__(self) -> str:

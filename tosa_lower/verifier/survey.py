@@ -1,9 +1,9 @@
 """Adding up, input by input, how each layer compares."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tosa_lower.verifier.comparison import Difference, Judge, is_float
 from tosa_lower.verifier.pairing import Pairing, Tap
 from tosa_lower.verifier.report import Layer, Output, Status
 from tosa_lower.verifier.source import Tensors
+
+_Kind = Literal["wrong", "excused", "drift"]
 
 
 class Observation(NamedTuple):
@@ -34,7 +36,7 @@ class Fault:
     tap: Tap
     sample: int | None
     step: int
-    steps: list[Tensors]
+    steps: list[Mapping[int, Array]]
     expected: Array
     actual: Array
     difference: Difference
@@ -48,6 +50,7 @@ class _Tally:
     in_network: Difference = field(default_factory=Difference)
     alone: Difference = field(default_factory=Difference)
     first: Array | None = None
+    is_wrong: bool = False
     varied: bool = False
     lowest: int = 0
     highest: int = 0
@@ -67,52 +70,62 @@ def _is_narrow(array: Array) -> bool:
 
 
 class Survey:
-    def __init__(self, pairing: Pairing, judge: Judge) -> None:
-        self._pairing, self._judge = pairing, judge
+    """`is_oracles_fault` says whether a difference is one where the oracle is plainly wrong."""
+
+    def __init__(
+        self, pairing: Pairing, judge: Judge, is_oracles_fault: Callable[[Fault], object]
+    ) -> None:
+        self._pairing, self._judge, self._is_oracles_fault = pairing, judge, is_oracles_fault
         self._tallies = {tap: _Tally() for tap in pairing.taps}
         self._order = {tap: position for position, tap in enumerate(pairing.taps)}
-        parts = map(pairing.part, pairing.taps if pairing.source.whole.is_stateful else ())
-        self._remembered = {t for part in parts if part.is_stateful for t in part.inputs}
+        taps = pairing.taps if pairing.source.whole.is_stateful else ()
+        self._stateful = {tap: part for tap in taps if (part := pairing.part(tap)).is_stateful}
         self._history: list[Tensors] = []
-        self._fault: Fault | None = None
-        self._drift: Fault | None = None
-        self.inputs_seen = 0
+        self._earliest: dict[_Kind, Fault] = {}
+        self._inputs_seen = 0
 
     def add(self, seen: Observation, sample: int, step: int) -> None:
-        self.inputs_seen += 1
+        self._inputs_seen += 1
         del self._history[step:]
         for tap, tally in self._tallies.items():
-            tally.watch(seen.right[tap.tensor])
+            right, right_alone = seen.right[tap.tensor], seen.right_alone[tap.tensor]
+            tally.watch(right)
             in_network = alone = self._judge.compare(tap.tensor, seen.in_network[tap], seen.right)
             if seen.alone is not seen.in_network or seen.right_alone is not seen.right:
                 alone = self._judge.compare(tap.tensor, seen.alone[tap], seen.right_alone)
-            if tap in seen.undefined:
+            if undefined := seen.undefined.get(tap, ""):
                 alone = alone.undefined()
             tally.in_network += in_network
+            if alone.differing:
+                place = tap, sample, step, self._steps(tap, seen.operands)
+                self.add_fault(Fault(*place, right_alone, seen.alone[tap], alone, undefined))
+                continue
             tally.alone += alone
-            if alone.differing and self._precedes(tap, self._fault):
-                arrays = seen.right_alone[tap.tensor], seen.alone[tap]
-                steps = self._steps(tap, seen.operands)
-                self._fault = Fault(tap, sample, step, steps, *arrays, alone)
-                self._fault.undefined = seen.undefined.get(tap, "")
-            is_integer = not is_float(seen.right[tap.tensor])
-            if in_network.differing and is_integer and self._precedes(tap, self._drift):
-                arrays = seen.right[tap.tensor], seen.in_network[tap]
-                steps = self._steps(tap, seen.operands)
-                self._drift = Fault(tap, sample, step, steps, *arrays, in_network, is_drift=True)
-        self._history.append({tensor: seen.operands[tensor] for tensor in self._remembered})
+            if in_network.differing and not is_float(right):
+                place = tap, sample, step, self._steps(tap, seen.operands)
+                drift = Fault(*place, right, seen.in_network[tap], in_network, is_drift=True)
+                self._keep("drift", drift)
+        operands = [tensor for part in self._stateful.values() for tensor in part.inputs]
+        self._history.append({tensor: seen.operands[tensor] for tensor in operands})
 
     def add_fault(self, fault: Fault) -> None:
-        """Count a fault that the search of all inputs found."""
-        self._tallies[fault.tap].alone += fault.difference
-        if self._precedes(fault.tap, self._fault):
-            self._fault = fault
+        tally = self._tallies[fault.tap]
+        tally.alone += fault.difference
+        is_excused = not fault.undefined and self._is_oracles_fault(fault)
+        tally.is_wrong |= not is_excused
+        self._keep("excused" if is_excused else "wrong", fault)
 
     @property
     def first_fault(self) -> Fault | None:
-        """The earliest wrong layer. Without one, where an integer output began to differ."""
-        changed = [o.difference for o in self.outputs() if o.difference.relative is None]
-        return self._fault or (self._drift if any(d.differing for d in changed) else None)
+        """The earliest wrong layer. Without one, what made an output differ all the same."""
+        differing = [out.difference for out in self.outputs() if out.difference.differing]
+        kinds = {
+            "wrong": True,
+            "excused": bool(differing),
+            "drift": any(difference.relative is None for difference in differing),
+        }
+        counted = {kind: fault for kind, fault in self._earliest.items() if kinds[kind]}
+        return counted.get("wrong") or counted.get("excused") or counted.get("drift")
 
     def outputs(self) -> list[Output]:
         source = self._pairing.source
@@ -140,28 +153,31 @@ class Survey:
     def _fill(self, layer: Layer, tallies: list[_Tally]) -> None:
         layer.in_network = sum((tally.in_network for tally in tallies), Difference())
         layer.alone = sum((tally.alone for tally in tallies), Difference())
-        layer.status, layer.evidence = _status(layer.in_network, layer.alone), "sampled"
+        layer.status = _status(layer.in_network, layer.alone, any(t.is_wrong for t in tallies))
+        layer.evidence = "sampled"
         firsts = [tally.first for tally in tallies if tally.first is not None]
         if all(map(_is_narrow, firsts)):
             total = max(layer.in_network.elements, 1)
             lowest, highest = sum(t.lowest for t in tallies), sum(t.highest for t in tallies)
             layer.saturation = lowest / total, highest / total
-        if self.inputs_seen > 1:
+        if self._inputs_seen > 1:
             layer.varied = any(tally.varied for tally in tallies)
         elif any(first.size > 1 for first in firsts):
             layer.varied = any(bool((first != first.flat[0]).any()) for first in firsts)
 
-    def _precedes(self, tap: Tap, fault: Fault | None) -> bool:
-        return fault is None or self._order[tap] < self._order[fault.tap]
+    def _keep(self, kind: _Kind, fault: Fault) -> None:
+        kept = self._earliest.setdefault(kind, fault)
+        if self._order[fault.tap] < self._order[kept.tap]:
+            self._earliest[kind] = fault
 
-    def _steps(self, tap: Tap, operands: Tensors) -> list[Tensors]:
-        earlier = self._history if self._pairing.part(tap).is_stateful else []
-        return [*(operands | remembered for remembered in earlier), operands]
+    def _steps(self, tap: Tap, operands: Tensors) -> list[Mapping[int, Array]]:
+        earlier = self._history if tap in self._stateful else []
+        return [*(ChainMap(remembered, operands) for remembered in earlier), operands]
 
 
-def _status(in_network: Difference, alone: Difference) -> Status:
+def _status(in_network: Difference, alone: Difference, is_wrong: bool) -> Status:
     if alone.differing:
-        return "differs"
+        return "differs" if is_wrong else "excused"
     if in_network.differing:
         return "inherits"
     return "close" if in_network.largest or alone.largest else "exact"

@@ -43,6 +43,8 @@ def headline(report: Report) -> str:
         return f"differs: Arm's reference model disagrees with our evaluator on {subject}"
     if report.verdict == "exact":
         return f"exact: {subject} equals {oracle} on {inputs}"
+    if any(layer.status == "excused" for layer in report.layers):
+        return f"close: {subject} agrees with {oracle} on {inputs}, except where that overflows"
     return f"close: each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
 
 
@@ -53,6 +55,7 @@ def summary_lines(report: Report) -> Iterator[str]:
         "close": "within tolerance",
         "differs": "wrong",
         "inherits": "only inheriting an error",
+        "excused": "excused",
         "not compared": "not compared",
     }
     counts = [f"{statuses[key]} {text}" for key, text in phrases.items() if key in statuses]

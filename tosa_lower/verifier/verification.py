@@ -3,12 +3,14 @@
 import re
 import shlex
 import textwrap
+from importlib.util import find_spec
 from typing import Any, get_args
 
 from tosa_lower.api.runner import Serializable
 from tosa_lower.errors import InputError, MissingExtraError, UnsupportedError, naming, printable
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.evaluator import CustomFunctions
+from tosa_lower.reference_runner.threads import blas_threads
 from tosa_lower.tosa_ir import Limits
 from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.comparison import TOLERANCE, Judge
@@ -24,7 +26,7 @@ from tosa_lower.verifier.streams import Data, Streams
 __all__ = ["Report", "verify"]
 
 _REASON_CHARACTERS = 240
-_SOURCE_LINE = re.compile(r"\S+\.(cc|h):\d+ ")
+_SOURCE_LINE = re.compile(r"\S+\.(cc|h)(:\d+)? ")
 
 
 def verify(
@@ -81,9 +83,11 @@ def verify(
         progress=progress or (lambda *_: None),
     )
     try:
-        if oracle is None:
-            return _on_either_oracle(job, match or "micro")
-        return job.run(oracle, match or ("micro" if oracle == "micro" else "litert"))
+        # BLAS's threads would spin while the oracle runs, and stall on a busy machine.
+        with blas_threads(1 if find_spec("threadpoolctl") else None):
+            if oracle is None:
+                return _on_either_oracle(job, match or "micro")
+            return job.run(oracle, match or ("micro" if oracle == "micro" else "litert"))
     except OracleError as problem:
         with naming(source.name):
             raise OracleError(f"{problem}{_way_round(source)}") from None
@@ -115,6 +119,8 @@ def _on_either_oracle(job: Job, first: Match) -> Report:
     except OracleError as problem:
         cause = _SOURCE_LINE.sub("", str(problem)).split(" failed: ", 1)[-1]
         cause = cause.partition("; Node ")[0]
+        if cause.startswith("Hybrid") and any(t.type == "UINT8" for t in job.source.tensors):
+            cause = "it has no uint8 convolution"  # its own words mislead
         reason = f"cannot run this model ({textwrap.shorten(cause, _REASON_CHARACTERS)})"
     try:
         report = job.run(second, second)

@@ -1,6 +1,6 @@
 """Following one element of a layer's result back through its TOSA operators."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -63,6 +63,12 @@ class _Tracer:
             yield from self.steps(op.inputs[0], tuple(map(int, before)))
         elif op.op in (Op.CONV2D, Op.DEPTHWISE_CONV2D):
             yield f"{op.op.name}: {self._sum(op, index)} = {result}"
+        elif op.op in (Op.MAX_POOL2D, Op.AVG_POOL2D):
+            image = self._values[op.inputs[0]][index[0], ..., index[3]]
+            window, _ = _window(op, image, index[1:3], op.attributes["kernel"])
+            shown = [*map(str, self._note_inputs(op, window)[:_MOST_TERMS])]
+            shown += [f"... ({window.size} elements)"] * (window.size > _MOST_TERMS)
+            yield f"{op.op.name}: {', '.join(shown)} -> {result}"
         elif op.op in ELEMENTWISE and len(self._seen) < 4 * _MOST_STEPS:
             count = 1 if op.op in (Op.RESCALE, Op.TABLE, Op.NEGATE) else 3 - (op.op is Op.MUL)
             places = [
@@ -105,14 +111,8 @@ class _Tracer:
         else:
             depth, copy = divmod(channel, kernel.shape[3])
             image, kernel = image[batch, ..., depth], kernel[..., depth, copy]
-        for axis, at in enumerate(position):
-            start = at * op.attributes["stride"][axis] - op.attributes["pad"][2 * axis]
-            places = start + np.arange(kernel.shape[axis]) * op.attributes["dilation"][axis]
-            inside = (places >= 0) & (places < image.shape[axis])
-            image, kernel = image.take(places[inside], axis), kernel.compress(inside, axis)
-        codes = [_number(x) for x in image.ravel()[:_MOST_INPUTS]]
-        given = self._given(op.inputs[0])
-        self._element.inputs[given.name] = [x + 128 * (given in self._unsigned) for x in codes]
+        image, inside = _window(op, image, position, kernel.shape)
+        kernel, codes = kernel[np.ix_(*inside)], self._note_inputs(op, image)
         weights = [_number(w) - _number(kernel_zp[0]) for w in kernel.ravel()[:_MOST_TERMS]]
         zero = _number(image_zp[0])
         terms = [
@@ -122,6 +122,14 @@ class _Tracer:
         terms += [f"... ({image.size} products)"] * (image.size > _MOST_TERMS)
         return " + ".join([*terms, f"bias {_number(bias[channel % bias.size])}"])
 
+    def _note_inputs(self, op: Operator, window: Array) -> list[float]:
+        codes, given = (
+            [_number(x) for x in window.ravel()[:_MOST_INPUTS]],
+            self._given(op.inputs[0]),
+        )
+        self._element.inputs[given.name] = [x + 128 * (given in self._unsigned) for x in codes]
+        return codes
+
     def _given(self, value: Value) -> Value:
         """The input that a value's elements were taken from, unless they were computed."""
         while (maker := self._makers.get(value)) and (
@@ -129,6 +137,19 @@ class _Tracer:
         ):
             value = maker.inputs[0]
         return value
+
+
+def _window(
+    op: Operator, image: Array, position: Sequence[int], sizes: Sequence[int]
+) -> tuple[Array, list[Array]]:
+    """What one output sees of an image, and for each axis which kernel places are not padding."""
+    inside, dilation = [], op.attributes.get("dilation", (1, 1))
+    for axis, at in enumerate(position):
+        start = at * op.attributes["stride"][axis] - op.attributes["pad"][2 * axis]
+        places = start + np.arange(sizes[axis]) * dilation[axis]
+        inside.append((places >= 0) & (places < image.shape[axis]))
+        image = image.take(places[inside[-1]], axis)
+    return image, inside
 
 
 def _term(number: float) -> str:
