@@ -33,8 +33,12 @@ def one(
     s.add(layer, s.x(shape, positive=positive), size=size)
 
 
-def two(s: Sketch, layer: Descriptor, positive: bool = False, size: float = 6) -> None:
-    s.add(layer, s.x(positive=positive), s.x((1, 6, 1, 12), positive=positive), size=size)
+def two(s: Sketch, layer: Descriptor) -> None:
+    s.add(layer, s.x(), s.x((1, 6, 1, 12)), size=6)
+
+
+def _two_positive(s: Sketch, layer: Descriptor) -> None:
+    s.add(layer, s.x(positive=True), s.x(positive=True), size=6)
 
 
 def _shift(s: Sketch, layer: Descriptor) -> None:
@@ -63,7 +67,7 @@ def _elementwise() -> Iterator[Entry]:
             yield layer, name, (*ALL_REAL, INT32), two
         else:
             types = {"DIV": (*REAL, INT32), "POWER": REAL, "ATAN2": (F32,)}.get(name, (F32, INT32))
-            yield layer, name, types, partial(two, positive=True)
+            yield layer, name, types, _two_positive
     for comparison in layers.ComparisonOperation:
         yield layers.Comparison(comparison), comparison.name, (*REAL, INT32), two
     for logical in layers.LogicalBinaryOperation:
