@@ -136,7 +136,8 @@ class Scope:
                 self.values[key] = self.state(index, source.name, info)
             elif declared.data is not None:
                 self.values[key] = self.constant(declared.data, info, label)
-            elif not info.size and max(info.shape) < 1 << 31:
+            elif not info.size:
+                check_size(info, computed=False)
                 self.values[key] = self.constant(
                     np.empty(info.shape, info.dtype.numpy), info, label
                 )

@@ -49,7 +49,8 @@ class Declared(NamedTuple):
 
 
 def check_size(info: TensorInfo, *, computed: bool = True) -> None:
-    if info.size * info.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
+    # An empty tensor's other dimensions count too: NumPy cannot shape even nothing to any size.
+    if prod(filter(None, info.shape)) * info.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
         raise LimitError(f"a tensor of {info} is past the limit of 2 GiB")
     if max(info.shape, default=0) > (MAX_DIMENSION if computed else MAX_TENSOR_BYTES):
         raise LimitError(f"a dimension of {info} is past the limit of {MAX_DIMENSION}")
