@@ -33,11 +33,11 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
             return _multiply_codes(b, x, y)
         case Operation.DIV:
             return _divide_codes(b, x, y)
-        case Operation.SQ_DIFF if x.dtype is DType.INT8:
-            unit = 2 * max(x.scale, y.scale)
-            gap = b.sub(*(_with_headroom(b, t, 7, t.scale / unit) for t in (x, y)))
-            scale = unit * unit / (2**14 * b.out.scale)
-            return b.requantize(b.mul(gap, gap), scale, b.out, bound=1 << 30)
+        case Operation.SQ_DIFF if x.dtype is DType.INT8 or not (x.zero_point or y.zero_point):
+            unit, headroom = 2 * max(x.scale, y.scale), 7 if x.dtype is DType.INT8 else 0
+            gap = b.sub(*(_with_headroom(b, t, headroom, t.scale / unit) for t in (x, y)))
+            scale = unit * unit / (4**headroom * b.out.scale)
+            return b.requantize(b.mul(gap, gap), scale, b.out, bound=(1 << 30) + (not headroom))
         case Operation.MAXIMUM | Operation.MINIMUM:
             lhs, rhs = b.align(*(b.cast(in_output_scale(b, t), DType.INT32) for t in (x, y)))
             return b.cast(_common(b, operation, lhs, rhs), b.out.dtype)

@@ -200,32 +200,35 @@ class _LiteRTCell(_IntegerCell):
         return self.clipped_memory(b.add(kept, added))
 
     def next_output(self, gate: Value, memory: Value) -> Value:
-        b, hidden = self.b, self._hidden
+        b, (unit, offset) = self.b, self._hidden
         squashed = self._tables.tanh(b.cast(memory, DType.INT32), self.exponent)
-        scale = f32(2.0**-30 / hidden.scale)
-        output = b.requantize(b.mul(gate, squashed), scale, hidden, bound=_PRODUCT_BOUND)
+        product, scale = b.mul(gate, squashed), f32(2.0**-30 / unit)
         if not self.layer.projection:
-            return output
-        scale = self.product_scale(
-            hidden.scale, self.parameters["projection"].scale, self.state.scale
-        )
-        sums, bound = self._projection.times(output), self._projection.bound
-        output = b.requantize(sums, scale, self.state, bound=bound)
+            return b.rescale(product, scale, DType.INT8, output_zp=offset, bound=_PRODUCT_BOUND)
+        # The kernel negates this offset, so it may be 128, which no int8 zero point can be.
+        steps = b.clamp(b.rescale(product, scale, bound=_PRODUCT_BOUND), offset - 128, offset + 127)
+        sums = self._projection.times(b.cast(b.sub(steps, offset), DType.INT8))
+        weights = self.parameters["projection"]
+        if offset:
+            if weights.data is None:
+                raise UnsupportedError("the projection weights must be constant")
+            sums = b.add(sums, offset * weights.data.sum(1, dtype=np.int64))
+        scale = self.product_scale(unit, weights.scale, self.state.scale)
+        output = b.requantize(sums, scale, self.state, bound=self._projection.bound)
         # The kernel clips the codes, whatever their zero point.
         clip = int(min(f32(self.layer.projection_clip / self.state.scale), 127))
         return b.clamp(output, -clip, clip) if clip else output
 
-    @cached_property
-    def _hidden(self) -> TensorType:
-        layer = self.layer
-        if layer.hidden_scale is None:
-            return self.state
-        offset = -layer.hidden_offset if layer.projection else layer.hidden_offset  # as LiteRT does
-        return TensorType(TensorInfo((), DataType.QASYMM_S8, layer.hidden_scale, offset))
+    @property
+    def _hidden(self) -> tuple[float, int]:
+        """The scale and offset of the gated cell state."""
+        if self.layer.hidden_scale is None:
+            return self.state.scale, self.state.zero_point
+        return f32(self.layer.hidden_scale), self.layer.hidden_offset
 
     @cached_property
     def _projection(self) -> Matrix:
-        return self.projection(self._hidden)
+        return self.projection(TensorType(TensorInfo((), DataType.QASYMM_S8)))
 
     @cached_property
     def _tables(self) -> Tables:

@@ -50,8 +50,9 @@ def sum_of_products(
         return emit(x, weights, offsets.value(x.value.dtype))
     bound = _largest_sum(x, weights, channels) + offsets.largest + 1
     is_narrow = x.value.dtype is weights.value.dtype is DType.INT8
-    # TFLite keeps the sums in int32 unless an int16 layer has no int32 bias.
-    in_32_bits = is_narrow or (bias is not None and bias.info.dtype is DataType.SIGNED32)
+    # TFLite keeps an int16 layer's sums in int32 only with int8 weights and an int32 bias.
+    has_int32_bias = bias is not None and bias.info.dtype is DataType.SIGNED32
+    in_32_bits = is_narrow or (has_int32_bias and weights.value.dtype is DType.INT8)
     fits_int48 = (
         has_int48
         and b.target.has("int16")

@@ -115,6 +115,8 @@ class LstmCell:
         projection = [None, None]
         inner = self.near_unit(d.dtype) if projects else self.hidden.quantization
         if projects:
+            if self.integer and d.chance(0.1):  # as from a calibration that saw no negative value
+                inner["zero_point"] = -128
             projection[0] = weights = d.weights((size, units), units)
             if d.chance():
                 projection[1] = d.bias(size, d.tensor(d.dtype, (), **inner), weights)

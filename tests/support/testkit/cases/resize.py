@@ -1,7 +1,18 @@
-from testkit.cases.table import FLOATS, QUANTIZED, case
+from testkit.cases.table import FLOATS, QUANTIZED, Known, case
 
 
-@case("RESIZE_BILINEAR", f"float32 {QUANTIZED}")
+@case(
+    "RESIZE_BILINEAR",
+    f"float32 {QUANTIZED}",
+    known=(
+        Known(
+            "The oracles work out where a float32 sample lies in float32, and TOSA exactly. "
+            "The gap grows with the image; the bound is for sizes up to 41.",
+            lambda d: d.dtype == "float32",
+            bound=1e-5,
+        ),
+    ),
+)
 @case("RESIZE_NEAREST_NEIGHBOR", f"{FLOATS} {QUANTIZED} int32 bool", exact=True)
 def resize(d):
     x = d.main(
