@@ -217,3 +217,10 @@ def test_an_int16_result_past_int32_saturates():
     model = dense(x, np.full((1, 8), 127, np.int8), np.int64([0]), (1, 1, 1 / 128))
     for match in BOTH:
         assert ours(model, [x], match).ravel().tolist() == [32767, -32768, 127 * 128]
+
+
+def test_an_int16_matrix_product_past_int32_saturates():
+    m, x = Model(), np.int16([[32767] * 4, [-32768] * 4, [0, 0, 0, 1]])
+    operands = [m.input("int16", x.shape, 1), m.constant([[32767]] * 3 + [[5]], "int16", 1)]
+    m.output(m.op("BATCH_MATMUL", operands, m.tensor("int16", (3, 1), 0.25), adj_x=False))
+    assert ours(m, [x], "litert").ravel().tolist() == [32767, -32768, 20]

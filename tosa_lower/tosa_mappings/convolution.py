@@ -9,7 +9,6 @@ from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import DataLayout
 from tosa_lower.armnn_graph.layers.windows import dilated
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.rescale import narrow_to_16, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, sum_of_products
@@ -31,7 +30,7 @@ def _finish(
     x: Factor,
     kernel: Value,
     operands: tuple[Operand, Operand, Operand | None],
-    has_int48: bool = True,
+    has_int48: bool | None = None,
 ) -> Value:
     source, weights, bias = operands
     scale = _scale(b, source, weights)
@@ -93,7 +92,9 @@ def convolution2d(
         ]
         return b.concat(sums, 3)
 
-    return _finish(b, layout, grouped, image, kernel, operands, has_int48=groups == 1)
+    return _finish(
+        b, layout, grouped, image, kernel, operands, has_int48=None if groups == 1 else False
+    )
 
 
 @standard.maps(layers.DepthwiseConvolution2d)
@@ -154,7 +155,15 @@ def transpose_convolution2d(
         return b.pad(sums, [(0, 0), *cuts, (0, 0)])
 
     image_factor, is_cut = Factor(image, x.zero_point), any(map(any, cuts))
-    return _finish(b, layout, emit, image_factor, kernel, (x, weights, bias), has_int48=not is_cut)
+    return _finish(
+        b,
+        layout,
+        emit,
+        image_factor,
+        kernel,
+        (x, weights, bias),
+        has_int48=False if is_cut else None,
+    )
 
 
 @standard.maps(layers.FullyConnected)
@@ -185,17 +194,9 @@ def fully_connected(
 @standard.maps(layers.BatchMatMul)
 def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) -> Value:
     batches, (rows, columns) = b.out.shape[:-2], b.out.shape[-2:]
-    is_wide = DType.INT16 in (x.dtype, y.dtype)
-
-    def matrices(operand: Operand, transposed: bool) -> Factor:
-        value, zero_point = operand.value, operand.zero_point
-        if is_wide and (zero_point or value.dtype is DType.INT8):
-            value, zero_point = b.rescale(value, 1.0, DType.INT16, input_zp=zero_point), 0
-        return Factor(b.move_axis(value, -1, -2) if transposed else value, zero_point)
-
-    (lhs, lhs_zero), (rhs, rhs_zero) = (
-        matrices(x, layer.transpose_x),
-        matrices(y, layer.transpose_y),
+    lhs, rhs = (
+        b.move_axis(operand.value, -1, -2) if transposed else operand.value
+        for operand, transposed in ((x, layer.transpose_x), (y, layer.transpose_y))
     )
     depth = lhs.shape[-1]
     if prod(rhs.shape[:-2]) == 1:  # one matrix for all: its rows need not be told apart
@@ -203,12 +204,15 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
     else:
         lhs = b.reshape(b.broadcast_to(lhs, (*batches, rows, depth)), (-1, rows, depth))
         rhs = b.reshape(b.broadcast_to(rhs, (*batches, depth, columns)), (-1, depth, columns))
-    result = b.tosa.matmul(lhs, rhs, a_zp=lhs_zero, b_zp=rhs_zero)
-    scale = _scale(b, x, y)
-    if scale is None:
-        result = b.cast(b.narrow_sums(result), b.out.dtype)
-    elif is_wide:
-        result = b.rescale_wide(result, narrow_to_16(scale32(scale)), b.out.dtype, b.out.zero_point)
-    else:
-        result = b.requantize(result, scale, b.out, bound=depth << 16)
-    return b.reshape(result, b.out.shape)
+
+    def emit(left: Factor, right: Factor, no_bias: Value) -> Value:
+        if left.value.dtype is DType.INT16 and right.value.dtype is DType.INT8:
+            right = Factor(b.rescale(right.value, 1.0, DType.INT16, input_zp=right.zero_point), 0)
+        return b.tosa.matmul(left.value, right.value, a_zp=left.zero_point, b_zp=right.zero_point)
+
+    left, right = Factor(lhs, x.zero_point), Factor(rhs, y.zero_point)
+    has_int48 = x.dtype is DType.INT16 and not (y.dtype is DType.INT16 and y.zero_point)
+    result = sum_of_products(
+        b, emit, left, right, None, columns, _scale(b, x, y), has_int48=has_int48, depth=depth
+    )
+    return b.reshape(b.cast(result, b.out.dtype), b.out.shape)

@@ -65,7 +65,10 @@ def as_lookup(layer: Layer, registry: Registry) -> tuple[layers.Lookup, tuple[Te
     for member in members:
         operands = [arrays[t] if t.data is None else t.data.reshape(()) for t in member.inputs]
         arrays[member.outputs[0]] = _evaluated(member, operands)
-    table = quantized_codes(arrays[layer.inputs[0]], np.asarray(result.scale)) + result.offset
+    real = arrays[layer.inputs[0]]
+    table = quantized_codes(real, np.asarray(result.scale)) + result.offset
+    # NaN has no right code. LiteRT makes it the least int32, which a negative offset wraps around.
+    table[np.isnan(real)] = np.inf if np.any(np.less(result.offset, 0)) else -np.inf
     return layers.Lookup(np.clip(table, *result.dtype.limits).astype(result.dtype.numpy)), sources
 
 

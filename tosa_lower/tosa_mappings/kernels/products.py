@@ -38,25 +38,27 @@ def sum_of_products(
     scale: Array | None,
     *,
     as_float: bool = False,
-    has_int48: bool = True,
+    has_int48: bool | None = None,
+    depth: int | None = None,
 ) -> Value:
     """The layer's result. `scale` is None for floats, and for sums that stay as they are.
 
-    `as_float` rounds once, as C's `round((double)sum * scale)` does. `has_int48` says that `emit`
-    can deliver int48.
+    `as_float` rounds once, as C's `round((double)sum * scale)` does. `has_int48` says whether
+    `emit` can deliver int48; a convolution can, for int8 weights. `depth` is the length of a sum,
+    if it is less than a channel's weights.
     """
     offsets = _Bias(b, bias, channels)
     if x.value.dtype.is_float:
         return emit(x, weights, offsets.value(x.value.dtype))
-    bound = _largest_sum(x, weights, channels) + offsets.largest + 1
+    depth = depth or weights.value.size // channels
+    bound = _reach(x) * _reach(weights) * depth + offsets.largest + 1
     is_narrow = x.value.dtype is weights.value.dtype is DType.INT8
     # TFLite keeps an int16 layer's sums in int32 only with int8 weights and an int32 bias.
     has_int32_bias = bias is not None and bias.info.dtype is DataType.SIGNED32
     in_32_bits = is_narrow or (has_int32_bias and weights.value.dtype is DType.INT8)
     fits_int48 = (
-        has_int48
+        (weights.value.dtype is DType.INT8 if has_int48 is None else has_int48)
         and b.target.has("int16")
-        and weights.value.dtype is DType.INT8
         and not (x.zero_point or offsets.is_computed)
     )
     if is_narrow:
@@ -108,9 +110,8 @@ class _Bias:
         return self._b.const(self.known, dtype)
 
 
-def _largest_sum(x: Factor, weights: Factor, channels: int) -> int:
-    reach_x, reach_w = ((1 << f.value.dtype.bits - 1) + abs(f.zero_point) for f in (x, weights))
-    return reach_x * reach_w * (weights.value.size // channels)
+def _reach(factor: Factor) -> int:
+    return (1 << factor.value.dtype.bits - 1) + abs(factor.zero_point)
 
 
 def _saturated(b: Context, result: Value) -> Value:
