@@ -143,6 +143,14 @@ def test_a_kernel_that_micro_gets_wrong_is_named():
     assert (known.kind, known.flag) == ("oracles-disagree", "--oracle litert")
 
 
+def test_a_fault_of_the_reference_kernel_is_not_put_down_to_rounding():
+    m = Model()
+    x = m.input("float32", (1, 1, 1, 8))
+    y = m.op("LOCAL_RESPONSE_NORMALIZATION", [x], m.like(x), radius=2, bias=1, alpha=1, beta=1)
+    known = verify(m.output(y).to_bytes(), match="litert").first_divergence.known
+    assert (known.kind, known.flag) == ("oracles-disagree", "--oracle litert-optimized")
+
+
 def test_the_oracles_overflow_in_division_is_named():
     m = Model()
     x = m.input("int8", (1, 4), scale=0.03445, zero_point=46)
@@ -167,6 +175,17 @@ def test_an_overflow_in_the_oracle_that_reaches_no_output_is_excused():
     assert "overflows in operator 0 MUL" in report.warnings[0]
     graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, match="litert")
     assert verify(model, graph, match="litert").first_divergence.known is None
+
+
+def test_a_wrong_folded_output_is_found_and_reproduced(tmp_path):
+    m = Model()
+    x = m.input("float32", (2, 3, 4))
+    model = m.output(m.op("SHAPE", [x], m.tensor("int32", (3,)), out_type="int32")).to_bytes()
+    graph = convert(model).graph
+    change_constant(graph, graph.main.operators[-1], 0, np.flip)
+    found = verify(model, serializer.to_bytes(graph), reproducer=tmp_path).first_divergence
+    assert (found.operator, found.element.expected, found.element.actual) == (0, 2, 4)
+    assert not verify(tmp_path / "layer.tflite", tmp_path / "layer.tosa").ok
 
 
 def test_a_result_that_tosa_leaves_undefined_is_blamed_on_its_layer():

@@ -141,7 +141,7 @@ class Diagnosis:
         if not other and made_by and self._oracle in ("litert-optimized", "xnnpack"):
             other = made_by[0]
         if other:
-            return oracle_difference(self._oracle, other)
+            return oracle_difference(self._oracle, other, self._dump is not None)
         return oracle_overflow(self._source, fault) if made_by else None
 
     def _findings(self, is_unexplained: bool) -> Iterator[str]:

@@ -76,7 +76,10 @@ class Prover(NamedTuple):
 
 
 def is_elementwise(source: Source, part: Part) -> bool:
-    return all(source.operators[i].type in _SOURCE_ELEMENTWISE for i in _computing(source, part))
+    """Whether each element of the result depends only on the inputs' elements in its place."""
+    operators = [source.operators[index] for index in _computing(source, part)]
+    read = {tensor for op in operators for tensor in op.inputs}  # as opposed to only measured
+    return read >= {*part.inputs} and all(op.type in _SOURCE_ELEMENTWISE for op in operators)
 
 
 def _computing(source: Source, part: Part) -> list[int]:

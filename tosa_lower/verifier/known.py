@@ -46,10 +46,11 @@ def mode_difference(source: Source, part: Part, oracle: OracleName, cured_by: Ma
     return Known(kind, f"{cause} {cure}", f"--match {cured_by}")
 
 
-def oracle_difference(oracle: OracleName, other: OracleName) -> Known:
+def oracle_difference(oracle: OracleName, other: OracleName, is_dumped: bool) -> Known:
     """For a result that no mode changes into the oracle's, and that `other` gives."""
     flag = f"--oracle {other}"
-    if {oracle, other} <= {"micro", "litert"}:
+    # A graph follows a fast kernel only where the reference kernel is at fault.
+    if oracle in ("micro", "litert") and (other in ("micro", "litert") or not is_dumped):
         cause = f"The oracles disagree here: the result equals that of {TITLES[other]}."
         return Known("oracles-disagree", f"{cause} Compare with {flag}.", flag)
     fast = oracle if other in ("micro", "litert") else other

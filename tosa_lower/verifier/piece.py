@@ -48,9 +48,12 @@ class Piece:
                 makers = self._makers(value)
                 found.update(makers)
                 pending += [operand for maker in makers for operand in maker.inputs]
+        # An operand that the source takes stays an input, even if the graph has no use for it.
+        tensors = {cuts[value].tensor for value in seen if value in cuts}
+        tensors.update(set(pairing.part(self.tap).inputs) - {self.tap.tensor})
         return (
             [op for op in main.operators if op in found],
-            sorted((cuts[value] for value in seen if value in cuts), key=lambda tap: tap.tensor),
+            [pairing.cuts[tensor] for tensor in sorted(tensors)],
             [value for value in self._following if value in seen],
         )
 

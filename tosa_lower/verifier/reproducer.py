@@ -24,6 +24,7 @@ from tosa_lower.verifier.text import divergence_lines
 def write_reproducer(folder: StrPath, pairing: Pairing, fault: Fault, report: Report) -> None:
     """A layer with state gets the inputs of every step up to the failing one, as a stack."""
     source, part, piece = pairing.source, pairing.part(fault.tap), Piece(pairing, fault.tap)
+    part = part._replace(inputs=sorted({*part.inputs, *(tap.tensor for tap in piece.inputs)}))
     _write(Path(folder, "layer.tflite"), excerpt(source, part))
     serializer.write(_renumbered(piece.graph, part.operators), Path(folder, "layer.tosa"))
     command = ["tosa-lower", "verify", "layer.tflite", "layer.tosa", "--oracle", report.oracle]
