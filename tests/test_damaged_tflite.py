@@ -2,9 +2,13 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from testkit.damaged_tflite import damaged, finding, sound_model
+from testkit.tflite_builder import Model
+from tosa_lower import convert
+from tosa_lower.errors import TosaLowerError
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -18,3 +22,27 @@ def test_a_fault_in_a_stage_is_a_finding(monkeypatch):
     monkeypatch.setattr("tosa_lower.importers.tflite.scope.Scope.run", lambda self: [][0])
     place, _ = finding(sound_model(random.Random(0)))
     assert place.startswith("IndexError in importers")
+
+
+@pytest.mark.parametrize(
+    ("operator", "constants", "message"),
+    [
+        ("CONV_2D", [np.zeros((1, 0, 1, 1), np.float32)], "kernel of .* is empty"),
+        ("PADV2", [[[0, 1]] * 4, True], "differ in type"),
+        ("ADD", [np.zeros((0, 1 << 20, 1 << 20, 1), np.float32)], "past the limit"),
+    ],
+)
+def test_operands_that_no_kernel_takes(operator, constants, message):
+    m = Model()
+    x = m.input("float32", (1, 2, 2, 1))
+    options = {"padding": "VALID", "stride_h": 1, "stride_w": 1} if operator == "CONV_2D" else {}
+    m.output(m.op(operator, [x, *map(m.constant, constants)], m.like(x), **options))
+    with pytest.raises(TosaLowerError, match=message):
+        convert(m.to_bytes())
+
+
+def test_a_range_that_its_type_cannot_hold():
+    m = Model()
+    m.output(m.op("RANGE", [m.constant(n) for n in (-1, 3, 1)], m.tensor("uint8", [4])))
+    with pytest.raises(TosaLowerError, match="share one signed type"):
+        convert(m.to_bytes())

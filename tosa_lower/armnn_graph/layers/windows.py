@@ -53,6 +53,7 @@ def check_window(axes: int, padding: Padding, **steps: Sequence[int]) -> None:
 
 def dilated(kernel: Sequence[int], dilation: Sequence[int]) -> Shape:
     """How many input positions each axis of a kernel spans."""
+    require(min(kernel) > 0, f"a kernel of {list(kernel)} is empty")
     return tuple((size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True))
 
 

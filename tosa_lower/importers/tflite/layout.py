@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from tosa_lower.armnn_graph import DataType, Tensor, layers
-from tosa_lower.armnn_graph.descriptor import require
+from tosa_lower.armnn_graph.descriptor import require, require_same_type
 from tosa_lower.armnn_graph.layers.windows import Padding
 from tosa_lower.armnn_graph.network import infer
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
@@ -95,6 +95,7 @@ def unpack(op: Operator) -> Sequence[Tensor]:
 
 def padded(op: Operator, x: Tensor, padding: Padding, value: Tensor) -> Tensor:
     """`x`, as plain codes, padded with the one element of `value`."""
+    require_same_type(x.info, value.info)
     x, value = op.codes(x), op.codes(op.reshaped(value, ()))
     if value.data is not None:
         return op.layer(layers.Pad(padding, value.data.item()), x)

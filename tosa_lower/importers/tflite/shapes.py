@@ -45,6 +45,8 @@ def arange(op: Operator) -> Tensor:
     start, limit, step = (op.array(i, role) for i, role in enumerate(("start", "limit", "step")))
     require(start.size == limit.size == step.size == 1, "start, limit and step must be scalars")
     dtype = op.declared().dtype
+    is_uniform = start.dtype == limit.dtype == step.dtype == dtype.numpy
+    require(is_uniform and dtype.numpy.kind in "if", "its tensors must share one signed type")
     if dtype.is_float:
         steps = float(((limit.astype(np.float32) - start) / step).item())
     else:
