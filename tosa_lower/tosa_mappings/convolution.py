@@ -30,12 +30,13 @@ def _finish(
     x: Factor,
     kernel: Value,
     operands: tuple[Operand, Operand, Operand | None],
-    has_int48: bool | None = None,
+    is_reshaped: bool = False,
 ) -> Value:
     source, weights, bias = operands
     scale = _scale(b, source, weights)
     factor, channels = Factor(kernel, weights.zero_point), layout.dimensions(b.out.info)[2]
-    result = sum_of_products(b, emit, x, factor, bias, channels, scale, has_int48=has_int48)
+    int48_for = () if is_reshaped else (DType.INT8,)  # TOSA cannot join or cut int48 sums
+    result = sum_of_products(b, emit, x, factor, bias, channels, scale, int48_for=int48_for)
     return in_layout(b, result, layout)
 
 
@@ -92,9 +93,7 @@ def convolution2d(
         ]
         return b.concat(sums, 3)
 
-    return _finish(
-        b, layout, grouped, image, kernel, operands, has_int48=None if groups == 1 else False
-    )
+    return _finish(b, layout, grouped, image, kernel, operands, is_reshaped=groups > 1)
 
 
 @standard.maps(layers.DepthwiseConvolution2d)
@@ -162,7 +161,7 @@ def transpose_convolution2d(
         image_factor,
         kernel,
         (x, weights, bias),
-        has_int48=False if is_cut else None,
+        is_reshaped=is_cut,
     )
 
 
@@ -211,8 +210,9 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
         return b.tosa.matmul(left.value, right.value, a_zp=left.zero_point, b_zp=right.zero_point)
 
     left, right = Factor(lhs, x.zero_point), Factor(rhs, y.zero_point)
-    has_int48 = x.dtype is DType.INT16 and not (y.dtype is DType.INT16 and y.zero_point)
+    types = [DType.INT8] if y.zero_point else [DType.INT8, DType.INT16]
+    int48_for = types if x.dtype is DType.INT16 else []
     result = sum_of_products(
-        b, emit, left, right, None, columns, _scale(b, x, y), has_int48=has_int48, depth=depth
+        b, emit, left, right, None, columns, _scale(b, x, y), int48_for=int48_for, depth=depth
     )
     return b.reshape(b.cast(result, b.out.dtype), b.out.shape)

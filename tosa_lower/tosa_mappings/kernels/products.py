@@ -1,6 +1,6 @@
 """Sums of products in every pairing of types, and their rescaling to the output."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import reduce
 from typing import NamedTuple
 
@@ -38,14 +38,14 @@ def sum_of_products(
     scale: Array | None,
     *,
     as_float: bool = False,
-    has_int48: bool | None = None,
+    int48_for: Container[DType] = (DType.INT8,),
     depth: int | None = None,
 ) -> Value:
     """The layer's result. `scale` is None for floats, and for sums that stay as they are.
 
-    `as_float` rounds once, as C's `round((double)sum * scale)` does. `has_int48` says whether
-    `emit` can deliver int48; a convolution can, for int8 weights. `depth` is the length of a sum,
-    if it is less than a channel's weights.
+    `as_float` rounds once, as C's `round((double)sum * scale)` does. `int48_for` has the types
+    of weights for which `emit` can deliver int48. `depth` is the length of a sum, if that is less
+    than a channel's weights.
     """
     offsets = _Bias(b, bias, channels)
     if x.value.dtype.is_float:
@@ -57,7 +57,7 @@ def sum_of_products(
     has_int32_bias = bias is not None and bias.info.dtype is DataType.SIGNED32
     in_32_bits = is_narrow or (has_int32_bias and weights.value.dtype is DType.INT8)
     fits_int48 = (
-        (weights.value.dtype is DType.INT8 if has_int48 is None else has_int48)
+        weights.value.dtype in int48_for
         and b.target.has("int16")
         and not (x.zero_point or offsets.is_computed)
     )
