@@ -28,6 +28,7 @@ def test_a_fault_in_a_stage_is_a_finding(monkeypatch):
     ("operator", "constants", "message"),
     [
         ("CONV_2D", [np.zeros((1, 0, 1, 1), np.float32)], "kernel of .* is empty"),
+        ("BROADCAST_TO", [[1] * 40], "rank 40 is past the limit"),
         ("PADV2", [[[0, 1]] * 4, True], "differ in type"),
         ("ADD", [np.zeros((0, 1 << 20, 1 << 20, 1), np.float32)], "past the limit"),
     ],

@@ -7,8 +7,9 @@ import pytest
 
 import tosa_lower
 from testkit.cases import CASES
-from testkit.differential import Trial, check, difference
+from testkit.differential import Trial, check, difference, oracle_stream, runner_stream
 from testkit.operators_page import page
+from testkit.tflite_builder import Model
 
 # Rows that every network uses, or that have many options, get more than one model a type.
 MORE_SEEDS = {"convolution": 3, "recurrent": 4, "resize": 3, "chains": 8}
@@ -34,6 +35,22 @@ def test_the_wrong_rounding_is_noticed(monkeypatch):
     monkeypatch.setattr(tosa_lower, "convert", lambda model, match: convert(model, match="micro"))
     trials = (Trial(CASES["FULLY_CONNECTED"], "int16", seed) for seed in range(20))
     assert any("wrong by up to 1" in trial.check("litert").problem for trial in trials)
+
+
+def test_an_infinite_sum_stays_infinite_where_litert_clamps_it():
+    m, stream = Model(), [[np.float32([np.inf, -np.inf])]]
+    x = m.input("float32", [2])
+    model = m.output(m.op("ADD", [x, x], m.like(x), fused_activation_function="NONE")).to_bytes()
+    [[ours]] = runner_stream(tosa_lower.convert(model), stream)
+    [[theirs]] = oracle_stream("litert", model, stream)
+    assert np.isinf(ours).all()
+    assert theirs.tolist() == np.nan_to_num(ours).tolist()
+
+
+@pytest.mark.parametrize("operator", ["ADD", "MUL", "CONV_2D", "FULLY_CONNECTED"])
+def test_large_tensors(operator):
+    trial = Trial(CASES[operator], "int8", 0, large=True)
+    assert [trial.check(mode).problem for mode in ("litert", "micro")] == ["", ""]
 
 
 def test_a_model_that_the_oracle_refuses_does_not_pass():

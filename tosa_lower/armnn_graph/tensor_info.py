@@ -16,6 +16,8 @@ from tosa_lower.errors import InvalidNetworkError
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+MAX_RANK = 32  # the most that NumPy broadcasts
+
 
 class DataType(Enum):
     """Arm NN's element types. The 8- and 16-bit ones hold plain integers when given no scale."""
@@ -195,6 +197,8 @@ def _checked_shape(shape: Iterable[int]) -> Shape:
         dimensions = tuple(map(operator.index, shape))
     except TypeError:
         raise InvalidNetworkError(f"a shape is a sequence of integers, not {shape!r}") from None
+    if len(dimensions) > MAX_RANK:
+        raise InvalidNetworkError(f"rank {len(dimensions)} is past the limit of {MAX_RANK}")
     if dimensions and min(dimensions) < 0:
         raise InvalidNetworkError(f"the shape {list(dimensions)} has a negative dimension")
     return dimensions

@@ -39,6 +39,16 @@ python tools/differential.py --op CONV_2D --type int16 --count 200
 """
 
 
+DIFFERENCES = """\
+## Known differences
+
+An infinite result of float arithmetic stays infinite. Kernels that take a fused activation, such
+as ADD, MUL and CONV_2D, clamp it to the largest finite float32 even when the activation is NONE.
+
+Where TFLite Micro is plainly wrong, both modes give LiteRT's result.
+"""
+
+
 def _types(case):
     targets = defaultdict(list)
     for name in case.types:
@@ -83,8 +93,7 @@ def page():
             if case.family == family
         ]
         lines.append("")
-    lines += ["## Known differences", ""]
-    lines += ["Where TFLite Micro is plainly wrong, both modes give LiteRT's result.", ""]
+    lines += [DIFFERENCES]
     lines += ["| | `--match` | Bound | Reason |", "|---|---|---|---|"]
     lines += [
         f"| {numbers[reason]} | {', '.join(known.modes)} | {_bound(known)} | {reason} |"

@@ -54,7 +54,9 @@ def check_window(axes: int, padding: Padding, **steps: Sequence[int]) -> None:
 def dilated(kernel: Sequence[int], dilation: Sequence[int]) -> Shape:
     """How many input positions each axis of a kernel spans."""
     require(min(kernel) > 0, f"a kernel of {list(kernel)} is empty")
-    return tuple((size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True))
+    reaches = [size * step for size, step in zip(kernel, dilation, strict=True)]
+    require(max(reaches) < _MOST, f"a dilation of {list(dilation)} takes the kernel past int32")
+    return tuple(reach - step + 1 for reach, step in zip(reaches, dilation, strict=True))
 
 
 def window_counts(

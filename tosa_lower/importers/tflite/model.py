@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.armnn_graph.tensor_info import Array, Shape
+from tosa_lower.armnn_graph.tensor_info import MAX_RANK, Array, Shape
 from tosa_lower.errors import ModelFileError, printable
 from tosa_lower.importers.tflite.schema import enum_names, schema_class
 
-MAX_RANK = 32
 ABSENT = -1  # the tensor index of an optional operand that is left out
 
 # What the schema package is too old to name.

@@ -6,7 +6,7 @@ import numpy as np
 
 from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import broadcast, require
-from tosa_lower.importers.tflite.model import MAX_RANK
+from tosa_lower.armnn_graph.tensor_info import MAX_RANK
 from tosa_lower.importers.tflite.operator import Operator, reads
 from tosa_lower.importers.tflite.tensors import check_size
 

@@ -163,7 +163,7 @@ class Draw(Model):
     def x(self, shape, dtype=None, values=noise, reach=None, **quantization):
         """An input. `values(rng, tensor)` samples it."""
         dtype = dtype or self.dtype
-        self._samplers.append(values)
+        self._samplers.append(self._tamed(values))
         return self.input(dtype, shape, **(quantization or self.quantization(dtype, reach)))
 
     def main(self, lowest=0, highest=5, shape=None, **keywords):
@@ -188,7 +188,11 @@ class Draw(Model):
         dtype = dtype or self.dtype
         quantization = quantization or self.quantization(dtype, reach)
         model = Model().tensor(dtype, shape, **quantization)
-        return self.constant(values(self.rng, model), dtype, **quantization)
+        return self.constant(self._tamed(values)(self.rng, model), dtype, **quantization)
+
+    def _tamed(self, values):
+        """Infinities stay out of chains, where arithmetic would meet them."""
+        return noise if self.chain and values is wide else values
 
     def indices(self, values, types=("int32", "int32", "int64")):
         return self.constant(values, self.choice(*types))
