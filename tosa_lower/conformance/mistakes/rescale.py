@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tosa_lower.conformance.stepping import Mistake, Step
 from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
@@ -68,9 +69,7 @@ class Scaling(NamedTuple):
         two_steps = second(first(self.product, np.array(31)), np.maximum(self.shift - 31, 0))
         return np.where(self.double, two_steps, self.rounded())
 
-    def in_floats(
-        self, dtype: type[np.float32 | np.float64], rounding: Callable[[Array], Array]
-    ) -> Array:
+    def in_floats(self, dtype: DTypeLike, rounding: Callable[[Array], Array]) -> Array:
         scale = np.ldexp(self.multiplier, -self.shift).astype(dtype)
         return rounding((self.value.astype(dtype) * scale).astype(np.float64)).astype(np.int64)
 
