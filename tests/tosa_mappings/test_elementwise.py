@@ -45,6 +45,10 @@ COMPARISONS = {
 def test_arithmetic(name, dtype, match):
     x = sample(dtype, (9, 1, 8), 0.2 if name == "Power" else -3)
     y = sample(dtype, (7, 8), 0.5 if name == "Div" else -1, 2.5)
+    if (name, dtype) == ("SqDiff", S16):
+        # TFLite Micro's kernel halves each operand first, which loses nothing only of even codes
+        # that share a scale. The differential test holds other operands to that kernel.
+        x, y = (given(t.data & ~1, S16, x.info.scale) for t in (x, y))
     steps = 1.1 if name == "SqDiff" else ROUNDED_TWICE  # TFLite rounds before it squares
     check(layers.ElementwiseBinary(name), ARITHMETIC[name], x, y, steps=steps, match=match)
 
