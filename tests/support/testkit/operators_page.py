@@ -35,7 +35,14 @@ values must fit int32. To run the comparison at any size:
 ```text
 python tools/differential.py --count 20000 --arm
 python tools/differential.py --op CONV_2D --type int16 --count 200
+python tools/differential.py --large
 ```
+
+The first command finds no difference beyond those listed, and Arm's reference model agrees with our
+evaluator on every model. It takes about 13 minutes on a 2.6 GHz Intel Xeon (Ice Lake).
+
+Recurrent operators are unrolled over time. Models with state run for several steps, in both forms
+of state; `tools/stateful_models.py` does the same for your own, over 50 steps.
 """
 
 
