@@ -9,6 +9,7 @@ from tosa_lower.armnn_graph.layers import ReduceOperation
 from tosa_lower.armnn_graph.layers import ScatterNdFunction as Function
 from tosa_lower.armnn_graph.layers.indexing import check_bounds
 from tosa_lower.armnn_graph.tensor_info import Shape
+from tosa_lower.errors import LimitError
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
@@ -16,6 +17,8 @@ from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.reduction import reducer
 from tosa_lower.tosa_mappings.registry import standard
+
+_MOST_UPDATES = 1 << 22  # each is numbered in a constant
 
 
 @standard.maps(layers.Gather)
@@ -79,6 +82,8 @@ def _scattered(b: Context, function: Function, x: Value, indices: Operand, updat
     lengths = x.shape[: indices.shape[-1]]
     given = b.reshape(plain_integers(b, indices), (-1, len(lengths)))
     size, count = prod(lengths), given.shape[0]
+    if count > _MOST_UPDATES:
+        raise LimitError(f"{count:,} scattered indices are past the limit of {_MOST_UPDATES:,}")
     rows, updates = b.reshape(x, (1, size, -1)), b.reshape(updates, (1, count, -1))
     inside = b.minimum(b.maximum(given, 0), np.array(lengths) - 1)
     nearest, order = _row_numbers(b, inside, lengths), np.arange(count)

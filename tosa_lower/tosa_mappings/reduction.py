@@ -91,9 +91,8 @@ def _positions(b: Context, x: Value, axis: int) -> Value:
     return b.const(np.arange(x.shape[axis], dtype=np.int32).reshape(shape), DType.INT32)
 
 
-def _first_true(b: Context, mask: Value, axis: int) -> Value:
-    positions = b.select(mask, _positions(b, mask, axis), mask.shape[axis] - 1)
-    return b.tosa.reduce_min(positions, axis % mask.rank)
+def _first_true(b: Context, mask: Value, positions: Value, axis: int) -> Value:
+    return b.tosa.reduce_min(b.select(mask, positions, mask.shape[axis] - 1), axis)
 
 
 @standard.maps(layers.ArgMinMax)
@@ -105,9 +104,8 @@ def arg_min_max(b: Context, layer: layers.ArgMinMax, x: Operand) -> Value:
     if x.is_float or keys.dtype is DType.INT8 or (x.dtype is DType.INT16 and b.target.has("int16")):
         return b.tosa.argmax(keys, axis)
     keys = b.cast(keys, DType.INT32)
-    return b.reshape(
-        _first_true(b, b.equal(keys, b.tosa.reduce_max(keys, axis)), axis), b.out.shape
-    )
+    is_best = b.equal(keys, b.tosa.reduce_max(keys, axis))
+    return b.reshape(_first_true(b, is_best, _positions(b, keys, axis), axis), b.out.shape)
 
 
 @standard.maps(layers.CumSum)
@@ -166,7 +164,7 @@ def _picked_indices(b: Context, keys: Value, count: int) -> Value:
     is_left, picked = b.const(True, DType.BOOL), []
     for _ in range(count):
         is_best = b.greater_equal(keys, b.tosa.reduce_max(keys, 1))
-        picked.append(_first_true(b, b.tosa.logical_and(*b.align(is_best, is_left)), 1))
+        picked.append(_first_true(b, b.tosa.logical_and(*b.align(is_best, is_left)), positions, 1))
         is_other = b.tosa.logical_not(b.equal(positions, picked[-1]))
         is_left, keys = (
             b.tosa.logical_and(*b.align(is_left, is_other)),
