@@ -1,7 +1,9 @@
 """The HTML report, as headless Chromium lays it out."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 from html import unescape
 
@@ -43,11 +45,14 @@ frame.src = "report.html";
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
+    if not (shutil.which("chromium") or os.environ.get("CI")):  # pip cannot install it
+        pytest.skip("chromium is not on PATH")
     folder, model = tmp_path_factory.mktemp("page"), two_dense_layers(NAMES)
     graph = damaged(model, 0, Op.CONV2D, 1, np.negative)
     verify(model, graph, samples=32).save_html(folder / "report.html")
     (folder / "inspector.html").write_text(INSPECTOR)
-    flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--dump-dom"]
+    flags = ["--headless", "--allow-file-access-from-files", "--dump-dom"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # as root it will not start otherwise
     flags += ["--disable-background-networking", f"--user-data-dir={folder / 'profile'}"]
     command = ["chromium", *flags, (folder / "inspector.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
