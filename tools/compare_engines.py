@@ -57,6 +57,7 @@ def outcome(evaluate: Callable, engine: str) -> list[np.ndarray] | str:
         return f"{type(problem).__name__}: {problem}"
 
 
+@np.errstate(invalid="ignore")  # comparing a signalling NaN warns
 def same(a: list[np.ndarray] | str, b: list[np.ndarray] | str) -> bool:
     if isinstance(a, str) or isinstance(b, str):
         return isinstance(a, str) and isinstance(b, str) and a == b
