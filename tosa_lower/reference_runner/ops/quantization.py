@@ -46,9 +46,19 @@ def rounds_twice(op: Operator) -> bool:
 
 
 def _scaled(
-    codes: Array, zero_point: int, multiplier: Array, shift: Array, twice: bool, into: Any
+    codes: Array,
+    zero_point: int,
+    multiplier: Array,
+    shift: Array,
+    twice: bool,
+    into: Any,
+    *,
+    negatives: bool = True,
 ) -> Array:
-    """(code - zero point) * multiplier / 2^shift, with the parameters along the last axis."""
+    """(code - zero point) * multiplier / 2^shift, with the parameters along the last axis.
+
+    Without `negatives`, a result below zero may be one too high, which saves a third of the work.
+    """
     rows = min(codes.size, max(_BLOCK_ELEMENTS, len(shift))) // len(shift)
     multiplier, shift = np.tile(multiplier, rows), np.tile(shift, rows)
     # Rounding once sends halves up. Rounding twice also nudges each value away from zero.
@@ -61,7 +71,7 @@ def _scaled(
         if zero_point:
             value -= zero_point
         value *= multiplier[part]
-        if twice:
+        if twice and negatives:
             value += (value >> 63) & down[part]
         value += up[part]
         value >>= shift[part]
@@ -83,7 +93,9 @@ def rescale(
         if shift.min() < 32 and magnitude(codes, np.array(in_offset)) >= half.min():
             value = codes.astype(np.int64) - in_offset
             require((-half <= value) & (value < half), "{} is too large for shift {}", value, shift)
-        result = _scaled(codes, in_offset, multiplier, shift, rounds_twice(op), np.int32)
+        # After a ReLU the zero point is the least code, so every negative result saturates.
+        twice, negatives = rounds_twice(op), out_offset > output_range(op)[0]
+        result = _scaled(codes, in_offset, multiplier, shift, twice, np.int32, negatives=negatives)
     else:
         result = _scaled(codes, in_offset, multiplier, shift, False, np.int64)
         fitted(fitted(result, DType.INT32, "the result") + out_offset, DType.INT32, "the result")
