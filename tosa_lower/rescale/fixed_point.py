@@ -1,9 +1,11 @@
 """gemmlowp's fixed-point functions on arrays, for filling tables as TFLite's kernels would.
 
 Qm.n is an int32 with m integer bits and n = 31 - m fractional bits. Arrays hold them in int64.
+With `bits=15` the numbers are int16, as in LiteRT's integer LSTM.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +15,8 @@ from tosa_lower.rescale.scaling import Integers
 ONE = (1 << 31) - 1  # as near to 1 as Q0.31 comes
 
 
-def fixed(value: float, integer_bits: int = 0) -> int:
-    return round(value * (1 << 31 - integer_bits))
+def fixed(value: float, integer_bits: int = 0, bits: int = 31) -> int:
+    return round(value * (1 << bits - integer_bits))
 
 
 def high_multiply(a: ArrayLike, b: ArrayLike, bits: int = 31) -> Integers:
@@ -35,47 +37,50 @@ def saturating_shift(x: ArrayLike, shift: int, bits: int = 31) -> Integers:
     return np.asarray(np.clip(wide, -1 << bits, (1 << bits) - 1))
 
 
-def exp_of_negative(x: Integers, integer_bits: int) -> Integers:
-    """exp(x) in Q0.31, for x <= 0."""
-    quarter = 1 << 29 - integer_bits
+def exp_of_negative(x: Integers, integer_bits: int, bits: int = 31) -> Integers:
+    """exp(x) with no integer bits, for x <= 0."""
+    times, constant = partial(high_multiply, bits=bits), partial(fixed, bits=bits)
+    one = (1 << bits) - 1
+    quarter = constant(1 / 4, integer_bits)
     fraction = (x & quarter - 1) - quarter
     # A Taylor series around -1/8 covers the last quarter...
-    t = (fraction << integer_bits) + fixed(1 / 8)
-    t2 = high_multiply(t, t)
-    cubic = round_shift(high_multiply(t2, t2), 2) + high_multiply(t2, t)
-    series = t + round_shift(high_multiply(cubic, fixed(1 / 3)) + t2, 1)
-    centre = fixed(math.exp(-1 / 8))
-    result = centre + high_multiply(centre, series)
+    t = (fraction << integer_bits) + constant(1 / 8)
+    t2 = times(t, t)
+    cubic = round_shift(times(t2, t2), 2) + times(t2, t)
+    series = t + round_shift(times(cubic, constant(1 / 3)) + t2, 1)
+    centre = constant(math.exp(-1 / 8))
+    result = np.minimum(centre + times(centre, series), one)
     # ...and each higher bit of the argument contributes a constant factor.
     for power in range(-2, min(integer_bits, 5)):
-        factor = fixed(math.exp(-(2.0**power)))
+        factor = constant(math.exp(-(2.0**power)))
         is_set = (fraction - x) & (quarter << power + 2)
-        result = np.where(is_set, high_multiply(result, factor), result)
+        result = np.where(is_set, times(result, factor), result)
     if integer_bits > 5:
-        result = np.where(x < fixed(-32, integer_bits), 0, result)
-    return np.where(x == 0, ONE, result)
+        result = np.where(x < constant(-32, integer_bits), 0, result)
+    return np.where(x == 0, one, result)
 
 
-def _inverse_of_half_sum(x: Integers) -> Integers:
-    """2 / (1 + x) in Q2.29, for x from 0 to 1: three Newton-Raphson steps."""
-    half_sum = (x + ONE + 1) >> 1
-    estimate = fixed(48 / 17, 2) + high_multiply(half_sum, fixed(-32 / 17, 2))
+def _twice_logistic(x: Integers, integer_bits: int, bits: int) -> Integers:
+    """2 / (1 + exp(-|x|)) with two integer bits: three Newton-Raphson steps."""
+    times, constant = partial(high_multiply, bits=bits), partial(fixed, integer_bits=2, bits=bits)
+    half_sum = (exp_of_negative(-np.abs(x), integer_bits, bits) + (1 << bits)) >> 1
+    estimate = constant(48 / 17) + times(half_sum, constant(-32 / 17))
     for _ in range(3):
-        error = fixed(1, 2) - high_multiply(half_sum, estimate)
-        estimate = estimate + saturating_shift(high_multiply(estimate, error), 2)
+        error = constant(1) - times(half_sum, estimate)
+        estimate = estimate + saturating_shift(times(estimate, error), 2, bits)
     return estimate
 
 
-def logistic(x: Integers, integer_bits: int) -> Integers:
-    """1 / (1 + exp(-x)) in Q0.31."""
-    upper = saturating_shift(_inverse_of_half_sum(exp_of_negative(-np.abs(x), integer_bits)), 1)
-    return np.where(x == 0, fixed(0.5), np.where(x > 0, upper, ONE - upper))
+def logistic(x: Integers, integer_bits: int, bits: int = 31) -> Integers:
+    """1 / (1 + exp(-x)) with no integer bits."""
+    upper = saturating_shift(_twice_logistic(x, integer_bits, bits), 1, bits)
+    return np.select([x > 0, x < 0], [upper, (1 << bits) - 1 - upper], fixed(0.5, bits=bits))
 
 
-def tanh(x: Integers, integer_bits: int) -> Integers:
-    """tanh(x) in Q0.31."""
-    inverse = _inverse_of_half_sum(exp_of_negative(-np.abs(x), integer_bits + 1))
-    return np.asarray(np.sign(x) * saturating_shift(inverse - fixed(1, 2), 2))
+def tanh(x: Integers, integer_bits: int, bits: int = 31) -> Integers:
+    """tanh(x) with no integer bits."""
+    excess = _twice_logistic(x, integer_bits + 1, bits) - fixed(1, 2, bits)
+    return np.asarray(np.sign(x) * saturating_shift(excess, 2, bits))
 
 
 def inverse_sqrt(x: Integers) -> tuple[Integers, Integers]:

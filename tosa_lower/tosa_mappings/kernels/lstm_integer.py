@@ -13,7 +13,8 @@ from tosa_lower.armnn_graph import DataType, TensorInfo, layers
 from tosa_lower.armnn_graph.layers.recurrent import GATES, TANH
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
-from tosa_lower.rescale import fixed_point16, narrow_to_16, scale32
+from tosa_lower.rescale import narrow_to_16, scale32
+from tosa_lower.rescale.fixed_point import logistic, tanh
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point
@@ -62,15 +63,15 @@ class Tables:
         self._made: dict[tuple[object, int], Value] = {}
 
     def logistic(self, x: Value) -> Value:
-        return self._look_up(fixed_point16.logistic, x, _GATE_EXPONENT)
+        return self._look_up(logistic, x, _GATE_EXPONENT)
 
     def tanh(self, x: Value, exponent: int = _GATE_EXPONENT) -> Value:
-        return self._look_up(fixed_point16.tanh, x, exponent)
+        return self._look_up(tanh, x, exponent)
 
-    def _look_up(self, function: Callable[[Array, int], Array], x: Value, exponent: int) -> Value:
+    def _look_up(self, function: Callable[..., Array], x: Value, exponent: int) -> Value:
         b, key = self._b, (function, exponent)
         if key not in self._made:
-            results = function(np.arange(-1 << 15, 1 << 15), 15 + exponent)
+            results = function(np.arange(-1 << 15, 1 << 15), 15 + exponent, bits=15)
             self._made[key] = b.const(results.reshape(1, -1, 1), DType.INT16)
         found = b.gather(self._made[key], b.reshape(b.add(x, 1 << 15), (1, x.size)))
         return b.cast(b.reshape(found, x.shape), DType.INT32)
