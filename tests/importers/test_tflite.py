@@ -45,6 +45,16 @@ def test_weights_are_views_of_the_file():
     assert np.shares_memory(constant, np.frombuffer(data, np.uint8))
 
 
+@pytest.mark.parametrize("unset", ["deprecatedBuiltinCode", "builtinCode"])
+def test_an_operator_that_sets_only_one_of_its_two_codes(unset):
+    m = Model()
+    x = m.input("float32", (1, 3))
+    tree = m.output(m.op("MUL", [x, x], m.like(x))).to_object()
+    setattr(tree.operatorCodes[0], unset, 0)  # which is also the code of ADD
+    (expected,) = Oracle("litert", pack(tree)).run([X])
+    assert Runner(convert(pack(tree))).run([X])[0].tolist() == expected.tolist() == [[1, 4, 9]]
+
+
 def test_a_buffer_behind_the_flatbuffer():
     model = adding(X, outside=True)
     assert run(model, X) == [(2 * X).tolist()]

@@ -16,7 +16,7 @@ ABSENT = -1  # the tensor index of an optional operand that is left out
 # What the schema package is too old to name.
 _NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 _NEWER_OPERATORS = {209: "STABLEHLO_CASE"}
-_EXTERNAL_BUFFER_FIELD = 24
+_BUILTIN_CODE_FIELD, _EXTERNAL_BUFFER_FIELD = 10, 24
 
 _EMPTY_TABLE = b"\x04\x00\x04\x00\x04\x00\x00\x00"
 
@@ -138,7 +138,10 @@ class Model:
         return data if data.size else None
 
     def _code(self, table: Any) -> tuple[str, bool]:
-        code = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
+        # The package's BuiltinCode() answers with the old field, which a writer may leave at 0.
+        at = table._tab.Offset(_BUILTIN_CODE_FIELD)
+        (new,) = struct.unpack_from("<i", self.data, table._tab.Pos + at) if at else (0,)
+        code = max(new, table.DeprecatedBuiltinCode())
         name = enum_names("BuiltinOperator").get(code) or _NEWER_OPERATORS.get(code, f"#{code}")
         return (self._text(table.CustomCode()), True) if name == "CUSTOM" else (name, False)
 
