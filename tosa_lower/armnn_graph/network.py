@@ -6,6 +6,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tosa_lower import provenance
 from tosa_lower.armnn_graph.descriptor import Descriptor, MultiOutputDescriptor, require
 from tosa_lower.armnn_graph.layers.layout import Constant, checked_array
 from tosa_lower.armnn_graph.tensor_info import Array, TensorInfo, data_type_of
@@ -146,9 +147,7 @@ class Network:
         """
         from tosa_lower.armnn_graph.scale_rules import check_scales  # importers never need it
 
-        if not origin:
-            origin = f"layer {len(self.layers)} {type(descriptor).__name__}"
-            origin += f' "{printable(name)}"' if name else ""
+        origin = origin or provenance.of_layer(len(self.layers), type(descriptor).__name__, name)
         try:
             for tensor in inputs:
                 self._check_owned(tensor)

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from numpy.random import Generator
 
-from tosa_lower import serializer
+from tosa_lower import provenance, serializer
 from tosa_lower.api.conversion import convert
 from tosa_lower.conformance import samples
 from tosa_lower.conformance.case import Case, NoTestError, Recipe
@@ -34,7 +34,7 @@ from tosa_lower.tosa_ir.types import Array
 from tosa_lower.tosa_mappings.context import Match
 
 _CONSTANTS = (Op.CONST, Op.CONST_SHAPE)
-_SOURCE_OPERATOR = re.compile(r"operator \d+ (\w{1,40})", re.ASCII)
+_FIT_FOR_A_FILE_NAME = re.compile(r"\w{1,40}", re.ASCII)
 
 
 def _load(path: str, target: Target, match: str) -> Graph:
@@ -162,8 +162,9 @@ def model_recipes(path: str, target: Target, match: str, seed: int) -> list[Reci
         wanted = [v for operator in run for v in operator.outputs if v in shared and not v.variable]
         if not wanted:
             continue
-        source = _SOURCE_OPERATOR.match(run[0].location)
-        subject = source[1] if source else run[0].op.name
+        types = [o.type for o in provenance.parse(run[0].location) if o.role == "operator"]
+        source = _FIT_FOR_A_FILE_NAME.match("_".join(types))
+        subject = source[0] if source else run[0].op.name
         layer, sources = _cut(graph, run, wanted)
         for variant in ("activations", "solved"):
             make = partial(_case, layer, sources, activations, variant)

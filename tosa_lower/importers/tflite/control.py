@@ -7,6 +7,7 @@ pass those values through their subgraphs as further operands.
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from tosa_lower import provenance
 from tosa_lower.armnn_graph import DataType, Network, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError, printable
@@ -67,7 +68,7 @@ def call_once(op: Operator) -> Sequence[Tensor]:
     for layer in scope.network.layers:
         if isinstance(layer.descriptor, layers.StandIn) and layer.descriptor.reason:
             raise UnsupportedError(
-                f"{layer.origin.removeprefix(op.origin + ', ')}: {layer.descriptor.reason}"
+                f"{provenance.relative_to(layer.origin, op.origin)}: {layer.descriptor.reason}"
             )
     for name, value in scope.variables.items():
         if value.data is None:

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from tosa_lower import provenance
 from tosa_lower.armnn_graph import DataType, Network, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Array
@@ -76,7 +77,7 @@ class Scope:
             raise ModelFileError(f"subgraph {index} calls itself")
         if len(self.path) > MAX_NESTING:
             raise LimitError(f"subgraphs are nested past the limit of {MAX_NESTING}")
-        self._prefix = f"{caller.origin}, subgraph {index} " if caller else ""
+        self._caller = caller.origin if caller else ""
         #: By tensor index. The imaginary part of a complex tensor is at the inverted index.
         self.values: dict[int, Tensor] = {}
         #: The variable that each RESOURCE tensor names, and what each variable now holds.
@@ -129,7 +130,7 @@ class Scope:
         key = self._key(index)
         if key not in self.values:
             declared = self.declared(index)
-            info, label = declared.info, f'tensor "{printable(source.name)}"'
+            info, label = declared.info, provenance.of_tensor("tensor", source.name)
             if source.is_variable and len(self.path) > 1:
                 raise UnsupportedError(f"{label} is a variable of an inner subgraph")
             if source.is_variable:
@@ -178,10 +179,10 @@ class Scope:
                 doubtful.update(self.values[i] for i in source.outputs if i in self.values)
 
     def _origin(self, position: int, source: SourceOperator) -> str:
-        origin = f"{self._prefix}operator {position} {printable(source.type)}"
-        if source.outputs:
-            origin += f' "{printable(self.subgraph.tensors[source.outputs[0]].name)}"'
-        return origin
+        output = self.subgraph.tensors[source.outputs[0]].name if source.outputs else None
+        return provenance.of_operator(
+            position, source.type, output, caller=self._caller, subgraph=self.index
+        )
 
     def _is_complex(self, index: int) -> bool:
         return index != ABSENT and self.subgraph.tensors[index].type == "COMPLEX64"
