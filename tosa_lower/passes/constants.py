@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable
 
-from tosa_lower.passes.rewrite import forward
 from tosa_lower.tosa_ir import Block, Op, Operator, Value
+from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
 
 _SAMPLE = 256
@@ -27,7 +27,7 @@ def _digest(data: Array) -> bytes:
     return digest.digest()
 
 
-def merge_duplicate_constants(block: Block) -> None:
+def merge_duplicate_constants(block: Block) -> bool:
     """Keep the first of equal constants. A large one is read whole only if its sample recurs."""
     by_sample: dict[Hashable, Value] = {}
     by_digest: dict[Hashable, dict[bytes, Value]] = {}
@@ -46,4 +46,8 @@ def merge_duplicate_constants(block: Block) -> None:
             twin = by_digest[key].setdefault(_digest(value.data), value)
         return None if twin is value else twin
 
-    forward(block, earlier_twin)
+    with BlockEditor(block) as editor:
+        for operator in editor.nodes():
+            if twin := earlier_twin(operator):
+                editor.forward(operator, twin)
+    return editor.changed

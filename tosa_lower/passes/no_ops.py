@@ -1,7 +1,7 @@
 """Removing operators that give back their input."""
 
-from tosa_lower.passes.rewrite import forward
-from tosa_lower.tosa_ir import Block, NanMode, Op, Operator, Value
+from tosa_lower.tosa_ir import Block, NanMode, Op, Operator
+from tosa_lower.tosa_ir.edit import BlockEditor
 
 _SAME_WHEN_SHAPE_IS = frozenset({Op.IDENTITY, Op.RESHAPE, Op.SLICE, Op.PAD, Op.TILE, Op.CONCAT})
 
@@ -14,27 +14,28 @@ def _clamps_nothing(operator: Operator) -> bool:
     return bounds == (float("-inf"), float("inf")) and attributes["nan_mode"] == NanMode.PROPAGATE
 
 
-def _unchanged_input(operator: Operator) -> Value | None:
+def _changes_nothing(operator: Operator) -> bool:
     if operator.op in _SAME_WHEN_SHAPE_IS:
         shape = operator.inputs[0].shape
-        unchanged = shape == operator.outputs[0].shape and -1 not in shape
-    elif operator.op is Op.TRANSPOSE:
-        unchanged = all(axis == place for place, axis in enumerate(operator.attributes["perms"]))
-    else:
-        unchanged = operator.op is Op.CLAMP and _clamps_nothing(operator)
-    return operator.inputs[0] if unchanged else None
+        return shape == operator.outputs[0].shape and -1 not in shape
+    if operator.op is Op.TRANSPOSE:
+        return all(axis == place for place, axis in enumerate(operator.attributes["perms"]))
+    return operator.op is Op.CLAMP and _clamps_nothing(operator)
 
 
-def remove_no_ops(block: Block) -> None:
+def remove_no_ops(block: Block) -> bool:
     """Remove clamps to a type's whole range, and reshapes and the like that move nothing."""
-    forward(block, _unchanged_input)
+    with BlockEditor(block) as editor:
+        for operator in filter(_changes_nothing, editor.nodes()):
+            editor.forward(operator, operator.inputs[0])
+    return editor.changed
 
 
-def merge_reshapes(block: Block) -> None:
+def merge_reshapes(block: Block) -> bool:
     """Make each reshape of a reshape read the first one's input."""
-    sources: dict[Value, Value] = {}
-    for operator in block.operators:
-        if operator.op is Op.RESHAPE:
-            source = operator.inputs[0] = sources.get(operator.inputs[0], operator.inputs[0])
-            if source.variable is None and operator.outputs[0].variable is None:
-                sources[operator.outputs[0]] = source
+    with BlockEditor(block) as editor:
+        for operator in editor.nodes():
+            first = editor.producer(operator.inputs[0]) if operator.op is Op.RESHAPE else None
+            if first and first.op is Op.RESHAPE and first.inputs[0].variable is None:
+                editor.set_inputs(operator, [first.inputs[0], *operator.inputs[1:]])
+    return editor.changed
