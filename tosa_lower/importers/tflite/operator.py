@@ -44,6 +44,7 @@ _FAMILIES = (
     "suppression",
 )
 _builtins: dict[str, Converter] = {}  # importing a family adds to it
+_CUSTOM = "CUSTOM:"  # keeps the codes of custom operators apart from the names of builtins
 
 _FOLDED_GROWTH = 1 << 16  # elements; a larger result of small constants is computed at run time
 _FUSED = {
@@ -65,6 +66,11 @@ def builtin(name: str) -> Converter | None:
     return search_families(__package__, _FAMILIES, own)
 
 
+def custom(code: str) -> Converter | None:
+    """The function that imports a custom operator when no plug-in does, if there is one."""
+    return builtin(_CUSTOM + code)
+
+
 def fused_activation(code: int) -> layers.Activation | None:
     """The layer for a member of the schema's ActivationFunctionType."""
     name = enum_names("ActivationFunctionType").get(code, str(code))
@@ -81,6 +87,11 @@ def reads(*names: str) -> Callable[[Converter], Converter]:
         return converter
 
     return register
+
+
+def reads_custom(*codes: str) -> Callable[[Converter], Converter]:
+    """As `reads`, for custom operators. A plug-in may import them too, without `override`."""
+    return reads(*(_CUSTOM + code for code in codes))
 
 
 class Options:

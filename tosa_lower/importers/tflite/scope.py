@@ -19,7 +19,7 @@ from tosa_lower.errors import (
     printable,
 )
 from tosa_lower.importers.tflite.model import ABSENT, Model, SourceOperator
-from tosa_lower.importers.tflite.operator import Converter, Operator, builtin
+from tosa_lower.importers.tflite.operator import Converter, Operator, builtin, custom
 from tosa_lower.importers.tflite.tensors import Declared, check_size, declare
 
 MAX_NESTING = 16
@@ -193,8 +193,8 @@ class Scope:
     def _import(self, op: Operator) -> None:
         source = op.source
         converter = self.session.converters.get(source.type)
-        if converter is None and not source.is_custom:
-            converter = builtin(source.type)
+        if converter is None:
+            converter = (custom if source.is_custom else builtin)(source.type)
         if converter is None:
             raise UnsupportedError(_why_not(source))
         is_complex = any(map(self._is_complex, source.inputs + source.outputs))
