@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 
+from testkit.arm import run_on_arm
 from testkit.tosa_graphs import (
     exercise_file,
     from_json,
@@ -99,6 +100,46 @@ def test_only_indices_may_be_int64(edited):
     assert not check(graph).violations
 
 
+def with_weight_zero_points(stored):
+    def edit(content, block):
+        tensor(block, block["operators"][4]["inputs"][4])["data"] = stored
+
+    return edit
+
+
+@pytest.mark.parametrize("engine", ["numpy", "compiled"])
+@pytest.mark.parametrize("stored", [[0] * 16, [3] * 4, [3] * 64, [3] * 12 + [0] * 4, [3] + [0] * 7])
+def test_a_zero_point_repeated_for_each_channel(stored, engine, edited):
+    """As ExecuTorch writes it. The oracle is Arm's reference model."""
+    data = edited(with_weight_zero_points(stored))
+    (expected,) = run_on_arm(data, [X])
+    np.testing.assert_array_equal(Runner(data, engine=engine).run([X])[0], expected)
+
+
+@pytest.mark.parametrize(
+    "stored", [[0, 0, 1, 0], [3, 3, 3, 0], [0] * 15 + [1], [3] * 8 + [0] * 8, [3, 0, 3] + [0] * 5]
+)
+def test_zero_points_that_differ_by_channel(stored, edited):
+    with pytest.raises(UnsupportedError, match=f"holds {len(stored)} values that differ"):
+        serializer.from_bytes(edited(with_weight_zero_points(stored)))
+
+
+@pytest.mark.parametrize("byte", [0x08, 0x80])
+def test_int4_has_no_minus_eight(byte, edited):
+    b = Builder()
+    data = serializer.to_bytes(b.graph(b.const([-7, 7], DType.INT4)))
+    assert not check(serializer.from_bytes(data)).violations
+    with pytest.raises(InvalidGraphError, match="holds -8"):
+        serializer.from_bytes(edited(lambda c, b: b["tensors"][0].update(data=[byte]), data))
+
+
+@pytest.mark.parametrize("side", ["inputs", "outputs"])
+def test_a_shape_at_the_boundary(side, edited):
+    data = edited(lambda content, block: block[side].append(block["shapes"][0]["name"]))
+    with pytest.raises(InvalidGraphError, match="must be tensors, not shapes"):
+        Runner(data)
+
+
 def test_constants_are_read_only_views():
     weights = serializer.from_bytes(DATA).main.operators[0].outputs[0].data
     assert np.shares_memory(weights, np.frombuffer(DATA, np.uint8))
@@ -141,7 +182,7 @@ def test_constants_are_read_only_views():
         (
             lambda c, b: b["operators"][10].update(op="ARGMIN"),
             UnsupportedError,
-            "not an operator of TOSA 1.0",
+            "operator 10 is ARGMIN, which is not an operator of TOSA 1.0",
         ),
         (lambda c, b: tensor(b, "x").update(type="INT64"), UnsupportedError, '"x" is int64'),
         (lambda c, b: tensor(b, "x").update(type="MXINT8"), UnsupportedError, '"x" is mxint8'),

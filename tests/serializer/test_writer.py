@@ -16,7 +16,7 @@ from testkit.tosa_graphs import (
 )
 from tosa_lower import Runner, serializer
 from tosa_lower.errors import InvalidGraphError
-from tosa_lower.serializer import elements, schema, writer
+from tosa_lower.serializer import elements, writer
 from tosa_lower.tosa_ir import Builder, DType, Op
 from tosa_lower.tosa_ir.printer import to_text
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -35,15 +35,6 @@ def test_codes_and_fields_are_those_of_the_schema():
     for op, table in zip(Op, members("union", "Attribute"), strict=False):
         later = ["input_unsigned"] if op is Op.CAST else []
         assert [*OPERATORS[op].attributes, *later] == members("table", table), op
-    tables = {
-        "Tensor": "TosaTensor",
-        "Block": "TosaBasicBlock",
-        "Shape": "TosaShape",
-        "Region": "TosaRegion",
-    }
-    for ours, theirs in tables.items():
-        fields = [name.lower() for name in vars(getattr(schema, f"{ours}Field")) if name.isupper()]
-        assert fields == members("table", theirs)[: len(fields)]
 
 
 def test_the_file_is_what_readers_demand(tmp_path):

@@ -1,9 +1,7 @@
-"""The flatbuffers builder, with quick ways to add what a graph holds thousands of."""
+"""Packing a flatbuffer, with quick ways to add what a graph holds thousands of."""
 
 import struct
 from collections.abc import Sequence
-
-import flatbuffers
 
 # One field of a table: its number, its `struct` code, and its value. The code "@" is a reference.
 Field = tuple[int, str, int]
@@ -29,15 +27,14 @@ class _Layout:
 
 
 class Packer:
-    """Packs each table or vector in one call, where the runtime's builder takes one per field.
+    """Packs each table or vector in one call, from the buffer's end towards its start.
 
-    As in the runtime, an offset counts back from the buffer's end. A negative one therefore
-    refers to what the caller writes after the buffer.
+    An offset counts back from the buffer's end. A negative one therefore refers to what the caller
+    writes after the buffer.
     """
 
     def __init__(self) -> None:
-        self._builder = flatbuffers.Builder(1 << 16)
-        self._builder.Prep(8, 0)  # so that the finished buffer's end is aligned for any data
+        self._bytes = bytearray(1 << 16)
         self._layouts: dict[tuple[tuple[int, str], ...], _Layout] = {}
         self._strings: dict[str, int] = {}
         self._integers: dict[tuple[int, ...], int] = {}
@@ -45,18 +42,15 @@ class Packer:
 
     def _reserve(self, size: int, alignment: int = 4, prefix: int = 0) -> int:
         """Make room for `size` bytes, aligned after their first `prefix`; give their offset."""
-        builder = self._builder
-        size += -(self.size + size - prefix) % alignment
-        if builder.head < size:
-            builder.Prep(1, size)
-        builder.head -= size
-        self.size += size
+        self.size += size + -(self.size + size - prefix) % alignment
+        if self.size > len(self._bytes):
+            self._bytes = bytearray(self.size) + self._bytes
         return self.size
 
     def _place(self, data: bytes, alignment: int = 4, prefix: int = 0) -> int:
         offset = self._reserve(len(data), alignment, prefix)
-        head = self._builder.head
-        self._builder.Bytes[head : head + len(data)] = data
+        head = len(self._bytes) - offset
+        self._bytes[head : head + len(data)] = data
         return offset
 
     def string(self, text: str) -> int:
@@ -77,8 +71,7 @@ class Packer:
     def references(self, offsets: Sequence[int]) -> int:
         start = self._reserve(4 + 4 * len(offsets))
         distances = [start - 4 * index - offset for index, offset in enumerate(offsets, 1)]
-        builder, count = self._builder, len(offsets)
-        struct.pack_into(f"<{count + 1}I", builder.Bytes, builder.head, count, *distances)
+        struct.pack_into(f"<{len(offsets) + 1}I", self._bytes, -start, len(offsets), *distances)
         return start
 
     def table(self, *fields: Field) -> int:
@@ -92,10 +85,10 @@ class Packer:
             start - position - value if code == "@" else value
             for (_, code, value), position in zip(fields, layout.positions, strict=True)
         ]
-        builder = self._builder
-        layout.format.pack_into(builder.Bytes, builder.head, layout.vtable_offset - start, *values)
+        layout.format.pack_into(self._bytes, -start, layout.vtable_offset - start, *values)
         return start
 
     def finish(self, root: int, identifier: bytes) -> memoryview:
-        self._builder.Finish(root, identifier)
-        return memoryview(self._builder.Bytes)[self._builder.head :]
+        start = self._reserve(8, alignment=8)  # so that the buffer's end is aligned for any data
+        struct.pack_into("<I4s", self._bytes, -start, start - root, identifier)
+        return memoryview(self._bytes)[-start:]

@@ -1,5 +1,6 @@
 """Reading a graph from a flatbuffer, whoever wrote it."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -12,51 +13,65 @@ from tosa_lower.errors import (
     UnsupportedError,
     printable,
 )
+from tosa_lower.flatbuffer import Buffer, Table
 from tosa_lower.serializer.elements import decode, stored_size
 from tosa_lower.serializer.ordering import in_execution_order
-from tosa_lower.serializer.schema import (
-    IDENTIFIER,
-    BlockField,
-    GraphField,
-    LocationField,
-    OperatorField,
-    RegionField,
-    ShapeField,
-    TensorField,
-    VersionField,
-)
-from tosa_lower.serializer.tables import Buffer, Table
+from tosa_lower.serializer.schema import IDENTIFIER, SCHEMA
 from tosa_lower.tosa_ir import Block, DType, Graph, Limits, Op, Operator, Value
 from tosa_lower.tosa_ir.table import OPERATORS
+from tosa_lower.tosa_ir.types import Array
 
 _MAX_RANK = 64  # NumPy's, and twice that of any level
+_PADDING = 8  # some writers pad data with zeros to a multiple of this many bytes
 _REARRANGING = (Op.IDENTITY, Op.RESHAPE, Op.REVERSE, Op.SLICE, Op.TILE, Op.TRANSPOSE)
-_CAST_INPUT_UNSIGNED = 0  # a field that TOSA 1.1 adds
-_LATER_TYPES = dict(enumerate(["fp6e2m3", "fp6e3m2", "fp4e2m1", "fp8ue8m0", "int64", "mxint8"], 13))
+_TYPES = {int(dtype): dtype for dtype in DType}
+_TYPE_NAMES = SCHEMA.members("DType")
+_REMEDY = "export the graph as TOSA 1.0"
+
+
+def _known(table: Table, owner: str) -> Table:
+    """`table`, unless it holds a field that a later schema has added."""
+    if field := table.unknown_field():
+        raise UnsupportedError(f"{owner} holds {field}, which is newer than this reader; {_REMEDY}")
+    return table
 
 
 def _version(root: Table) -> str:
-    table = root.table(GraphField.VERSION)
+    table = root.version
     if table is None:
         raise ModelFileError("the file is damaged: it has no version")
-    fields = VersionField.MAJOR, VersionField.MINOR, VersionField.PATCH
-    major, minor, patch = (table.number(field, "<i", -1) for field in fields)
-    version = f"{major}.{minor}.{patch}" + " draft" * table.flag(VersionField.DRAFT, True)
-    if major != 1 or minor not in (0, 1):
+    version = f"{table.major}.{table.minor}.{table.patch}{' draft' if table.draft else ''}"
+    if table.major != 1 or table.minor not in (0, 1):
         raise ModelFileError(
             f"this is TOSA {version}, whose format differs from 1.0; export it again as TOSA 1.0"
         )
+    _known(table, "the version")
     return version
 
 
+def _check_features(compatibility: Table) -> None:
+    """A writer sets a bit for each thing that a reader must know. Those that we know of are
+    refused where they are used, which makes a better message."""
+    feature = _known(compatibility, "the file").features.bit_length() - 1
+    if feature > max(SCHEMA.members("CompatibilityFeature")):
+        raise UnsupportedError(
+            f"the file needs feature {feature}, which is newer than this reader; {_REMEDY}"
+        )
+
+
 def _element_type(code: int, name: str) -> DType:
-    if _LATER_TYPES.get(code) == "int64":
-        return DType.INT32  # `_require_indices` refuses those that may not fit
-    if code in _LATER_TYPES:
-        raise UnsupportedError(f'tensor "{name}" is {_LATER_TYPES[code]}, which TOSA 1.0 lacks')
-    if not min(DType) <= code <= max(DType):
+    if code in _TYPES:
+        return _TYPES[code]
+    if not code or code not in _TYPE_NAMES:
         raise InvalidGraphError(f'tensor "{name}" has no known type (type={code})')
-    return DType(code)
+    if _TYPE_NAMES[code] == "INT64":
+        return DType.INT32  # `_require_indices` refuses those that may not fit
+    raise UnsupportedError(f'tensor "{name}" is {_TYPE_NAMES[code].lower()}, which TOSA 1.0 lacks')
+
+
+def _has_block_scales(tensor: Table) -> bool:
+    is_outside = tensor.scale_offset > 1 or tensor.scale_size
+    return bool(tensor.scale_type or tensor.block_shape or tensor.scale_data.size or is_outside)
 
 
 class _Reader:
@@ -66,18 +81,19 @@ class _Reader:
         self.constant_bytes = 0
 
     def graph(self) -> Graph:
-        root = Table(self.buffer, self.buffer.follow(0))
+        root = SCHEMA.root("TosaGraph", self.buffer)
         version = _version(root)
+        if compatibility := _known(root, "the file").compatibility:
+            _check_features(compatibility)
         blocks: dict[str, Block] = {}
-        for region in root.tables(GraphField.REGIONS):
-            for index, table in enumerate(region.tables(RegionField.BLOCKS)):
+        for region in root.regions:
+            for index, table in enumerate(_known(region, "a region").blocks):
                 # Control flow names a region, meaning its first block, or else a block.
-                name = region.string(RegionField.NAME) if index == 0 else ""
-                own_name = table.string(BlockField.NAME)
-                name = own_name if not name or (own_name == "main" and not blocks) else name
+                name = region.name if index == 0 else ""
+                name = table.name if not name or (table.name == "main" and not blocks) else name
                 if name in blocks:
                     raise InvalidGraphError(f'two blocks are named "{name}"')
-                blocks[name] = self._block(name, table)
+                blocks[name] = self._block(name, _known(table, f'block "{name}"'))
         if "main" not in blocks:
             raise InvalidGraphError('no block is named "main"')
         return Graph(blocks, version)
@@ -85,66 +101,85 @@ class _Reader:
     def _block(self, name: str, table: Table) -> Block:
         values: dict[str, Value] = {}
         stored: dict[Value, memoryview] = {}
-        wide: dict[Value, None] = {}
-        for field, read in ((BlockField.TENSORS, self._tensor), (BlockField.SHAPES, self._shape)):
-            for entry in table.tables(field):
+        wide: list[Value] = []
+        for entries, read in ((table.tensors, self._tensor), (table.shapes, self._shape)):
+            for entry in entries:
                 value, data = read(entry)
                 if values.setdefault(value.name, value) is not value:
                     raise InvalidGraphError(f'two tensors are named "{value.name}"')
                 stored[value] = data
-                if (
-                    value.dtype is DType.INT32
-                    and entry.number(TensorField.TYPE, "<I") != DType.INT32
-                ):
-                    wide[value] = None
+                if value.dtype is DType.INT32 and entry.type != DType.INT32:
+                    wide.append(value)
         place = "" if name == "main" else f'block "{name}" '
         operators = [
             self._operator(entry, values, f"{place}operator {index}")
-            for index, entry in enumerate(table.tables(BlockField.OPERATORS))
+            for index, entry in enumerate(table.operators)
         ]
         if wide:
-            _require_indices(list(wide), operators)
+            _require_indices(wide, operators)
         constants = {
             value
             for operator in operators
             if operator.op in (Op.CONST, Op.CONST_SHAPE)
             for value in operator.outputs
         }
+        zero_points = _zero_points(operators)
         for value, data in stored.items():
             if value in constants or (value.variable is not None and data):
-                self._fill(value, data)
-        inputs = _look_up(table.strings(BlockField.INPUTS), values, f"{place}inputs")
-        outputs = _look_up(table.strings(BlockField.OUTPUTS), values, f"{place}outputs")
+                self._fill(
+                    value, self._one_zero_point(value, data) if value in zero_points else data
+                )
+        inputs = _look_up(table.inputs, values, f"{place}inputs")
+        outputs = _look_up(table.outputs, values, f"{place}outputs")
         return Block(name, inputs, outputs, in_execution_order(_with_identities(operators)))
 
     def _tensor(self, table: Table) -> tuple[Value, memoryview]:
-        name, shape = table.string(TensorField.NAME), table.integers(TensorField.SHAPE)
-        if table.flag(TensorField.IS_UNRANKED):
+        name, shape = table.name, table.shape
+        if _known(table, f'tensor "{name}"').is_unranked:
             raise UnsupportedError(f'tensor "{name}" has no rank; export it with static shapes')
+        if _has_block_scales(table):
+            raise UnsupportedError(
+                f'tensor "{name}" has block scales, which TOSA 1.1 adds; {_REMEDY}'
+            )
         if len(shape) > _MAX_RANK:
             raise InvalidGraphError(f'tensor "{name}" has rank {len(shape)}, past every level')
-        value = Value(name, _element_type(table.number(TensorField.TYPE, "<I"), name), shape)
+        value = Value(name, _element_type(table.type, name), shape)
         if value.dtype is DType.SHAPE:
             raise InvalidGraphError(f'tensor "{name}" is a shape, but not in the table of shapes')
-        if table.flag(TensorField.VARIABLE):
-            value.variable = table.string(TensorField.VARIABLE_NAME) or name
-        offset = table.number(TensorField.OFFSET, "<Q")
-        if offset > 1:
-            return value, self.buffer.span(offset, table.number(TensorField.SIZE, "<Q"))
-        return value, table.data(TensorField.DATA)
+        if table.variable:
+            value.variable = table.variable_name or name
+        if table.offset > 1:
+            return value, self.buffer.span(table.offset, table.size)
+        return value, table.data.data
 
     def _shape(self, table: Table) -> tuple[Value, memoryview]:
-        name, length = table.string(ShapeField.NAME), table.number(ShapeField.RANK, "<I")
+        name, length = table.name, table.rank
         if length > 2 * _MAX_RANK:
             raise InvalidGraphError(f'shape "{name}" has {length} elements, past every level')
-        return Value(name, DType.SHAPE, (length,)), table.data(ShapeField.DATA)
+        return Value(name, DType.SHAPE, (length,)), _known(table, f'shape "{name}"').data.data
+
+    def _one_zero_point(self, value: Value, data: memoryview) -> memoryview:
+        """ExecuTorch writes a zero point for each channel into a tensor of one element."""
+        size = stored_size(value.dtype, 1)
+        if value.shape != (1,) or len(data) <= size:
+            return data
+        self.buffer.spend(len(data))
+        stored = decode(data, value.dtype, (8 * len(data) // value.dtype.bits,))
+        others = np.flatnonzero(stored[1:] != stored[0]) + 1
+        if others.size and not _is_padding(stored[others[0] :], value.dtype, len(data)):
+            raise UnsupportedError(
+                f'zero point "{value.name}" {value.type} holds {stored.size} values that differ'
+                f" ({stored[0]} and {stored[others[0]]}), and TOSA has one for all channels;"
+                " export it with symmetric or per-tensor quantization"
+            )
+        return data[:size]
 
     def _fill(self, value: Value, data: memoryview) -> None:
         described = f'constant "{value.name}" {value.type}'
         if value.dtype is not DType.SHAPE and min(value.shape, default=1) < 1:
             raise InvalidGraphError(f"{described}: every dimension must be at least 1")
         size = stored_size(value.dtype, value.size)
-        if not size <= len(data) <= max(size + -size % 8, 8):  # some writers pad to 8 bytes
+        if not size <= len(data) <= max(size + -size % _PADDING, _PADDING):
             raise ModelFileError(f"{described} needs {size:,} bytes of data, but has {len(data):,}")
         self.limits.require("tensor_bytes", value.nbytes, f"the bytes of {described}")
         self.constant_bytes += value.nbytes
@@ -152,48 +187,64 @@ class _Reader:
         value.data = decode(data, value.dtype, value.shape)
         if not np.may_share_memory(value.data, data):
             self.buffer.spend(size)
+        if value.dtype is DType.INT4 and value.data.min() == -8:
+            raise InvalidGraphError(f"{described} holds -8, but TOSA's int4 runs from -7 to 7")
 
     def _operator(self, table: Table, values: dict[str, Value], place: str) -> Operator:
-        code = table.number(OperatorField.OP, "<I")
-        if code not in OPERATORS:
-            error = UnsupportedError if code else InvalidGraphError
-            raise error(f"{place} has code {code}, which is not an operator of TOSA 1.0")
-        op = Op(code)
+        op = _op(table.op, place)
         place = f"{place} {op.name}"
-        inputs = _look_up(table.strings(OperatorField.INPUTS), values, place)
-        outputs = _look_up(table.strings(OperatorField.OUTPUTS), values, place)
-        operator = Operator(op, inputs, outputs)
-        if location := table.table(OperatorField.LOCATION):
-            operator.location = location.string(LocationField.TEXT)
-        attributes = table.table(OperatorField.ATTRIBUTE)
-        if attributes and table.number(OperatorField.ATTRIBUTE_TYPE, "<B") == op:
-            if op is Op.CAST and attributes.flag(_CAST_INPUT_UNSIGNED):
+        inputs = _look_up(_known(table, place).inputs, values, place)
+        operator = Operator(op, inputs, _look_up(table.outputs, values, place))
+        if location := table.location:
+            operator.location = _known(location, place).text
+        # An operator has the code of its own attributes. The checker reports their absence.
+        if table.attribute_type == op and (attributes := table.attribute):
+            _known(attributes, place)
+            if op is Op.CAST and attributes.input_unsigned:
                 raise UnsupportedError(f"{place} has an unsigned input, which TOSA 1.0 lacks")
-            for field, (name, kind) in enumerate(OPERATORS[op].attributes.items()):
-                operator.attributes[name] = self._attribute(attributes, field, kind, operator)
+            for name, kind in OPERATORS[op].attributes.items():
+                stored = getattr(attributes, name)
+                operator.attributes[name] = self._attribute(stored, kind, operator)
         return operator
 
-    def _attribute(self, table: Table, field: int, kind: type, operator: Operator) -> Any:
+    def _attribute(self, stored: Any, kind: type, operator: Operator) -> Any:
         """An attribute's value. What makes no sense is left for the checker to report."""
-        if kind is tuple:
-            return table.integers(field)
-        if kind is bool:
-            return table.flag(field)
-        if kind is str:
-            return table.string(field)
         if kind is bytes:
-            self.buffer.spend(len(table.data(field)))
-            return bytes(table.data(field))
+            self.buffer.spend(stored.size)
+            return stored.tobytes()
         if kind is float:
-            data, operands = table.data(field), operator.inputs or operator.outputs
-            if not operands or len(data) < stored_size(operands[0].dtype, 1):
+            operands = operator.inputs or operator.outputs
+            if not operands or stored.size < stored_size(operands[0].dtype, 1):
                 return None
-            return decode(data, operands[0].dtype, ()).item()
-        number = table.number(field, "<i")
-        return kind(number) if issubclass(kind, IntEnum) and number in list(kind) else number
+            return decode(stored.data, operands[0].dtype, ()).item()
+        return kind(stored) if issubclass(kind, IntEnum) and stored in list(kind) else stored
 
 
-def _look_up(names: list[str], values: dict[str, Value], place: str) -> list[Value]:
+def _op(code: int, place: str) -> Op:
+    if code in OPERATORS:
+        return Op(code)
+    if code and (name := SCHEMA.members("Op").get(code)):
+        raise UnsupportedError(
+            f"{place} is {name}, which is not an operator of TOSA 1.0 but of 1.1; {_REMEDY}"
+        )
+    error = UnsupportedError if code else InvalidGraphError
+    raise error(f"{place} has code {code}, which is not an operator of TOSA 1.0")
+
+
+def _zero_points(operators: list[Operator]) -> set[Value]:
+    return {
+        value
+        for operator in operators
+        for operand, value in zip(OPERATORS[operator.op].inputs, operator.inputs, strict=False)
+        if operand.name.endswith("_zp")
+    }
+
+
+def _is_padding(tail: Array, dtype: DType, total_bytes: int) -> bool:
+    return not (total_bytes % _PADDING or tail.size * dtype.bits >= 8 * _PADDING or tail.any())
+
+
+def _look_up(names: Sequence[str], values: dict[str, Value], place: str) -> list[Value]:
     try:
         return [values[name] for name in names]
     except KeyError as missing:

@@ -14,17 +14,7 @@ import numpy as np
 from tosa_lower.errors import InvalidGraphError
 from tosa_lower.serializer.elements import encode, encode_in_chunks, stored_size
 from tosa_lower.serializer.packer import Field, Packer
-from tosa_lower.serializer.schema import (
-    IDENTIFIER,
-    BlockField,
-    GraphField,
-    LocationField,
-    OperatorField,
-    RegionField,
-    ShapeField,
-    TensorField,
-    VersionField,
-)
+from tosa_lower.serializer.schema import IDENTIFIER, SCHEMA
 from tosa_lower.tosa_ir import Block, DType, Graph, Operator, Value
 from tosa_lower.tosa_ir.naming import assign_names
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -32,7 +22,12 @@ from tosa_lower.tosa_ir.types import Array
 
 FLATBUFFER_LIMIT = 2**31 - 1
 _LARGE_BYTES = 1024
-_VERSION = (1, 0, 0)  # later patches changed no part of the format
+_WRITTEN_VERSION = (1, 0, 0)  # later patches changed no part of the format
+
+_GRAPH, _VERSION = SCHEMA.numbers("TosaGraph"), SCHEMA.numbers("Version")
+_REGION, _BLOCK = SCHEMA.numbers("TosaRegion"), SCHEMA.numbers("TosaBasicBlock")
+_TENSOR, _SHAPE = SCHEMA.numbers("TosaTensor"), SCHEMA.numbers("TosaShape")
+_OPERATOR, _LOCATION = SCHEMA.numbers("TosaOperator"), SCHEMA.numbers("OpLocation")
 
 
 class _Writer:
@@ -51,25 +46,25 @@ class _Writer:
         names = sorted(graph.blocks, key=lambda name: name != "main")
         regions = [
             packer.table(
-                (RegionField.NAME, "@", packer.string(name)),
+                (_REGION["name"], "@", packer.string(name)),
                 (
-                    RegionField.BLOCKS,
+                    _REGION["blocks"],
                     "@",
                     packer.references([self._block(name, graph.blocks[name])]),
                 ),
             )
             for name in names
         ]
-        major, minor, patch = _VERSION
+        major, minor, patch = _WRITTEN_VERSION
         version = packer.table(
-            (VersionField.MAJOR, "i", major),
-            (VersionField.MINOR, "i", minor),
-            (VersionField.PATCH, "i", patch),
-            (VersionField.DRAFT, "?", False),
+            (_VERSION["major"], "i", major),
+            (_VERSION["minor"], "i", minor),
+            (_VERSION["patch"], "i", patch),
+            (_VERSION["draft"], "?", False),
         )
         root = packer.table(
-            (GraphField.VERSION, "@", version),
-            (GraphField.REGIONS, "@", packer.references(regions)),
+            (_GRAPH["version"], "@", version),
+            (_GRAPH["regions"], "@", packer.references(regions)),
         )
         return packer.finish(root, IDENTIFIER)
 
@@ -80,66 +75,66 @@ class _Writer:
         shapes = [self._shape(v, at) for v, at in names.items() if v.dtype is DType.SHAPE]
         operators = [self._operator(operator, names) for operator in block.operators]
         return packer.table(
-            (BlockField.NAME, "@", packer.string(name)),
-            (BlockField.OPERATORS, "@", packer.references(operators)),
-            (BlockField.TENSORS, "@", packer.references(tensors)),
-            (BlockField.INPUTS, "@", packer.references([names[v] for v in block.inputs])),
-            (BlockField.OUTPUTS, "@", packer.references([names[v] for v in block.outputs])),
-            (BlockField.SHAPES, "@", packer.references(shapes)),
+            (_BLOCK["name"], "@", packer.string(name)),
+            (_BLOCK["operators"], "@", packer.references(operators)),
+            (_BLOCK["tensors"], "@", packer.references(tensors)),
+            (_BLOCK["inputs"], "@", packer.references([names[v] for v in block.inputs])),
+            (_BLOCK["outputs"], "@", packer.references([names[v] for v in block.outputs])),
+            (_BLOCK["shapes"], "@", packer.references(shapes)),
         )
 
     def _tensor(self, value: Value, name: int) -> int:
         packer = self.packer
         fields = [
-            (TensorField.NAME, "@", name),
-            (TensorField.SHAPE, "@", packer.integers(tuple(value.shape))),
-            (TensorField.TYPE, "I", value.dtype),
+            (_TENSOR["name"], "@", name),
+            (_TENSOR["shape"], "@", packer.integers(tuple(value.shape))),
+            (_TENSOR["type"], "I", value.dtype),
         ]
         if value.data is not None:
             fields += self._data(value.data, value.dtype)
         if value.variable is not None:
-            fields.append((TensorField.VARIABLE_NAME, "@", packer.string(value.variable)))
-            fields.append((TensorField.VARIABLE, "?", True))
+            fields.append((_TENSOR["variable_name"], "@", packer.string(value.variable)))
+            fields.append((_TENSOR["variable"], "?", True))
         return packer.table(*fields)
 
     def _data(self, array: Array, dtype: DType) -> list[Field]:
         size = stored_size(dtype, array.size)
         if size < _LARGE_BYTES:
-            return [(TensorField.DATA, "@", self.packer.data(encode(array, dtype)))]
+            return [(_TENSOR["data"], "@", self.packer.data(encode(array, dtype)))]
         start = self.large_bytes + 8  # after four bytes of padding and four of length
         self.large.append((array, dtype))
         self.large_bytes = start + size + -size % 8
         if self.outside_start is None:
-            return [(TensorField.DATA, "@", 4 - start)]
+            return [(_TENSOR["data"], "@", 4 - start)]
         return [
-            (TensorField.OFFSET, "Q", self.outside_start + start),
-            (TensorField.SIZE, "Q", size),
+            (_TENSOR["offset"], "Q", self.outside_start + start),
+            (_TENSOR["size"], "Q", size),
         ]
 
     def _shape(self, value: Value, name: int) -> int:
         data = b"" if value.data is None else encode(value.data, DType.SHAPE)
         return self.packer.table(
-            (ShapeField.NAME, "@", name),
-            (ShapeField.RANK, "I", value.size),
-            (ShapeField.DATA, "@", self.packer.data(data)),
+            (_SHAPE["name"], "@", name),
+            (_SHAPE["rank"], "I", value.size),
+            (_SHAPE["data"], "@", self.packer.data(data)),
         )
 
     def _operator(self, operator: Operator, names: dict[Value, int]) -> int:
         packer = self.packer
         fields = [
-            (OperatorField.OP, "I", operator.op),
-            (OperatorField.ATTRIBUTE, "@", self._attributes(operator)),
-            (OperatorField.INPUTS, "@", packer.references([names[v] for v in operator.inputs])),
-            (OperatorField.OUTPUTS, "@", packer.references([names[v] for v in operator.outputs])),
+            (_OPERATOR["op"], "I", operator.op),
+            (_OPERATOR["attribute"], "@", self._attributes(operator)),
+            (_OPERATOR["inputs"], "@", packer.references([names[v] for v in operator.inputs])),
+            (_OPERATOR["outputs"], "@", packer.references([names[v] for v in operator.outputs])),
         ]
         if operator.location:
-            fields.append((OperatorField.LOCATION, "@", self._location(operator.location)))
-        return packer.table(*fields, (OperatorField.ATTRIBUTE_TYPE, "B", operator.op))
+            fields.append((_OPERATOR["location"], "@", self._location(operator.location)))
+        return packer.table(*fields, (_OPERATOR["attribute_type"], "B", operator.op))
 
     def _location(self, location: str) -> int:
         if location not in self._shared_tables:
             text = self.packer.string(location)
-            self._shared_tables[location] = self.packer.table((LocationField.TEXT, "@", text))
+            self._shared_tables[location] = self.packer.table((_LOCATION["text"], "@", text))
         return self._shared_tables[location]
 
     def _attributes(self, operator: Operator) -> int:

@@ -9,7 +9,7 @@ from tosa_lower.tosa_ir.operator_check import check_tensor, inspect
 from tosa_lower.tosa_ir.report import Report, Violation
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.target import Target
-from tosa_lower.tosa_ir.types import Op
+from tosa_lower.tosa_ir.types import DType, Op
 
 _EVERYTHING = Target()
 
@@ -46,6 +46,10 @@ def _check_block(
     graph: Graph, block: Block, target: Target, needs: set[str]
 ) -> Iterator[Violation]:
     yield from _check_inputs(block, target)
+    for value in (*block.inputs, *block.outputs):
+        if value.dtype is DType.SHAPE:
+            rule = "the inputs and outputs of a graph must be tensors, not shapes"
+            yield Violation("invalid", rule, {"name": value.name})
     defined = set(block.inputs)
     if len(defined) != len(block.inputs):
         yield Violation("invalid", "an input is listed twice", {})
