@@ -7,14 +7,16 @@ from pathlib import Path
 from tosa_lower import passes, serializer
 from tosa_lower.api.plugin import Plugin, converters_of, load_plugin
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
+from tosa_lower.arithmetic import Arithmetic, Match, arithmetic_of
 from tosa_lower.armnn_graph import Network
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import InputError, naming
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.tflite import import_model
 from tosa_lower.tosa_ir import Graph, Target, check
-from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.tosa_mappings.driver import Lowering, RefusedError, StateForm
+from tosa_lower.transforms.driver import REQUIRED, transformed
+from tosa_lower.transforms.settings import Settings
 
 Plugins = Iterable[Plugin | str | Path]
 
@@ -55,7 +57,7 @@ class Converted:
 def convert(
     source: Network | StrPath | bytes,
     *,
-    match: Match = "micro",
+    match: Match | Arithmetic = "micro",
     target: Target | str = "all",
     plugins: Plugins = (),
     state: StateForm = "variables",
@@ -75,15 +77,12 @@ def convert(
 
     Raises UnsupportedError with every layer that cannot be lowered for the target.
     """
-    for option, value, choices in (
-        ("match", match, ("micro", "litert")),
-        ("state", state, ("variables", "io")),
-    ):
-        if value not in choices:
-            raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    arithmetic = arithmetic_of(match)
+    if state not in ("variables", "io"):
+        raise InputError(f"state must be 'variables' or 'io', not {state!r}")
     given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
     loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
-    lowering = Lowering(match, target, loaded, progress)
+    lowering = Lowering(arithmetic, target, loaded, progress)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     if isinstance(source, Network):
         if shapes or signature or inputs or outputs:
@@ -106,11 +105,13 @@ def convert(
 
 
 def _lowered(network: Network, lowering: Lowering, state: StateForm, optimize: bool) -> Converted:
+    settings = Settings(lowering.target, lowering.arithmetic, lowering.registry.is_standard)
     try:
-        graph = lowering.graph(network, state)
+        graph = lowering.graph(transformed(network, REQUIRED, settings), state)
     except RefusedError as refused:
         raise UnsupportedLayersError(network, refused.refusals) from None
-    passes.optimize(graph, passes.PASSES if optimize else [passes.remove_dead_operators])
+    chosen = passes.PASSES if optimize else [passes.remove_dead_operators]
+    passes.optimize(graph, chosen, lowering.target)
     report = check(graph, lowering.target)
     if refusals := refusals_of(report):
         raise UnsupportedLayersError(network, refusals)

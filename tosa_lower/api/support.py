@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from tosa_lower.api.conversion import Plugins, convert
 from tosa_lower.api.refusals import UnsupportedLayersError
+from tosa_lower.arithmetic import Arithmetic, Match
 from tosa_lower.armnn_graph import Descriptor, Network, Tensor, TensorInfo
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import InputError, InvalidNetworkError, LimitError, UnsupportedError
 from tosa_lower.tosa_ir import Block, Target
-from tosa_lower.tosa_mappings.context import Match
 
 #: A TensorInfo, or a constant: a TensorInfo with its elements.
 LayerInput = TensorInfo | tuple[TensorInfo, Array]
@@ -29,7 +29,7 @@ def layer_block(
     descriptor: Descriptor,
     *inputs: LayerInput,
     output: TensorInfo | Sequence[TensorInfo] | None = None,
-    match: Match = "micro",
+    match: Match | Arithmetic = "micro",
     target: Target | str = "all",
     plugins: Plugins = (),
 ) -> Block:
@@ -60,7 +60,7 @@ def supports(
     descriptor: Descriptor,
     *inputs: LayerInput,
     output: TensorInfo | Sequence[TensorInfo] | None = None,
-    match: Match = "micro",
+    match: Match | Arithmetic = "micro",
     target: Target | str = "all",
     plugins: Plugins = (),
 ) -> Support:

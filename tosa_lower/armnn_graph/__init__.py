@@ -1,7 +1,7 @@
 """A network as a graph of layers, in Arm NN's vocabulary. It knows nothing of TOSA."""
 
 from tosa_lower.armnn_graph import layers
-from tosa_lower.armnn_graph.descriptor import Descriptor, MultiOutputDescriptor
+from tosa_lower.armnn_graph.descriptor import Descriptor, MultiOutputDescriptor, Trait
 from tosa_lower.armnn_graph.network import Layer, Network, Tensor
 from tosa_lower.armnn_graph.tensor_info import DataType, TensorInfo
 
@@ -13,5 +13,6 @@ __all__ = [
     "Network",
     "Tensor",
     "TensorInfo",
+    "Trait",
     "layers",
 ]

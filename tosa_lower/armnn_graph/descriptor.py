@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from enum import Enum, StrEnum
+from enum import Enum, Flag, StrEnum, auto
 from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -24,6 +24,29 @@ class Choice(StrEnum):
         raise InvalidNetworkError(f"{value!r} is no {cls.__name__}; choose from {', '.join(cls)}")
 
 
+class Trait(Flag):
+    """What a layer says of itself, so that checks and transforms need no list of layer types.
+
+    ELEMENTWISE: an output element depends only on the input elements at its place, after
+    broadcasting. Such a layer is indifferent to layout.
+    MOVES_DATA: each output element is an input element, or a fixed value.
+    ROUNDS: floats become whole numbers, so the last bit of its input matters.
+    CARRIES_AXIS: per-axis scales can pass through it.
+    KEEPS_SCALE: the output must have the first input's scale and offset.
+    RECONCILES_SCALES: inputs with other scales are requantized.
+    TAKES_SCALES: it computes on real values where 8- or 16-bit inputs have scales.
+    """
+
+    NONE = 0
+    ELEMENTWISE = auto()
+    MOVES_DATA = auto()
+    ROUNDS = auto()
+    CARRIES_AXIS = auto()
+    KEEPS_SCALE = auto()
+    RECONCILES_SCALES = auto()
+    TAKES_SCALES = auto()
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def parameters(cls: type[T]) -> type[T]:
     """`dataclass(frozen=True)` for a Descriptor, which already compares, hashes and prints itself.
@@ -40,6 +63,12 @@ class Descriptor:
     #: How far `output=` may depart from the inferred type: not at all, from one integer or float
     #: type to another, or freely. With "any" it must be given; with "optional" it need not be.
     output_type: ClassVar[Literal["same", "integer", "float", "optional", "any"]] = "same"
+
+    #: What is true of the layer, such as `Trait.ELEMENTWISE | Trait.TAKES_SCALES`.
+    traits: ClassVar[Trait] = Trait.NONE
+
+    #: The positions of the inputs that hold indices, not data.
+    index_inputs: ClassVar[tuple[int, ...]] = ()
 
     #: `infer(self, *inputs: TensorInfo)` checks the inputs and describes the output. It leaves the
     #: scale out where only the caller can know it.
@@ -78,6 +107,8 @@ class MultiOutputDescriptor(Descriptor):
 
 class Movement(Descriptor):
     """A layer that only moves elements, so that `evaluate` is right for quantized codes too."""
+
+    traits = Trait.MOVES_DATA | Trait.KEEPS_SCALE
 
 
 @parameters

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_lower import provenance
+from tosa_lower.armnn_graph.constant import Constant, checked_array
 from tosa_lower.armnn_graph.descriptor import Descriptor, MultiOutputDescriptor, require
-from tosa_lower.armnn_graph.layers.layout import Constant, checked_array
+from tosa_lower.armnn_graph.scale_rules import check_scales
 from tosa_lower.armnn_graph.tensor_info import Array, TensorInfo, data_type_of
 from tosa_lower.errors import InvalidNetworkError, printable
 
@@ -145,8 +146,6 @@ class Network:
         `output` describes the result; leave it out where the layer can infer it. `name` names
         the result. `origin` replaces the way that messages refer to the layer.
         """
-        from tosa_lower.armnn_graph.scale_rules import check_scales  # importers never need it
-
         origin = origin or provenance.of_layer(len(self.layers), type(descriptor).__name__, name)
         try:
             for tensor in inputs:

@@ -1,46 +1,35 @@
-"""Refusing scales that a built-in layer would ignore, which would silently change real values.
+"""Refusing scales that a layer would ignore, which would silently change real values.
 
 Importers do not come this way: their source's kernels decide which scales count.
 """
 
 from collections.abc import Sequence
 
-from tosa_lower.armnn_graph import layers
-from tosa_lower.armnn_graph.descriptor import Descriptor, Movement, require
+from tosa_lower.armnn_graph.descriptor import Descriptor, Trait, require
 from tosa_lower.armnn_graph.tensor_info import TensorInfo
-
-_MOVING = Movement | layers.Pad | layers.Splitter | layers.Resize
-_RECONCILING = layers.Concat | layers.Stack | layers.Select | layers.ScatterNd | layers.Comparison
-_COMPUTING = (
-    layers.Activation
-    | layers.AddN
-    | layers.CumSum
-    | layers.ElementwiseBinary
-    | layers.ElementwiseUnary
-    | layers.Pooling2d
-    | layers.Reduce
-)
 
 
 def check_scales(
     descriptor: Descriptor, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]
 ) -> None:
-    if not inputs or isinstance(descriptor, layers.Reshape):  # which may relabel codes
+    if not inputs:
         return
-    if isinstance(descriptor, _MOVING) and not isinstance(descriptor, layers.Transpose):
+    traits = descriptor.traits
+    only_moves = Trait.MOVES_DATA in traits or Trait.KEEPS_SCALE in traits
+    if only_moves and Trait.CARRIES_AXIS not in traits:
         require(
             all(x.axis is None for x in (*inputs, *outputs)),
             "per-axis scales can pass only through Reshape, Transpose and Permute",
         )
-    if isinstance(descriptor, _RECONCILING):
-        data = inputs[::2] if isinstance(descriptor, layers.ScatterNd) else inputs
+    if Trait.RECONCILES_SCALES in traits:
+        data = [x for i, x in enumerate(inputs) if i not in descriptor.index_inputs]
         _check_reconciled([x for x in (*data, *outputs) if x.dtype.is_integer])
-    elif isinstance(descriptor, _MOVING):
+    elif Trait.KEEPS_SCALE in traits:
         require(
             all(_meaning(y) == _meaning(inputs[0]) for y in outputs),
             "the output must have the input's scale and offset; add a Quantize to change them",
         )
-    elif isinstance(descriptor, _COMPUTING) and inputs[0].dtype.is_integer:
+    elif Trait.TAKES_SCALES in traits and inputs[0].dtype.is_integer:
         _check_computed(inputs, outputs[0])
 
 

@@ -35,6 +35,12 @@ def round_half_away(values: ArrayLike) -> NDArray[Any]:
         return np.where(np.abs(np.subtract(values, whole)) >= 0.5, whole + np.sign(values), whole)
 
 
+def quantized_codes(real: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+    """LiteRT's QUANTIZE before the zero point and saturation, as float64. NaN counts as lowest."""
+    codes = round_half_away(real.astype(np.float32) / scale.astype(np.float32))
+    return np.nan_to_num(codes.astype(np.float64), nan=-np.inf)
+
+
 def _quantize(scale: ArrayLike, bits: int) -> Scaling:
     scales = np.asarray(scale, np.float64)
     if not (scales >= 0).all():

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tosa_lower import provenance
+from tosa_lower.arithmetic import Arithmetic
 from tosa_lower.armnn_graph import Descriptor, Layer, Network, Tensor, layers
 from tosa_lower.errors import (
     InvalidNetworkError,
@@ -14,11 +16,11 @@ from tosa_lower.errors import (
     printable,
 )
 from tosa_lower.tosa_ir import Block, Builder, Graph, Operator, Target, Value
-from tosa_lower.tosa_mappings.boundary import SIGNED_SUFFIX, Variable, to_signed, to_unsigned
-from tosa_lower.tosa_mappings.context import Context, Match
-from tosa_lower.tosa_mappings.islands import as_lookup, rounded_tensors
+from tosa_lower.tosa_mappings.boundary import Variable, to_signed, to_unsigned
+from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import Entry, Mappings, Registry, standard
+from tosa_lower.tosa_mappings.rounded import rounded_tensors
 
 StateForm = Literal["variables", "io"]
 
@@ -44,13 +46,13 @@ class Lowering:
 
     def __init__(
         self,
-        match: Match,
+        arithmetic: Arithmetic,
         target: Target,
         plugins: Iterable[Mappings] = (),
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         self.progress = progress
-        self.match, self.target, self.registry = match, target, Registry(plugins)
+        self.arithmetic, self.target, self.registry = arithmetic, target, Registry(plugins)
         self.blocks: dict[str, Block] = {}
         self.refusals: list[Refusal] = []
 
@@ -111,12 +113,14 @@ class _Splicer:
                 variables[name].write(b, self._operand(b, state.next).value)
         return self.block
 
-    def _context(self, role: str, name: str, tensor: Tensor) -> Context:
+    def _context(
+        self, role: Literal["input", "output", "state"], name: str, tensor: Tensor
+    ) -> Context:
         if not tensor.info.size and not self.lowering.refusals:
             raise UnsupportedError(
                 f'{role} "{printable(name)}" is empty, and no TOSA tensor may be'
             )
-        tosa = Builder(self.block, f'{role} "{printable(name)}"')
+        tosa = Builder(self.block, provenance.of_tensor(role, name))
         return Context(self.lowering, tosa, [tensor.info], is_rounded=False)
 
     def _operand(self, b: Context, tensor: Tensor) -> Operand:
@@ -128,7 +132,7 @@ class _Splicer:
         value = b.tosa.input(name if self.is_main else "", b.out.dtype, tensor.shape)
         if b.out.is_unsigned and self.is_main:
             value = to_signed(b.tosa, value)
-            value.name = name + SIGNED_SUFFIX
+            value.name = provenance.shifted(name)
         self.values[tensor] = value
 
     def _add_output(self, name: str, tensor: Tensor) -> None:
@@ -147,8 +151,6 @@ class _Splicer:
 
     def _add_layer(self, layer: Layer) -> None:
         lowering, descriptor, inputs = self.lowering, layer.descriptor, layer.inputs
-        if lowering.match == "litert" and (lookup := as_lookup(layer, lowering.registry)):
-            descriptor, inputs = lookup
         tosa = Builder(Block(), layer.origin)
         tosa.blocks = lowering.blocks
         is_rounded = not self.rounded.isdisjoint(layer.outputs)
@@ -174,7 +176,7 @@ class _Splicer:
                 raise type(problem)(f"{layer.origin}: {problem}") from problem.__cause__
         for tensor, out, value in zip(layer.outputs, b.outs, results, strict=True):
             if self.is_main and tensor.name and not value.name and value.data is None:
-                value.name = tensor.name + SIGNED_SUFFIX * out.is_unsigned
+                value.name = provenance.shifted(tensor.name) if out.is_unsigned else tensor.name
             self.values[tensor] = value
 
 

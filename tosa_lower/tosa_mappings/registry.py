@@ -1,12 +1,13 @@
 """Which function maps which layer type."""
 
 from collections.abc import Callable, Iterable, Sequence
-from types import ModuleType
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import NamedTuple, TypeVar
 
 from tosa_lower.armnn_graph import Descriptor
 from tosa_lower.errors import InputError, UnsupportedError
-from tosa_lower.families import search_families
 from tosa_lower.tosa_ir import Value
 
 #: Takes a Context, the descriptor and an Operand for each input; gives a Value for each output.
@@ -45,40 +46,30 @@ class Mappings:
         return register
 
 
-standard = Mappings("tosa-lower")  # importing a family adds to it
+standard = Mappings("tosa-lower")  # importing a file of `ops` adds to it
 
-_FAMILIES = (
-    "convolution",
-    "layout",
-    "activation",
-    "quantization",
-    "elementwise",
-    "softmax",
-    "reduction",
-    "pooling",
-    "unary",
-    "resize",
-    "normalization",
-    "indexing",
-    "blocks",
-    "control",
-    "recurrent",
-    "spectral",
-    "framework_adds",
-)
-_found: dict[type, Entry | None] = {}
+
+def _is_built_in(layer_type: type) -> bool:
+    return layer_type.__module__.startswith("tosa_lower.armnn_graph.")
+
+
+@cache
+def _import_mappings(family: str) -> None:
+    if find_spec(module := f"{__package__}.ops.{family}"):
+        import_module(module)
 
 
 def standard_entry(layer_type: type) -> Entry | None:
-    """The standard mapping of a layer type, or of the nearest type that it derives from."""
+    """The standard mapping of a layer type, or of the nearest type that it derives from.
 
-    def own(family: ModuleType) -> Entry | None:
-        entries = filter(None, map(standard.entries.get, layer_type.__mro__))
-        return next((e for e in entries if e.function.__module__ == family.__name__), None)
-
-    if layer_type not in _found:
-        _found[layer_type] = search_families(__package__, _FAMILIES, own)
-    return _found[layer_type]
+    A descriptor in `layers/NAME.py` is mapped in `ops/NAME.py`, which is imported when needed.
+    """
+    for ancestor in layer_type.__mro__:
+        if _is_built_in(ancestor):
+            _import_mappings(ancestor.__module__.rpartition(".")[2])
+        if ancestor in standard.entries:
+            return standard.entries[ancestor]
+    return None
 
 
 class Registry:
@@ -92,7 +83,7 @@ class Registry:
             self._entries |= plugin.entries
 
     def _check_claim(self, layer_type: type[Descriptor], entry: Entry) -> None:
-        is_ours = layer_type.__module__.startswith(Descriptor.__module__.rpartition(".")[0])
+        is_ours = _is_built_in(layer_type)
         rival = self._inherited(layer_type) if is_ours else self._entries.get(layer_type)
         claim = f'plug-in "{entry.owner.name}" maps {layer_type.__name__}'
         if rival and not entry.overrides:
@@ -108,6 +99,11 @@ class Registry:
             if ours and standard.entries.get(ancestor) is ours:
                 return ours
         return None
+
+    def is_standard(self, descriptor: Descriptor) -> bool:
+        """Whether the layer has a mapping, and no plug-in replaces it."""
+        entry = self._inherited(type(descriptor))
+        return entry is not None and entry.owner is standard
 
     def find(self, descriptor: Descriptor) -> Entry:
         entry = self._inherited(type(descriptor))

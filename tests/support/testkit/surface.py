@@ -52,13 +52,14 @@ class Entry(NamedTuple):
 
 
 def public_modules():
-    """The errors, and each package that has an `__all__`."""
+    """The arithmetic, the errors, and each package that has an `__all__`."""
     folder = Path(tosa_lower.__file__).parent
     packages = sorted(
         path.parent.relative_to(folder.parent) for path in folder.rglob("__init__.py")
     )
     modules = [import_module(".".join(package.parts)) for package in packages]
-    return [m for m in modules if hasattr(m, "__all__")] + [import_module("tosa_lower.errors")]
+    modules += map(import_module, ["tosa_lower.arithmetic", "tosa_lower.errors"])
+    return [module for module in modules if hasattr(module, "__all__")]
 
 
 @cache

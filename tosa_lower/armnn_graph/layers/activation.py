@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from enum import auto
+from typing import assert_never
 
 import numpy as np
 
 from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
+    Trait,
     broadcast,
     parameters,
     require,
@@ -54,6 +56,7 @@ class Activation(Descriptor):
     a: float = math.nan
     b: float = math.nan
     output_type = "integer"
+    traits = Trait.ELEMENTWISE | Trait.TAKES_SCALES
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,6 +123,8 @@ class Activation(Descriptor):
                 y = np.sqrt(x)
             case ActivationFunction.SQUARE:
                 y = x * x
+            case _:
+                assert_never(self.function)
         return np.asarray(y)
 
 
@@ -127,6 +132,7 @@ class Prelu(Descriptor):
     """x where it is not negative, else x * alpha. The inputs broadcast."""
 
     output_type = "integer"
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo, alpha: TensorInfo) -> TensorInfo:
         require_real(x)

@@ -1,16 +1,13 @@
 """Layers that run other networks."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from tosa_lower.armnn_graph.descriptor import MultiOutputDescriptor, parameters, require
+from tosa_lower.armnn_graph.network import Network, Tensor
 from tosa_lower.armnn_graph.tensor_info import DataType, TensorInfo
 
-if TYPE_CHECKING:
-    from tosa_lower.armnn_graph.network import Network, Tensor
 
-
-def _check_fit(role: str, tensors: Iterable["Tensor"], expected: Sequence[TensorInfo]) -> None:
+def _check_fit(role: str, tensors: Iterable[Tensor], expected: Sequence[TensorInfo]) -> None:
     found = [tensor.info for tensor in tensors]
     require(
         [(x.shape, x.dtype.numpy) for x in found] == [(x.shape, x.dtype.numpy) for x in expected],
@@ -29,8 +26,8 @@ def _check_condition(infos: Sequence[TensorInfo]) -> None:
 class If(MultiOutputDescriptor):
     """Runs `then` or `otherwise`, as the first input says, on the other inputs."""
 
-    then: "Network"
-    otherwise: "Network"
+    then: Network
+    otherwise: Network
 
     def infer(self, condition: TensorInfo, *inputs: TensorInfo) -> list[TensorInfo]:
         _check_condition([condition])
@@ -45,8 +42,8 @@ class If(MultiOutputDescriptor):
 class While(MultiOutputDescriptor):
     """Replaces the inputs by the outputs of `body` for as long as `condition` holds of them."""
 
-    condition: "Network"
-    body: "Network"
+    condition: Network
+    body: Network
 
     def infer(self, *inputs: TensorInfo) -> Sequence[TensorInfo]:
         _check_condition([tensor.info for tensor in self.condition.outputs.values()])

@@ -11,6 +11,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     Movement,
+    Trait,
     broadcast,
     parameters,
     require,
@@ -41,22 +42,6 @@ class BinaryOperation(Choice):
     RIGHT_SHIFT = auto()
 
 
-class UnaryOperation(Choice):
-    ABS = auto()
-    EXP = auto()
-    LOG = auto()
-    NEG = auto()
-    SQRT = auto()
-    RSQRT = auto()
-    SIN = auto()
-    COS = auto()
-    CEIL = auto()
-    FLOOR = auto()
-    ROUND = auto()
-    SIGN = auto()
-    LOGICAL_NOT = auto()
-
-
 class ComparisonOperation(Choice):
     EQUAL = auto()
     NOT_EQUAL = auto()
@@ -84,12 +69,8 @@ _NUMPY: dict[str, Callable[..., Array]] = {
     "floor_div": lambda x, y: x // y if x.dtype.kind in "iu" else np.floor(x / y),
     "floor_mod": np.mod,
     "atan2": partial(rounded_once, np.arctan2),
-    "neg": np.negative,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "round": np.rint,
     "greater_or_equal": np.greater_equal,
     "less_or_equal": np.less_equal,
-    **{name: partial(rounded_once, getattr(np, name)) for name in ("exp", "log", "sin", "cos")},
 }
 
 
@@ -108,6 +89,7 @@ class ElementwiseBinary(_Operation):
 
     operation: BinaryOperation
     output_type = "integer"
+    traits = Trait.ELEMENTWISE | Trait.TAKES_SCALES
 
     def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         require_same_type(x, y)
@@ -176,6 +158,7 @@ class ShiftedAddition(Descriptor):
 
     subtract: bool = False
     output_type = "integer"
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         for operand in (x, y):
@@ -187,6 +170,7 @@ class AddN(Descriptor):
     """The sum of any number of tensors; quantized ones are rounded once, at the end."""
 
     output_type = "integer"
+    traits = Trait.ELEMENTWISE | Trait.TAKES_SCALES
 
     def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
         require_same_type(first, *others)
@@ -198,34 +182,11 @@ class AddN(Descriptor):
 
 
 @parameters
-class ElementwiseUnary(_Operation):
-    """A function of each element. ROUND takes ties to even."""
-
-    operation: UnaryOperation
-    output_type = "integer"
-
-    def infer(self, x: TensorInfo) -> TensorInfo:
-        if self.operation is UnaryOperation.LOGICAL_NOT:
-            require(x.dtype is DataType.BOOLEAN, f"the input must be BOOLEAN, not {x.dtype}")
-        elif self.operation in (UnaryOperation.ABS, UnaryOperation.NEG, UnaryOperation.SIGN):
-            require_number(x)
-        else:
-            require_real(x)
-        return TensorInfo(x.shape, x.dtype)
-
-
-@parameters
-class Floor(ElementwiseUnary):
-    """The greatest whole number that is not above x."""
-
-    operation: UnaryOperation = field(default=UnaryOperation.FLOOR, init=False)
-
-
-@parameters
 class Comparison(_Operation):
     """A comparison of two tensors of one type, as BOOLEAN."""
 
     operation: ComparisonOperation
+    traits = Trait.ELEMENTWISE | Trait.RECONCILES_SCALES
 
     def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         require_same_type(x, y)
@@ -237,6 +198,7 @@ class LogicalBinary(_Operation):
     """AND or OR of two BOOLEAN tensors."""
 
     operation: LogicalBinaryOperation
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         require(x.dtype is y.dtype is DataType.BOOLEAN, f"{x} and {y} must both be BOOLEAN")
@@ -245,6 +207,8 @@ class LogicalBinary(_Operation):
 
 class Select(Movement):
     """x where `condition` holds, else y."""
+
+    traits = Trait.ELEMENTWISE | Trait.MOVES_DATA | Trait.RECONCILES_SCALES
 
     def infer(self, condition: TensorInfo, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         require(condition.dtype is DataType.BOOLEAN, f"the condition, {condition}, is not BOOLEAN")

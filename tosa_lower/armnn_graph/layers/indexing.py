@@ -8,6 +8,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     Movement,
+    Trait,
     parameters,
     require,
     require_indices,
@@ -77,6 +78,8 @@ class ScatterNd(Descriptor):
     """
 
     function: ScatterNdFunction = ScatterNdFunction.UPDATE
+    traits = Trait.RECONCILES_SCALES
+    index_inputs = (1,)
 
     def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
         require_same_type(x, updates)

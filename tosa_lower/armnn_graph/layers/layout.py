@@ -4,14 +4,13 @@ from enum import auto
 from math import prod
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from tosa_lower.armnn_graph import tensor_info
 from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     Movement,
     MultiOutputDescriptor,
+    Trait,
     broadcast,
     parameters,
     require,
@@ -22,38 +21,16 @@ from tosa_lower.armnn_graph.tensor_info import (
     Array,
     DataType,
     TensorInfo,
-    data_type_of,
     resolve_axis,
 )
-
-
-def checked_array(data: ArrayLike, info: TensorInfo) -> Array:
-    """`data` in the type of `info`. Floats may round, but no integer may change."""
-    given = np.asarray(data)
-    require(given.shape == info.shape, f"data of shape {list(given.shape)} does not fit {info}")
-    with np.errstate(invalid="ignore"):
-        array = given.astype(info.dtype.numpy, copy=False)
-    exact = array is given or info.dtype.is_float or np.array_equal(array, given)
-    require(exact, f"the data has values that {info.dtype} cannot hold")
-    return array
-
-
-@parameters
-class Constant(Descriptor):
-    """A tensor that is known in advance. `Network.constant` adds one."""
-
-    data: Array
-
-    def infer(self) -> TensorInfo:
-        require(isinstance(self.data, np.ndarray), "the data must be a NumPy array")
-        return TensorInfo(self.data.shape, data_type_of(self.data))
+from tosa_lower.armnn_graph.tensor_info import Shape as Dimensions  # Shape is a layer here
 
 
 @parameters
 class Fill(Descriptor):
     """A tensor of the real number `value`, as FLOAT32 or in the type of `output=`."""
 
-    shape: tensor_info.Shape
+    shape: Dimensions
     value: float
     output_type = "optional"
 
@@ -79,7 +56,8 @@ class Rank(Descriptor):
 class Reshape(Movement):
     """The same elements in another shape, in which one dimension may be -1."""
 
-    shape: tensor_info.Shape
+    shape: Dimensions
+    traits = Trait.MOVES_DATA | Trait.CARRIES_AXIS  # and it may relabel codes
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         known = prod(n for n in self.shape if n != -1)
@@ -103,10 +81,11 @@ class Reshape(Movement):
 class Transpose(Movement):
     """Output axis i is input axis `mappings[i]`, as in NumPy."""
 
-    mappings: tensor_info.Shape
+    mappings: Dimensions
+    traits = Trait.MOVES_DATA | Trait.KEEPS_SCALE | Trait.CARRIES_AXIS
 
     @property
-    def sources(self) -> tensor_info.Shape:
+    def sources(self) -> Dimensions:
         """The input axis that each output axis comes from."""
         return self.mappings
 
@@ -126,7 +105,7 @@ class Permute(Transpose):
     """Input axis i becomes output axis `mappings[i]`: the inverse of Transpose."""
 
     @property
-    def sources(self) -> tensor_info.Shape:
+    def sources(self) -> Dimensions:
         return tuple(self.mappings.index(i) for i in range(len(self.mappings)))
 
 
@@ -135,6 +114,7 @@ class Concat(Movement):
     """Tensors joined along `axis`. Inputs are requantized to the output's scale."""
 
     axis: int = 0
+    traits = Trait.MOVES_DATA | Trait.RECONCILES_SCALES
 
     def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
         require_same_type(first, *others)
@@ -156,6 +136,7 @@ class Stack(Movement):
     """Tensors of one shape joined along a new `axis`."""
 
     axis: int = 0
+    traits = Trait.MOVES_DATA | Trait.RECONCILES_SCALES
 
     def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
         require_same_type(first, *others)
@@ -171,8 +152,9 @@ class Stack(Movement):
 class Splitter(MultiOutputDescriptor):
     """A tensor cut along `axis` into parts of the given `sizes`, or into that many equal parts."""
 
-    sizes: tensor_info.Shape | int
+    sizes: Dimensions | int
     axis: int = 0
+    traits = Trait.MOVES_DATA | Trait.KEEPS_SCALE
 
     def infer(self, x: TensorInfo) -> list[TensorInfo]:
         axis = resolve_axis(self.axis, x.rank)
@@ -188,16 +170,16 @@ class Splitter(MultiOutputDescriptor):
 class StridedSlice(Movement):
     """x[begin:end:stride] on each axis, with TensorFlow's masks: bit i speaks of entry i."""
 
-    begin: tensor_info.Shape
-    end: tensor_info.Shape
-    stride: tensor_info.Shape
+    begin: Dimensions
+    end: Dimensions
+    stride: Dimensions
     begin_mask: int = 0
     end_mask: int = 0
     ellipsis_mask: int = 0
     new_axis_mask: int = 0
     shrink_axis_mask: int = 0
 
-    def plan(self, shape: tensor_info.Shape) -> tuple[list[range], tensor_info.Shape]:
+    def plan(self, shape: Dimensions) -> tuple[list[range], Dimensions]:
         """The indices taken from each input axis, and the output's shape."""
         count = len(self.begin)
         require(
@@ -244,8 +226,8 @@ class StridedSlice(Movement):
 class Slice(Movement):
     """The block of `size` that starts at `begin`. A size of -1 reaches the end of its axis."""
 
-    begin: tensor_info.Shape
-    size: tensor_info.Shape
+    begin: Dimensions
+    size: Dimensions
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         problem = f"begin {list(self.begin)} and size {list(self.size)} do not fit {x}"
@@ -274,6 +256,7 @@ class Pad(Descriptor):
     padding: Padding
     value: float = 0.0
     mode: PaddingMode = PaddingMode.CONSTANT
+    traits = Trait.MOVES_DATA | Trait.KEEPS_SCALE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         problem = f"padding {self.padding} does not fit {x}"
@@ -294,7 +277,7 @@ class Pad(Descriptor):
 class Tile(Movement):
     """The tensor repeated `multiples[i]` times along axis i."""
 
-    multiples: tensor_info.Shape
+    multiples: Dimensions
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(len(self.multiples) == x.rank, f"multiples {list(self.multiples)} do not fit {x}")
@@ -308,7 +291,7 @@ class Tile(Movement):
 class BroadcastTo(Movement):
     """The tensor broadcast to `shape`."""
 
-    shape: tensor_info.Shape
+    shape: Dimensions
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         result = x.with_shape(self.shape)
@@ -323,7 +306,7 @@ class BroadcastTo(Movement):
 class ReverseV2(Movement):
     """The tensor with `axes` reversed."""
 
-    axes: tensor_info.Shape
+    axes: Dimensions
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         distinct = {resolve_axis(axis, x.rank) for axis in self.axes}

@@ -5,6 +5,7 @@ from enum import auto
 from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
+    Trait,
     parameters,
     require,
     require_number,
@@ -47,6 +48,7 @@ class Pooling2d(Descriptor):
     rounding: OutputShapeRounding = OutputShapeRounding.FLOOR
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
+    traits = Trait.TAKES_SCALES
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_number(x)

@@ -4,6 +4,7 @@ import numpy as np
 
 from tosa_lower.armnn_graph.descriptor import (
     Descriptor,
+    Trait,
     broadcast,
     parameters,
     require,
@@ -16,6 +17,7 @@ class Quantize(Descriptor):
     """Floats or quantized codes to the quantized type of `output=`. Either may be per-axis."""
 
     output_type = "any"
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(x.dtype.is_float or x.is_quantized, f"the input, {x}, has no scale")
@@ -26,6 +28,7 @@ class Dequantize(Descriptor):
     """Quantized codes to FLOAT32, or to the float type of `output=`."""
 
     output_type = "float"
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(x.dtype.is_float or x.is_quantized, f"the input, {x}, has no scale")
@@ -39,6 +42,7 @@ class Cast(Descriptor):
     """
 
     output_type = "any"
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         return x
@@ -47,6 +51,8 @@ class Cast(Descriptor):
 class ConvertFp16ToFp32(Descriptor):
     """FLOAT16 to FLOAT32."""
 
+    traits = Trait.ELEMENTWISE
+
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(x.dtype is DataType.FLOAT16, f"the input must be FLOAT16, not {x.dtype}")
         return TensorInfo(x.shape, DataType.FLOAT32)
@@ -54,6 +60,8 @@ class ConvertFp16ToFp32(Descriptor):
 
 class ConvertFp32ToFp16(Descriptor):
     """FLOAT32 to the nearest FLOAT16."""
+
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(x.dtype is DataType.FLOAT32, f"the input must be FLOAT32, not {x.dtype}")
@@ -69,8 +77,10 @@ class Bitcast(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_number(x)
         source, result = x.dtype.numpy.itemsize, self.dtype.numpy.itemsize
-        if source >= result:
-            return TensorInfo(x.shape + (source // result,) * (source > result), self.dtype)
+        if source == result:
+            return TensorInfo(x.shape, self.dtype)
+        if source > result:
+            return TensorInfo((*x.shape, source // result), self.dtype)
         require(x.shape[-1:] == (result // source,), f"{x} does not regroup into {self.dtype}")
         return TensorInfo(x.shape[:-1], self.dtype)
 
@@ -82,6 +92,7 @@ class FakeQuantization(Descriptor):
     min: float
     max: float
     bits: int = 8
+    traits = Trait.ELEMENTWISE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(x.dtype is DataType.FLOAT32, f"the input must be FLOAT32, not {x.dtype}")
@@ -96,6 +107,7 @@ class Lookup(Descriptor):
 
     table: Array
     output_type = "any"
+    traits = Trait.ELEMENTWISE
 
     def infer(self, *inputs: TensorInfo) -> TensorInfo:
         codes = tuple(256**x.dtype.numpy.itemsize for x in inputs if x.dtype.is_narrow)

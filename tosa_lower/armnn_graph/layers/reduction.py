@@ -9,6 +9,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Choice,
     Descriptor,
     MultiOutputDescriptor,
+    Trait,
     parameters,
     require,
     require_number,
@@ -39,6 +40,7 @@ class Reduce(Descriptor):
     axes: Shape | None = None
     keep_dims: bool = False
     output_type = "integer"
+    traits = Trait.TAKES_SCALES
 
     def resolved_axes(self, rank: int) -> Shape:
         if self.axes is None or rank == 0:
@@ -91,6 +93,7 @@ class CumSum(Descriptor):
     exclusive: bool = False
     reverse: bool = False
     output_type = "integer"
+    traits = Trait.TAKES_SCALES
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_number(x)

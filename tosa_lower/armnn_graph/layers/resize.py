@@ -2,7 +2,14 @@
 
 from enum import auto
 
-from tosa_lower.armnn_graph.descriptor import Choice, Descriptor, parameters, require, require_rank
+from tosa_lower.armnn_graph.descriptor import (
+    Choice,
+    Descriptor,
+    Trait,
+    parameters,
+    require,
+    require_rank,
+)
 from tosa_lower.armnn_graph.layers.windows import DataLayout
 from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo
 
@@ -21,6 +28,7 @@ class Resize(Descriptor):
     align_corners: bool = False
     half_pixel_centers: bool = False
     data_layout: DataLayout = DataLayout.NHWC
+    traits = Trait.KEEPS_SCALE
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Literal, Protocol
+from typing import Protocol
 
+from tosa_lower.arithmetic import Arithmetic
+from tosa_lower.arithmetic import Match as Match
 from tosa_lower.armnn_graph import Descriptor, Network, TensorInfo
 from tosa_lower.armnn_graph.network import output_infos
 from tosa_lower.armnn_graph.tensor_info import Array
@@ -12,11 +14,9 @@ from tosa_lower.tosa_mappings.context.rescaling import RescalingMethods
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import Registry, standard_entry
 
-Match = Literal["micro", "litert"]
-
 
 class Driver(Protocol):
-    match: Match
+    arithmetic: Arithmetic
     target: Target
     registry: Registry
 
@@ -30,8 +30,10 @@ class Context(RescalingMethods):
         self, driver: Driver, tosa: Builder, outputs: Sequence[TensorInfo], is_rounded: bool
     ) -> None:
         self._driver, self.tosa, self.target = driver, tosa, driver.target
-        #: Whose arithmetic to reproduce where the two differ: "micro" or "litert".
-        self.match = driver.match
+        #: The choice to make wherever frameworks' kernels differ.
+        self.arithmetic = driver.arithmetic
+        #: The name of that preset: "micro" or "litert".
+        self.match = driver.arithmetic.name
         #: The type of each result that the mapping must return.
         self.outs = [TensorType(info) for info in outputs]
         #: Whether a float result is later rounded or compared, so that its last bit matters.

@@ -7,7 +7,7 @@ from tosa_lower.errors import UnsupportedError
 from tosa_lower.rescale import Scaling, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT, MIN_SHIFT
 from tosa_lower.tosa_ir import DType, RoundingMode, Value
-from tosa_lower.tosa_mappings.context.arithmetic import ArithmeticMethods
+from tosa_lower.tosa_mappings.context.elementwise import ElementwiseMethods
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
 #: A real scale or its multiplier and shift: one, or one for each index of the last axis.
@@ -20,7 +20,7 @@ def power_of_two(exponent: int | Array) -> Scaling:
     return Scaling.of(1 << 30, 30 - exponent)
 
 
-class RescalingMethods(ArithmeticMethods):
+class RescalingMethods(ElementwiseMethods):
     def widen(self, x: Operand, shift: int = 0) -> Value:
         """(x - zero point) * 2**shift, as int32."""
         if x.dtype is DType.INT8 and shift <= 21:

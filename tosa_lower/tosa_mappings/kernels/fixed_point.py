@@ -5,7 +5,7 @@ import math
 from tosa_lower.rescale.fixed_point import ONE, fixed
 from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.context.arithmetic import Term
+from tosa_lower.tosa_mappings.context.elementwise import Term
 
 
 def high_multiply(b: Context, x: Value, y: Term) -> Value:

@@ -9,14 +9,13 @@ import numpy as np
 from tosa_lower.armnn_graph import DataType
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
-from tosa_lower.rescale import Scaling, apply_scaling, narrow_to_16, scale32
+from tosa_lower.rescale import narrow_to_16, scale32
 from tosa_lower.rescale.scaling import round_half_away
+from tosa_lower.rescale.search import equivalent_scaling
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.long_multiply import Part, scaled_sum
 from tosa_lower.tosa_mappings.operand import Operand
-
-_MOST_STEPS = 1 << 20  # that are compared in the search for a single RESCALE
 
 
 class Factor(NamedTuple):
@@ -146,40 +145,12 @@ def _bytewise(b: Context, emit: Emit, x: Factor, weights: Factor, bias: _Bias) -
 
 
 def _rounded_once(b: Context, sums: Value, scale: Array, bound: int) -> Value:
-    scaling = _equivalent_scaling(b, scale, bound)
+    least, most = (limit - b.out.zero_point for limit in b.out.dtype.limits)
+    scales = scale.reshape(-1, 1)
+    scaling = equivalent_scaling(lambda x: round_half_away(x * scales), scale, (least, most), bound)
     if scaling is None:
         return _saturated(b, scaled_sum(b, [(sums, 0)], np.zeros(1), scale, bound, as_float=True))
     zero_point = b.out.zero_point
     return b.rescale(
         sums, scaling, b.out.dtype, output_zp=zero_point, bound=bound, double_round=False
     )
-
-
-def _equivalent_scaling(b: Context, scale: Array, bound: int) -> Scaling | None:
-    """A single-rounding RESCALE that equals `round(sum * scale)` on every sum, if there is one.
-
-    Both are monotone, so they are equal if they agree on each side of every step.
-    """
-    least, most = (limit - b.out.zero_point for limit in b.out.dtype.limits)
-    scales = scale.reshape(-1, 1)
-    if scales.size * (most - least) > _MOST_STEPS:
-        return None
-    codes = np.arange(least + 1, most + 1)
-
-    def wanted(sums: Array) -> Array:
-        return np.asarray(np.clip(round_half_away(sums * scales), least, most))
-
-    steps = np.clip(np.ceil((codes - 0.5) / scales), -bound, bound)
-    steps -= wanted(steps - 1) >= codes
-    steps += wanted(steps) < codes
-    sums = np.clip(np.hstack([steps - 1, steps]), -bound, bound - 1).astype(np.int64)
-    expected, (nearest, shift) = wanted(sums), scale32(scales)
-    multiplier, pending = nearest.copy(), np.arange(scales.size)
-    for nudge in (0, 1, -1, 2):
-        multiplier[pending] = np.clip(nearest[pending] + nudge, 0, (1 << 31) - 1)
-        trial = Scaling(multiplier[pending], shift[pending])
-        found = np.clip(apply_scaling(sums[pending], trial, double_round=False), least, most)
-        pending = pending[(found != expected[pending]).any(axis=1)]
-        if not pending.size:
-            return Scaling(multiplier.reshape(scale.shape), shift.reshape(scale.shape))
-    return None

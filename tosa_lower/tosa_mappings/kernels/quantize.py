@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tosa_lower.arithmetic import Quantizing
 from tosa_lower.armnn_graph import DataType, Descriptor, TensorInfo
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import LimitError
-from tosa_lower.rescale.scaling import round_half_away
+from tosa_lower.rescale.scaling import quantized_codes
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.floats import divide, round_ties_away
@@ -13,12 +14,6 @@ from tosa_lower.tosa_mappings.kernels.tables import gathered
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
 _MOST_THRESHOLDS = 1 << 22
-
-
-def quantized_codes(real: Array, scale: Array) -> Array:
-    """LiteRT's QUANTIZE before the zero point and saturation, as float64. NaN counts as lowest."""
-    codes = round_half_away(real.astype(np.float32) / scale.astype(np.float32))
-    return np.nan_to_num(codes.astype(np.float64), nan=-np.inf)
 
 
 def dequantize(b: Context, x: Operand, dtype: DType = DType.FP32) -> Value:
@@ -36,7 +31,7 @@ def dequantize(b: Context, x: Operand, dtype: DType = DType.FP32) -> Value:
 
 def quantize(b: Context, x: Value, to: TensorType) -> Value:
     """Arm NN's MUL, ADD and CAST in the input's type; or, to match LiteRT, its exact result."""
-    if b.match == "litert":
+    if b.arithmetic.quantize is Quantizing.DIVIDE_TIES_AWAY:
         return _quantize_exactly(b, b.cast(x, DType.FP32), to)
     along, inverse = to.info.along_axis, 1 / to.scales.astype(np.float32)
     gains, offsets = (np.asarray(a).astype(x.dtype.numpy) for a in (inverse, to.info.offset))

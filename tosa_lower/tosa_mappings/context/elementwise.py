@@ -16,7 +16,7 @@ def _is_zero(term: Term) -> bool:
     return isinstance(term, int) and term == 0
 
 
-class ArithmeticMethods(LayoutMethods):
+class ElementwiseMethods(LayoutMethods):
     def align(self, *terms: Term) -> list[Value]:
         """The terms as values of one rank. At least one of them must be a value already."""
         dtype = next(term.dtype for term in terms if isinstance(term, Value))

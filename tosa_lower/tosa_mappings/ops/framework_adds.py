@@ -9,9 +9,9 @@ from tosa_lower.errors import InvalidNetworkError
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.float_sum import Term, rounded_sum
 from tosa_lower.tosa_mappings.kernels.tables import gathered, lookup
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.float_sum import Term, rounded_sum
 from tosa_lower.tosa_mappings.registry import standard
 
 

@@ -10,7 +10,7 @@ from tosa_lower.rescale import scale32
 from tosa_lower.rescale.fixed_point import exp_of_negative, fixed, high_multiply
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.context.arithmetic import Term
+from tosa_lower.tosa_mappings.context.elementwise import Term
 from tosa_lower.tosa_mappings.kernels import fixed_point
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
 from tosa_lower.tosa_mappings.kernels.tables import interpolated, knots, lookup
@@ -87,7 +87,7 @@ def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
 
 def _softmax16(b: Context, x: Operand, beta: float, axis: int) -> Value:
     """Both exp(t), for t from -10 to 0, and 1 / (1 + t), for t from 0 to 1, are tables."""
-    real = np.float64 if b.match == "litert" else np.float32
+    real = np.dtype(b.arithmetic.softmax_precision).type
     exps = knots(
         lambda t: np.exp(t.astype(np.float64)).astype(real), 10 / 65535, 32767, 2 / 65535, real
     )

@@ -135,7 +135,7 @@ def shifted_addition(b: Context, layer: layers.ShiftedAddition, x: Operand, y: O
     exponents = [math.log2(t.scale) for t in (x, y, b.out)]
     shifts = [round(exponents[2]) - round(exponent) for exponent in exponents[:2]]
     are_powers = all(abs(exponent - round(exponent)) < 1e-3 for exponent in exponents)
-    if b.match == "micro" or not are_powers or min(shifts) != 0:
+    if not (b.arithmetic.shifts_power_of_two_sums and are_powers) or min(shifts) != 0:
         return _add_codes(b, x, y, subtract=layer.subtract)
     lhs, rhs = (
         fixed_point.round_shift(b, b.widen(t), min(shift, 31))

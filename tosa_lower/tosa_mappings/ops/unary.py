@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tosa_lower.arithmetic import TableSource
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import UnaryOperation as Operation
 from tosa_lower.armnn_graph.tensor_info import Array
@@ -49,6 +50,7 @@ def _of_numbers(b: Context, operation: Operation, x: Value) -> Value:
 
 def _of_codes(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
     least, most = ((code - b.out.zero_point) * b.out.scale for code in b.out.dtype.limits)
+    in_fixed_point = b.arithmetic.rsqrt_tables is TableSource.FIXED_POINT
 
     def of_positive(otherwise: float) -> tables.Function:
         return lambda real: np.where(real > 0, layer.evaluate(real), np.float32(otherwise))
@@ -61,7 +63,7 @@ def _of_codes(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
             return tables.approximated(b, x, layer.evaluate)
         case Operation.LOG:
             return tables.approximated(b, x, of_positive(least))
-        case Operation.RSQRT if x.dtype is DType.INT8 or b.match == "micro":
+        case Operation.RSQRT if x.dtype is DType.INT8 or in_fixed_point:
             return tables.from_steps(b, x, _rsqrt_steps(b, x))
         case Operation.RSQRT:
             return tables.approximated(b, x, of_positive(most))

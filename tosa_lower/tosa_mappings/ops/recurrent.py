@@ -8,9 +8,9 @@ from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.context.rescaling import power_of_two
 from tosa_lower.tosa_mappings.kernels.fixed_point import high_multiply, round_shift
-from tosa_lower.tosa_mappings.kernels.lstm import Cell, FloatCell, Matrix
-from tosa_lower.tosa_mappings.kernels.lstm_integer import Tables, integer_cell
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.lstm import Cell, FloatCell, Matrix
+from tosa_lower.tosa_mappings.ops.lstm_integer import Tables, integer_cell
 from tosa_lower.tosa_mappings.registry import standard
 
 

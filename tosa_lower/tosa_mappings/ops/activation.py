@@ -1,9 +1,11 @@
 """Activation functions."""
 
 import math
+from typing import assert_never
 
 import numpy as np
 
+from tosa_lower.arithmetic import TableSource
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import ActivationFunction as Function
 from tosa_lower.armnn_graph.layers.activation import rounded_once
@@ -12,9 +14,10 @@ from tosa_lower.rescale import apply_scaling, narrow_to_16, scale32
 from tosa_lower.rescale.fixed_point import high_multiply, round_shift, saturating_shift
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels import sigmoid
+from tosa_lower.tosa_mappings.kernels.floats import square_root
 from tosa_lower.tosa_mappings.kernels.tables import approximated, from_steps, tabulated
 from tosa_lower.tosa_mappings.operand import Operand, f32
+from tosa_lower.tosa_mappings.ops import sigmoid
 from tosa_lower.tosa_mappings.registry import standard
 
 _AS_UNARY = {Function.ABS: layers.UnaryOperation.ABS, Function.SQRT: layers.UnaryOperation.SQRT}
@@ -23,16 +26,17 @@ _SATURATING = 2.0**17  # any larger scale saturates every 8- or 16-bit result ju
 
 @standard.maps(layers.Activation)
 def activation(b: Context, layer: layers.Activation, x: Operand) -> Value:
+    if x.is_float:
+        return _of_floats(b, layer, x.value)
     if layer.bounds:
         value = x.value
         if x.is_quantized and not x.info.same_quantization(b.out.info):
             value = b.requantize(value, x.scale / b.out.scale, b.out, input_zp=x.zero_point)
         return b.clamp(b.cast(value, b.out.dtype), *map(b.out.encode, layer.bounds))
     if layer.function in _AS_UNARY:
-        return b.lower(
-            layers.ElementwiseUnary(_AS_UNARY[layer.function]), x, output=b.out.info
-        ).value
-    return _of_floats(b, layer, x.value) if x.is_float else _of_codes(b, layer, x)
+        unary = layers.ElementwiseUnary(_AS_UNARY[layer.function])
+        return b.lower(unary, x, output=b.out.info).value
+    return _of_codes(b, layer, x)
 
 
 def _of_floats(b: Context, layer: layers.Activation, x: Value) -> Value:
@@ -66,8 +70,18 @@ def _of_floats(b: Context, layer: layers.Activation, x: Value) -> Value:
         case Function.SOFT_RELU:
             tail = tosa.log(b.add(tosa.exp(tosa.negate(tosa.abs(x))), 1.0))
             return b.add(b.clamp(x, 0, math.inf), tail)
-        case _:
+        case Function.SQUARE:
             return b.mul(x, x)
+        case Function.ABS:
+            return tosa.abs(x)
+        case Function.SQRT:
+            return square_root(b, x, exact=b.is_rounded)
+        case Function.RELU:
+            return b.clamp(x, 0.0, math.inf)
+        case Function.BOUNDED_RELU:
+            return b.clamp(x, layer.b, layer.a)
+        case _:
+            assert_never(layer.function)
 
 
 def _of_codes(b: Context, layer: layers.Activation, x: Operand) -> Value:
@@ -81,11 +95,12 @@ def _of_codes(b: Context, layer: layers.Activation, x: Operand) -> Value:
         if is_wide and not x.zero_point:
             gain = sigmoid.input_gain(x.scale, tanh=tanh)
             return b.saturate(sigmoid.sigmoid16(b, x.value, gain, tanh=tanh), b.out, bound=1 << 16)
-        if b.match == "micro" and not (is_wide or x.is_unsigned):
+        in_fixed_point = b.arithmetic.sigmoid_tables is TableSource.FIXED_POINT
+        if in_fixed_point and not (is_wide or x.is_unsigned):
             return from_steps(b, x, sigmoid.fixed_point_steps(x, tanh=tanh))
     if function in (Function.GELU, Function.GELU_TANH):
         return approximated(b, x, layer.evaluate)
-    if function is Function.ELU and b.match == "micro":  # it does not use expm1
+    if function is Function.ELU and not b.arithmetic.elu_uses_expm1:
         return tabulated(
             b, x, lambda t: np.where(t < 0, layer.a * (rounded_once(np.exp, t) - 1), t)
         )
@@ -130,7 +145,7 @@ def _hard_swish_steps(b: Context, x: Operand) -> Array:
     fine, unit = (x.codes() - x.zero_point) << 7, x.scale / 128
 
     def factor(scale: float) -> tuple[int, int]:
-        in_double = b.match == "micro" and not x.is_unsigned
+        in_double = b.arithmetic.hard_swish_precision == "float64" and not x.is_unsigned
         multiplier, shift = narrow_to_16(scale32(unit / scale if in_double else f32(unit / scale)))
         return int(multiplier), 15 - int(shift)
 

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from tosa_lower.arithmetic import Requantizing
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import DataLayout
 from tosa_lower.armnn_graph.layers.windows import dilated
@@ -184,7 +185,8 @@ def fully_connected(
 
     rows = Factor(b.reshape(x.value, (1, x.info.size // depth, 1, depth)), x.zero_point)
     kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
-    as_float = b.match == "litert" and b.out.is_quantized and weights.dtype is DType.INT8
+    rounds_once = b.arithmetic.fully_connected is Requantizing.FLOAT64_TIES_AWAY
+    as_float = rounds_once and b.out.is_quantized and weights.dtype is DType.INT8
     scale = _scale(b, x, weights)
     result = sum_of_products(b, emit, rows, kernel, bias, channels, scale, as_float=as_float)
     return b.reshape(result, b.out.shape)

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tosa_lower.arithmetic import LstmKernel
 from tosa_lower.armnn_graph import DataType, TensorInfo, layers
 from tosa_lower.armnn_graph.layers.recurrent import GATES, TANH
 from tosa_lower.armnn_graph.tensor_info import Array
@@ -18,9 +19,9 @@ from tosa_lower.rescale.fixed_point import logistic, tanh
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point
-from tosa_lower.tosa_mappings.kernels.lstm import Cell, Matrix
-from tosa_lower.tosa_mappings.kernels.sigmoid import sigmoid16
 from tosa_lower.tosa_mappings.operand import Operand, TensorType, f32
+from tosa_lower.tosa_mappings.ops.lstm import Cell, Matrix
+from tosa_lower.tosa_mappings.ops.sigmoid import sigmoid16
 
 _GATE_EXPONENT = -12
 _PRODUCT_BOUND = (1 << 30) + 1  # of two int16
@@ -34,7 +35,7 @@ def integer_cell(
     memory: Operand,
     parameters: Mapping[str, Operand],
 ) -> Cell:
-    """The cell that `--match` asks for; where only one of the two has the kernel, that one."""
+    """The cell that the arithmetic asks for; where only one of the two has the kernel, that one."""
     exponent = math.log2(memory.scale)
     if layer.activation != TANH:
         raise UnsupportedError("an integer LSTM's activation must be TANH")
@@ -45,7 +46,7 @@ def integer_cell(
     is_plain = not (layer.cifg or layer.peephole or layer.projection or layer.layer_norm)
     in_litert = x.dtype is DType.INT8 and -15 <= round(exponent) <= -9
     in_micro = is_plain and isinstance(layer, layers.UnidirectionalSequenceLstm)
-    if in_litert and (b.match == "litert" or not in_micro):
+    if in_litert and (b.arithmetic.lstm is LstmKernel.GEMMLOWP or not in_micro):
         return _LiteRTCell(b, layer, x, state, memory, parameters)
     if not is_plain:
         raise UnsupportedError(

@@ -11,11 +11,6 @@ from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
 
-@standard.maps(layers.Constant)
-def constant(b: Context, layer: layers.Constant) -> Value:
-    return b.operand(layer.data, b.out.info).value
-
-
 @standard.maps(layers.Fill)
 def fill(b: Context, layer: layers.Fill) -> Value:
     return b.broadcast_to(b.const(b.out.encode(layer.value), b.out.dtype), layer.shape)

@@ -10,9 +10,9 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.reduction import MOST_STEPS
+from tosa_lower.tosa_mappings.ops.reduction import MOST_STEPS
+from tosa_lower.tosa_mappings.ops.softmax import has_output
 from tosa_lower.tosa_mappings.registry import standard
-from tosa_lower.tosa_mappings.softmax import has_output
 
 
 def _axes(layout: layers.DataLayout, rank: int) -> tuple[int, range]:

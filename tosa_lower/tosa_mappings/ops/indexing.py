@@ -15,7 +15,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.reduction import reducer
+from tosa_lower.tosa_mappings.ops.reduction import reducer
 from tosa_lower.tosa_mappings.registry import standard
 
 _MOST_UPDATES = 1 << 22  # each is numbered in a constant

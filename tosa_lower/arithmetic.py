@@ -1,0 +1,104 @@
+"""The choices on which frameworks' kernels differ, as a record, and the presets of `--match`."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
+
+from tosa_lower.errors import InputError
+
+__all__ = [
+    "LITERT",
+    "MICRO",
+    "Arithmetic",
+    "LstmKernel",
+    "Quantizing",
+    "Requantizing",
+    "TableSource",
+]
+
+Match = Literal["micro", "litert"]
+
+
+class Requantizing(Enum):
+    """How an integer sum becomes a code."""
+
+    #: gemmlowp's two roundings with a 31-bit multiplier, which is RESCALE's DOUBLE_ROUND.
+    DOUBLE_ROUND = auto()
+    #: C's `round((double)sum * scale)`.
+    FLOAT64_TIES_AWAY = auto()
+
+
+class Quantizing(Enum):
+    """How a float becomes a code."""
+
+    #: Arm NN's MUL by 1 / scale, ADD and CAST, which rounds ties to even.
+    MULTIPLY_TIES_TO_EVEN = auto()
+    #: C's `round(x / scale)` in float32.
+    DIVIDE_TIES_AWAY = auto()
+
+
+class TableSource(Enum):
+    """What a function's table is filled from."""
+
+    FIXED_POINT = auto()
+    FLOAT = auto()
+
+
+class LstmKernel(Enum):
+    """Which integer LSTM is followed, for a layer that both have."""
+
+    #: Saturates each share of a gate, rounds products twice, and interpolates activations.
+    INTERPOLATING = auto()
+    #: Saturates only whole sums, rounds most products once, and uses gemmlowp's activations.
+    GEMMLOWP = auto()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Arithmetic:
+    """One answer to each question on which kernels differ. The defaults are TFLite Micro's."""
+
+    name: str
+    #: Of a fully connected layer with 8-bit weights. Convolutions always round twice.
+    fully_connected: Requantizing = Requantizing.DOUBLE_ROUND
+    quantize: Quantizing = Quantizing.MULTIPLY_TIES_TO_EVEN
+    #: Floats between Dequantize and Quantize become a table wherever they can, and so are exact.
+    tabulates_islands: bool = False
+    #: Of int8 Sigmoid and TanH.
+    sigmoid_tables: TableSource = TableSource.FIXED_POINT
+    #: Of int16 RSQRT.
+    rsqrt_tables: TableSource = TableSource.FIXED_POINT
+    #: The table of ELU comes from expm1(x), not from exp(x) - 1.
+    elu_uses_expm1: bool = False
+    #: The precision in which int8 HardSwish divides its scales.
+    hard_swish_precision: Literal["float32", "float64"] = "float64"
+    #: The precision in which the tables of int16 Softmax are worked out.
+    softmax_precision: Literal["float32", "float64"] = "float32"
+    #: ShiftedAddition rounds each operand to the output's scale before it adds them.
+    shifts_power_of_two_sums: bool = False
+    lstm: LstmKernel = LstmKernel.INTERPOLATING
+
+
+MICRO = Arithmetic(name="micro")
+LITERT = Arithmetic(
+    name="litert",
+    fully_connected=Requantizing.FLOAT64_TIES_AWAY,
+    quantize=Quantizing.DIVIDE_TIES_AWAY,
+    tabulates_islands=True,
+    sigmoid_tables=TableSource.FLOAT,
+    rsqrt_tables=TableSource.FLOAT,
+    elu_uses_expm1=True,
+    hard_swish_precision="float32",
+    softmax_precision="float64",
+    shifts_power_of_two_sums=True,
+    lstm=LstmKernel.GEMMLOWP,
+)
+PRESETS = {preset.name: preset for preset in (MICRO, LITERT)}
+
+
+def arithmetic_of(match: str | Arithmetic) -> Arithmetic:
+    """The preset of that name, or the record itself."""
+    if isinstance(match, Arithmetic):
+        return match
+    if not isinstance(match, str) or match not in PRESETS:
+        raise InputError(f"match must be {' or '.join(map(repr, PRESETS))}, not {match!r}")
+    return PRESETS[match]
