@@ -2,18 +2,19 @@
 
 import difflib
 import os
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, get_args, runtime_checkable
 
 from numpy.typing import ArrayLike
 
+import tosa_lower.serializer.reader  # noqa: F401 (now, so that no fork finds it half imported)
 from tosa_lower import serializer
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
 from tosa_lower.reference_runner.engines import Engine
 from tosa_lower.reference_runner.evaluator import CustomFunctions
+from tosa_lower.reference_runner.interrupts import Turns
 from tosa_lower.reference_runner.prepared import Prepared
 from tosa_lower.tosa_ir import DType, Graph, Limits, Value, check
 from tosa_lower.tosa_ir.types import Array, Shape
@@ -37,7 +38,8 @@ class Runner:
     a CUSTOM operator, or its (domain, name), to `function(inputs, attributes) -> outputs`.
 
     Variables keep their values from one run to the next. Separate Runners work from separate
-    threads, and calls on one Runner take turns.
+    threads, and calls on one Runner take turns. After Ctrl-C, or in a forked child, a Runner still
+    works, and its variables are those from before the unfinished run or those from after it.
     """
 
     def __init__(
@@ -57,7 +59,7 @@ class Runner:
         self._limits = limits or Limits()
         self._custom = dict(custom or {})
         self._graph = _load(graph, self._limits)
-        self._lock = threading.RLock()
+        self._turns = Turns()
         self._prepared: Prepared | None = None
         self._runs_expected: int | None = None
         if "main" not in self._graph.blocks:
@@ -93,9 +95,12 @@ class Runner:
 
     def run(self, inputs: Inputs = ()) -> list[Array]:
         """The outputs for `inputs`: a list in the graph's order, or a mapping by name."""
-        with self._lock:
+
+        def run_once() -> list[Array]:
             arrays, prepared = self._accept(inputs)
             return self._evaluate(prepared, arrays, prepared.graph.main.outputs)
+
+        return self._turns.take(run_once)
 
     def run_tensors(
         self, inputs: Inputs = (), names: Iterable[str] | None = None
@@ -104,7 +109,8 @@ class Runner:
 
         Without `names`, give the inputs and every tensor that the graph computes.
         """
-        with self._lock:
+
+        def run_once() -> dict[str, Array]:
             arrays, prepared = self._accept(inputs)
             wanted = _named(prepared.graph, [names] if isinstance(names, str) else names)
             held = sum(value.nbytes for value in wanted.values())
@@ -112,11 +118,13 @@ class Runner:
             results = self._evaluate(prepared, arrays, list(wanted.values()))
             return dict(zip(wanted, results, strict=True))
 
+        return self._turns.take(run_once)
+
     @property
     def state(self) -> dict[str, Array]:
         """A copy of the variables, by name. Assign such a mapping to set them."""
-        with self._lock:
-            return {name: array.copy() for name, array in self._variables.items()}
+        variables = self._turns.take(lambda: self._variables)
+        return {name: array.copy() for name, array in variables.items()}
 
     @state.setter
     def state(self, variables: Mapping[str, ArrayLike]) -> None:
@@ -128,13 +136,11 @@ class Runner:
             name: accepted(self._declared[name], array, "variable").copy()
             for name, array in variables.items()
         }
-        with self._lock:
-            self._variables = checked
+        self._replace_state(checked)
 
     def reset(self) -> None:
         """Give the variables their initial values."""
-        with self._lock:
-            self._variables = self._initial_state()
+        self._replace_state(self._initial_state())
 
     def save_state(self, path: StrPath) -> None:
         """Write the variables to a file, which appears only once it is complete."""
@@ -151,6 +157,12 @@ class Runner:
             self.state = variables
         except InputError as problem:
             raise InputError(f"{printable(str(path))}: {problem}") from None
+
+    def _replace_state(self, variables: dict[str, Array]) -> None:
+        def replace() -> None:
+            self._variables = variables
+
+        self._turns.take(replace)
 
     def _initial_state(self) -> dict[str, Array]:
         return {name: v.data for name, v in self._declared.items() if v.data is not None}
@@ -169,7 +181,7 @@ class Runner:
     def _evaluate(
         self, prepared: Prepared, arrays: list[Array], wanted: Sequence[Value]
     ) -> list[Array]:
-        variables = dict(self._variables)  # a run that fails leaves the state as it was
+        variables = dict(self._variables)  # so that a run changes all of them or none
         results = prepared.run(arrays, variables, wanted, self._runs_expected)
         self._variables = variables
         return results

@@ -1,9 +1,11 @@
 """Choosing between the NumPy engine and the compiled one, and sharing out the cores."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Literal
 
 from tosa_lower.errors import import_extra
+from tosa_lower.reference_runner.interrupts import uninterrupted
 from tosa_lower.reference_runner.schedule import Fuser
 from tosa_lower.reference_runner.threads import available_cores
 from tosa_lower.tosa_ir import DType, Graph, Limits, Op, Operator
@@ -52,20 +54,25 @@ def pays_off(saving: float, runs_done: int, runs_expected: int | None) -> bool:
     return runs_done > 0 and (saving >= _NOTICEABLE_RUN or saving * runs_done >= _LOADING_KERNELS)
 
 
+def _import_compiler() -> Callable[[int, int], Fuser]:
+    import_extra("numba", "fast")
+    import_extra("threadpoolctl", "fast")
+    from tosa_lower.reference_runner.compiled.fusion import Compiler
+
+    return Compiler
+
+
 def compiled_engine(graph: Graph, threads: int | None, limits: Limits) -> tuple[Fuser, int | None]:
     """The engine, and the limit on BLAS's threads to run it under.
 
     Both keep their threads spinning between jobs, so only the one with more to do gets several.
     """
-    import_extra("numba", "fast")
-    import_extra("threadpoolctl", "fast")
-    from tosa_lower.reference_runner.compiled.fusion import Compiler
-
+    compiler = uninterrupted(_import_compiler)
     # Under 8 GiB of tables, the numbers of the pixels fit int32.
     table_bytes = min(limits.memory_bytes // 4, 4 << 30)
     operators = _operators(graph)
     for_blas = sum(_products(op) for op in operators if _is_left_to_blas(op))
     if 2 * for_blas > sum(map(_products, operators)):
-        return Compiler(1, table_bytes), threads
+        return compiler(1, table_bytes), threads
     cores = min(threads or available_cores(), available_cores())
-    return Compiler(cores, table_bytes), 1 if for_blas else threads
+    return compiler(cores, table_bytes), 1 if for_blas else threads

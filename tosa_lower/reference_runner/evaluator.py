@@ -1,6 +1,7 @@
 """Evaluating a valid graph, one step at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 
 import numpy as np
@@ -56,9 +57,12 @@ class Evaluator:
         Entries of `variables` are replaced as the graph writes them.
         """
         self._variables, self._iterations, self._branches = variables, 0, 0
+        # Infinities and NaNs are ordinary results. Unlike `np.errstate`, a copy of the context
+        # cannot leave the caller's setting changed after an interrupt.
+        context = copy_context()
+        context.run(np.seterr, all="ignore")
         try:
-            with np.errstate(all="ignore"):  # infinities and NaNs are ordinary results
-                return self._run_block(self.graph.main, inputs, wanted)
+            return context.run(self._run_block, self.graph.main, inputs, wanted)
         except RecursionError:
             raise LimitError("control flow is nested past Python's recursion limit") from None
 

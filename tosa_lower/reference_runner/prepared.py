@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
 from tosa_lower.errors import MissingExtraError
 from tosa_lower.reference_runner.engines import Engine, compiled_engine, pays_off, saving_per_run
 from tosa_lower.reference_runner.evaluator import ANY_LEVEL, CustomFunctions, Evaluator, Variables
-from tosa_lower.reference_runner.threads import blas_threads
+from tosa_lower.reference_runner.threads import with_blas_threads
 from tosa_lower.tosa_ir import Graph, Limits, Value, check, resolve_shapes
 from tosa_lower.tosa_ir.types import Array, Shape
 
@@ -32,6 +31,7 @@ class Prepared:
         limits.enforce(self.graph)
         self.is_compiled = False
         self._may_compile = engine == "auto"
+        self._saving = saving_per_run(self.graph) if self._may_compile else 0.0
         self._threads = self._blas_threads = threads
         self._evaluator = Evaluator(self.graph, limits, custom)
         self._limits = limits
@@ -48,16 +48,14 @@ class Prepared:
     ) -> list[Array]:
         """New arrays of the `wanted` tensors."""
         if self._may_compile and pays_off(self._saving, self._runs, runs_expected):
-            self._may_compile = False
             with suppress(MissingExtraError):
                 self._compile()
+            self._may_compile = False  # last, so that an interrupted attempt is made again
         self._runs += 1
-        with blas_threads(self._blas_threads):
-            return [np.array(x, order="C") for x in self._evaluator.run(inputs, variables, wanted)]
-
-    @cached_property
-    def _saving(self) -> float:
-        return saving_per_run(self.graph)
+        results = with_blas_threads(
+            self._blas_threads, lambda: self._evaluator.run(inputs, variables, wanted)
+        )
+        return [np.array(x, order="C") for x in results]
 
     def _compile(self) -> None:
         fuse, self._blas_threads = compiled_engine(self.graph, self._threads, self._limits)

@@ -3,16 +3,20 @@
 Threads claim chunks through shared counters. A helper that starts late, or never, only leaves more
 for the others. Numba's own thread pools are not used: some cannot be entered from two threads, and
 others do not survive a fork.
+
+Helpers work only while the caller is inside the native call, which no interrupt can cut short and
+which ends only when every chunk is done. So wherever Python is interrupted, nobody is writing to
+the tensors, and there is nothing to clean up.
 """
 
-import os
 import zlib
+from _thread import start_new_thread
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
+from queue import SimpleQueue
 
 import numba
 import numpy as np
@@ -30,11 +34,13 @@ from tosa_lower.reference_runner.compiled.pooling import pool, reduce
 from tosa_lower.reference_runner.compiled.product_kernels import depthwise, pack, product
 from tosa_lower.reference_runner.compiled.program import Kind, Task, address_of
 from tosa_lower.reference_runner.compiled.resize import resize
-from tosa_lower.reference_runner.threads import available_cores
+from tosa_lower.reference_runner.interrupts import in_forked_child, loaded_once
 from tosa_lower.tosa_ir.types import Array
 
 _SPINS_BEFORE_YIELDING = 20_000
+_YIELDS_BEFORE_GIVING_UP = 200
 _COUNTER_BYTES = 8
+_CALLER = 0  # the helpers are threads 1 and up
 
 
 @native
@@ -57,13 +63,30 @@ def _do_chunk(task: Task, chunk: int, scratch: int) -> bool:
     return False
 
 
-def _work(tasks: int, count: int, counters: int, threads: int, me: int, scratch: int) -> None:
-    """`counters` is a matrix with a column for each task, after one that counts failures.
+@native
+def _has_caller_arrived(arrived: int) -> bool:
+    """Waits only briefly, since an interrupted caller never comes."""
+    for spins in range(_SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_GIVING_UP):
+        if counted(arrived):
+            return True
+        if spins >= _SPINS_BEFORE_YIELDING:
+            yield_core()
+    return False
 
-    Its first row counts finished chunks, and each other row the claims on one thread's share. A
-    thread starts with its own share, whose inputs it is likely to have in its cache.
+
+def _work(tasks: int, count: int, counters: int, threads: int, me: int, scratch: int) -> None:
+    """`counters` is a matrix with a column for each task, after one for the whole call.
+
+    A task's first row counts finished chunks, and each other row the claims on one thread's share.
+    A thread starts with its own share, whose inputs it is likely to have in its cache. The call's
+    first row counts failures, and its second says that the caller has arrived.
     """
     row_bytes = (count + 1) * _COUNTER_BYTES
+    arrived = counters + row_bytes
+    if me == _CALLER:
+        increment(arrived)
+    elif not _has_caller_arrived(arrived):
+        return
     for number in range(count):
         task = record(tasks, number, Task)
         finished = counters + (number + 1) * _COUNTER_BYTES
@@ -84,7 +107,7 @@ def _work(tasks: int, count: int, counters: int, threads: int, me: int, scratch:
                 yield_core()
 
 
-@cache
+@loaded_once
 def entry_point() -> Callable[..., None]:
     """Load the machine code from Numba's cache on disk, or compile it."""
     # Numba notices changes only in this file, so the cache is named after all of the sources.
@@ -97,10 +120,36 @@ def entry_point() -> Callable[..., None]:
         return numba.njit(signature, **OPTIONS)(_work)  # type: ignore[no-any-return]
 
 
-@cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a fork inherits no threads."""
-    return ThreadPoolExecutor(max(1, available_cores() - 1), thread_name_prefix="tosa-lower")
+class _Helpers:
+    """Threads that wait for jobs.
+
+    `threading` and `concurrent.futures` take locks in Python code, which an interrupt can leave
+    held. Starting a bare thread and adding to a `SimpleQueue` are each a single step.
+    """
+
+    def __init__(self) -> None:
+        self.forget_threads()
+        in_forked_child(self.forget_threads)
+
+    def forget_threads(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._started = 0
+
+    def offer(self, jobs: list[Callable[[], None]]) -> None:
+        """Each job may be done at any later time, or never."""
+        with suppress(RuntimeError):  # no thread can be started
+            while self._started < len(jobs):
+                start_new_thread(self._serve, ())
+                self._started += 1
+        for job in jobs[: self._started]:
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+_helpers = _Helpers()
 
 
 def run_tasks(tasks: Array, scratches: list[Array]) -> bool:
@@ -114,13 +163,7 @@ def run_tasks(tasks: Array, scratches: list[Array]) -> bool:
         shared = address_of(tasks), len(tasks), address_of(counters), threads
         work(*shared, me, address_of(scratches[me]))
 
-    helping = []
-    try:
-        with suppress(RuntimeError):  # no thread can be started
-            for me in range(1, threads):
-                helping.append(_helpers(os.getpid()).submit(take_part, me))
-        take_part(0)
-    except BaseException:  # such as Ctrl-C: leave nobody writing to the tensors
-        wait(helping)
-        raise
+    if threads > 1:
+        _helpers.offer([partial(take_part, me) for me in range(1, threads)])
+    take_part(_CALLER)
     return not counters[0, 0]

@@ -5,6 +5,7 @@ from itertools import product
 from math import prod
 
 import numpy as np
+import numpy.fft  # NumPy would import it during a run, which an interrupt or a fork can cut short
 
 from tosa_lower.reference_runner.ops.arithmetic import (
     Kernel,

@@ -1,0 +1,146 @@
+"""Clean-up, locking and loading that stay sound through Ctrl-C and fork.
+
+Python can raise KeyboardInterrupt between any two bytecodes of the main thread, even within
+`finally` or `__exit__`. A fork copies locks and half-done work, but not the threads that would have
+finished with them. So the evaluator uses these in place of `with`, `threading` and plain imports.
+"""
+
+import atexit
+import logging  # noqa: F401 (see the end of this file)
+import os
+from _thread import RLock, allocate_lock, start_new_thread
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_CLEAN_UP_ATTEMPTS = 4
+_POLL_SECONDS = 0.1  # how soon a waiting thread notices that it is now in a forked child
+
+_forks = 0  # between the first process and this one
+_loading = RLock()
+
+
+def with_clean_up(work: Callable[[], T], clean_up: Callable[[], object]) -> T:
+    """Call `work`, then `clean_up`, which must be safe to repeat and to call before any work.
+
+    Several `finally` clauses are open before the work starts. An interrupt can spoil only one of
+    them, so the next one finishes the job.
+    """
+    is_clean = False
+
+    def attempt(remaining: int) -> T:
+        nonlocal is_clean
+        try:
+            return attempt(remaining - 1) if remaining > 1 else work()
+        finally:
+            if not is_clean:
+                clean_up()
+                is_clean = True
+
+    return attempt(_CLEAN_UP_ATTEMPTS)
+
+
+class Turns:
+    """A re-entrant lock that no interrupt leaves held, and that is free in a forked child.
+
+    What it guards must be sound after every bytecode, since its holder can stop at any of them.
+    """
+
+    def __init__(self) -> None:
+        self._locks: dict[int, Any] = {}  # by the count of forks
+
+    def take(self, work: Callable[[], T]) -> T:
+        """Call `work` once no other thread has a turn."""
+        if self._lock()._is_owned():
+            return work()
+
+        def locked() -> T:
+            while not self._lock().acquire(timeout=_POLL_SECONDS):
+                pass
+            return work()
+
+        return with_clean_up(locked, self._release)
+
+    def _lock(self) -> Any:
+        return self._locks.get(_forks) or self._locks.setdefault(_forks, RLock())
+
+    def _release(self) -> None:
+        if (lock := self._lock())._is_owned():
+            lock.release()
+
+
+def uninterrupted(load: Callable[[], T]) -> T:
+    """Call `load`, which must be safe to repeat, on a thread of its own.
+
+    It is for imports and compilation, which cannot resume once they are cut short. Ctrl-C ends only
+    the wait for them, and a fork or an exit waits until they are done.
+    """
+    results: list[T] = []
+    errors: list[BaseException] = []
+    done = allocate_lock()
+    done.acquire()
+
+    def in_background() -> None:
+        with _loading:
+            try:
+                results.append(load())
+            except BaseException as error:
+                errors.append(error)
+            done.release()
+
+    forks = _forks
+    try:
+        start_new_thread(in_background, ())
+    except RuntimeError:  # no thread can be started
+        in_background()
+    while not done.acquire(timeout=_POLL_SECONDS):
+        if forks != _forks:
+            return uninterrupted(load)
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
+def loaded_once(load: Callable[[], T]) -> Callable[[], T]:
+    """As `functools.cache`, for a function that must be `uninterrupted`."""
+    loaded: list[T] = []
+
+    def load_if_missing() -> None:
+        if not loaded:
+            loaded.append(load())
+
+    @wraps(load)
+    def get() -> T:
+        if not loaded:
+            uninterrupted(load_if_missing)
+        return loaded[0]
+
+    return get
+
+
+def in_forked_child(function: Callable[[], object]) -> None:
+    """Have every forked child call `function` first."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=function)
+
+
+def _count_fork() -> None:
+    global _forks, _loading
+    _forks, _loading = _forks + 1, RLock()
+
+
+def _wait_for_loading() -> None:
+    with _loading:
+        pass
+
+
+atexit.register(_wait_for_loading)
+in_forked_child(_count_fork)
+if hasattr(os, "register_at_fork"):
+    # A fork calls the newest hook first. Ours must come before that of `logging`, which takes a
+    # lock that loading needs, so `logging` is imported above.
+    os.register_at_fork(
+        before=lambda: _loading.acquire(), after_in_parent=lambda: _loading.release()
+    )
