@@ -82,7 +82,7 @@ def convert(
         raise InputError(f"state must be 'variables' or 'io', not {state!r}")
     given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
     loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
-    lowering = Lowering(arithmetic, target, loaded, progress)
+    lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     if isinstance(source, Network):
         if shapes or signature or inputs or outputs:
@@ -101,16 +101,16 @@ def convert(
     else:
         raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
     with naming(name):
-        return _lowered(network, lowering, state, optimize)
+        return _lowered(network, lowering, state)
 
 
-def _lowered(network: Network, lowering: Lowering, state: StateForm, optimize: bool) -> Converted:
+def _lowered(network: Network, lowering: Lowering, state: StateForm) -> Converted:
     settings = Settings(lowering.target, lowering.arithmetic, lowering.registry.is_standard)
     try:
         graph = lowering.graph(transformed(network, REQUIRED, settings), state)
     except RefusedError as refused:
         raise UnsupportedLayersError(network, refused.refusals) from None
-    chosen = passes.PASSES if optimize else [passes.remove_dead_operators]
+    chosen = passes.PASSES if lowering.optimize else [passes.remove_dead_operators]
     passes.optimize(graph, chosen, lowering.target)
     report = check(graph, lowering.target)
     if refusals := refusals_of(report):

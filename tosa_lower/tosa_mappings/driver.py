@@ -50,8 +50,10 @@ class Lowering:
         target: Target,
         plugins: Iterable[Mappings] = (),
         progress: Callable[[int, int], None] | None = None,
+        *,
+        optimize: bool = True,
     ) -> None:
-        self.progress = progress
+        self.progress, self.optimize = progress, optimize
         self.arithmetic, self.target, self.registry = arithmetic, target, Registry(plugins)
         self.blocks: dict[str, Block] = {}
         self.refusals: list[Refusal] = []

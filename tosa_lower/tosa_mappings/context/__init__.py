@@ -19,6 +19,7 @@ class Driver(Protocol):
     arithmetic: Arithmetic
     target: Target
     registry: Registry
+    optimize: bool
 
     def nested_block(self, network: Network) -> Block: ...
 
@@ -34,6 +35,8 @@ class Context(RescalingMethods):
         self.arithmetic = driver.arithmetic
         #: The name of that preset: "micro" or "litert".
         self.match = driver.arithmetic.name
+        #: Whether to look for a cheaper form with the same bits. If not, follow the kernel plainly.
+        self.optimize = driver.optimize
         #: The type of each result that the mapping must return.
         self.outs = [TensorType(info) for info in outputs]
         #: Whether a float result is later rounded or compared, so that its last bit matters.
