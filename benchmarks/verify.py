@@ -16,9 +16,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from tosa_lower.verifier.inputs.sampling import sampled_inputs
 from tosa_lower.verifier.oracles import TITLES, Oracle, OracleName
-from tosa_lower.verifier.sampling import sampled_inputs
-from tosa_lower.verifier.source import Source
+from tosa_lower.verifier.sources.formats import open_source
 
 MOST_RATIO, MOST_MEGABYTES = 5, 1000
 POLL_SECONDS = 0.02
@@ -26,7 +26,7 @@ POLL_SECONDS = 0.02
 
 def oracle_seconds(model: Path, name: OracleName, samples: int) -> float:
     oracle = Oracle(name, model.read_bytes())
-    stream = list(islice(sampled_inputs(Source(model, {}), seed=0), samples))
+    stream = list(islice(sampled_inputs(open_source(model, {}), seed=0), samples))
     start = time.perf_counter()
     for inputs in stream:
         oracle.run(inputs)

@@ -20,7 +20,9 @@ from testkit.verifying import (
 from tosa_lower import Limits, convert, serializer
 from tosa_lower.errors import InputError, LimitError, MissingExtraError, TosaLowerError
 from tosa_lower.tosa_ir import Builder, DType, Op
-from tosa_lower.verifier import arm_check, reference, verify
+from tosa_lower.verifier import verify
+from tosa_lower.verifier.compare import arm_check
+from tosa_lower.verifier.sources.tflite import source
 
 
 @pytest.mark.parametrize("match", ["micro", "litert"])
@@ -79,14 +81,14 @@ def test_litert_stands_in_for_micro_and_the_conversion_follows_it():
 
 
 def without(monkeypatch, *missing):
-    real = reference.Oracle
+    real = source.Oracle
 
     def oracle(name, *arguments):
         if name in missing:
             raise MissingExtraError(f'pip install ".[{name}]"')
         return real(name, *arguments)
 
-    monkeypatch.setattr(reference, "Oracle", oracle)
+    monkeypatch.setattr(source, "Oracle", oracle)
 
 
 def test_without_micro_a_default_file_gets_its_known_difference_named(monkeypatch):

@@ -7,23 +7,23 @@ import os
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import get_args
 
 from tosa_lower.cli.conversion_options import add_conversion_options, conversion_arguments
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.verify_inputs import given_inputs
 from tosa_lower.errors import InputError, printable
-from tosa_lower.verifier.comparison import TOLERANCE
-from tosa_lower.verifier.oracles import OracleName
-from tosa_lower.verifier.source import Source
-from tosa_lower.verifier.streams import DEFAULT_COUNT
-from tosa_lower.verifier.text import to_text
+from tosa_lower.verifier.compare.tolerance import TOLERANCE
+from tosa_lower.verifier.inputs.streams import DEFAULT_COUNT
+from tosa_lower.verifier.report.text import to_text
+from tosa_lower.verifier.sources.formats import FORMATS, ORACLES, open_source
 from tosa_lower.verifier.verification import verify
+
+_SUFFIXES = [source.suffix for source in FORMATS]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .tflite file")
+    parser.add_argument("model", metavar="MODEL", help=f"a {' or '.join(_SUFFIXES)} file")
     parser.add_argument(
         "graph", nargs="?", metavar="GRAPH.tosa", help="by default, the model is converted first"
     )
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     checks = parser.add_argument_group("checks").add_argument
     checks(
         "--oracle",
-        choices=get_args(OracleName),
+        choices=list(ORACLES),
         help="what runs the model; by default the one that --match names, or else LiteRT",
     )
     checks("--against", metavar="FOLDER", help="judge the tensors that a backend dumped here")
@@ -96,7 +96,7 @@ def _check_destinations(args: argparse.Namespace) -> None:
     if args.reproducer:
         if Path(args.reproducer).is_file():
             raise InputError(f"{printable(args.reproducer)}: --reproducer must name a folder")
-        written += [str(Path(args.reproducer, name)) for name in ("layer.tflite", "layer.tosa")]
+        written += [str(Path(args.reproducer, f"layer{end}")) for end in (*_SUFFIXES, ".tosa")]
     for path in written:
         if os.path.realpath(path) in read or Path(path).is_dir():
             raise InputError(f"{printable(path)}: cannot write: it is a folder, or being verified")
@@ -106,7 +106,7 @@ def main(args: argparse.Namespace) -> int:
     _check_destinations(args)
     options = conversion_arguments(args)
     match = options.pop("match")
-    source, stage = Source(args.model, options), cache(Progress)
+    source, stage = open_source(args.model, options), cache(Progress)
     with TemporaryDirectory() as scratch:
         data, notes = given_inputs(source, args.input, args.image_range, Path(scratch))
         report = verify(

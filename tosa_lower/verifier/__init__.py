@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tosa_lower.verifier.report import Report
+    from tosa_lower.verifier.report.report import Report
     from tosa_lower.verifier.verification import verify
 
 __all__ = ["Report", "verify"]

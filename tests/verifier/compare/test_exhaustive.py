@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from testkit.tflite_builder import Model
+from testkit.verifying import DIGITS, adder, damaged
+from tosa_lower.armnn_graph import DataType, TensorInfo
+from tosa_lower.tosa_ir import Op
+from tosa_lower.verifier import verify
+from tosa_lower.verifier.compare.enumeration import Enumeration
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((7, 9), (7, 9)),
+        ((5, 300), (300,)),
+        ((100, 1), (1, 30)),
+        ((), (3, 50)),
+        ((9, 1, 7), (9, 5, 1)),
+    ],
+    ids=str,
+)
+def test_every_pair_of_codes_meets(shapes):
+    shape, met = np.broadcast_shapes(*shapes), np.zeros((256, 256), bool)
+    infos = [TensorInfo(shapes[0], DataType.QASYMM_S8), TensorInfo(shapes[1], DataType.QASYMM_U8)]
+    for a, b in Enumeration(infos, shape, [False] * len(shape)):
+        assert (a.shape, b.shape) == shapes
+        met[a, b] = True
+    assert met.all()
+
+
+@pytest.mark.parametrize("shape", [(100, 3), (100, 1)])
+def test_every_code_meets_every_element_of_a_constant(shape):
+    met = np.zeros((1 << 16, 3), bool)
+    for (x,) in Enumeration([TensorInfo(shape, DataType.QSYMM_S16)], (100, 3), [False, True]):
+        met[x, np.arange(3)] = True
+    assert met.all()
+
+
+def test_only_elementwise_layers_are_proved():
+    report = verify(DIGITS, samples=1, exhaustive=True)
+    assert [layer.operator for layer in report.layers if layer.evidence == "proved"] == [3]
+    assert "1 proved on every input, 7 only sampled" in str(report)
+    assert {layer.evidence for layer in verify(DIGITS, samples=1).layers} == {"sampled"}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "remarks"),
+    [
+        ("int8", ["all 65,536 pairs", "all 256 codes"]),
+        ("uint8", ["all 65,536 pairs", "all 256 codes"]),
+        ("int16", ["not proved: it has 2^32 inputs", "all 65,536 codes"]),
+    ],
+)
+@pytest.mark.parametrize("shapes", [((1, 4), (1, 4)), ((3, 4), (4,))], ids=str)
+def test_the_report_says_what_was_proved(dtype, remarks, shapes):
+    report = verify(adder(dtype, shapes), match="litert", exhaustive=True)
+    assert [layer.remark for layer in report.layers] == remarks
+    assert [x.evidence == "proved" for x in report.layers] == [r[:3] == "all" for r in remarks]
+
+
+def test_one_wrong_table_entry_escapes_sampling_but_not_the_search():
+    m = Model()
+    x = m.input("int8", (1, 2), scale=0.05, name="x")
+    model = m.output(m.op("TANH", [x], m.tensor("int8", x.shape, 1 / 128))).to_bytes()
+    graph = damaged(model, 0, Op.TABLE, 1, lambda table: table + (np.arange(256) == 128 + 37))
+    assert verify(model, graph).ok
+    report = verify(model, graph, exhaustive=True)
+    found = report.first_divergence
+    assert (found.operator, found.sample, found.element.inputs) == (0, None, {"x": [37]})
+    assert (report.layers[0].status, report.layers[0].evidence) == ("differs", "sampled")
+
+
+def test_a_multiplier_that_is_wrong_for_few_pairs_is_caught():
+    graph = damaged(adder(), 0, Op.RESCALE, 1, lambda multiplier: multiplier + (1 << 21))
+    zeros = [[np.zeros((1, 16), np.int8)] * 2]
+    assert verify(adder(), graph, data=zeros).ok
+    assert verify(adder(), graph, data=zeros, exhaustive=True).first_divergence.operator == 0
+
+
+def test_a_layer_whose_oracle_refuses_some_codes_is_not_proved():
+    m = Model()
+    x = m.input("int8", (1, 4), scale=0.5)
+    model = m.output(m.op("RSQRT", [x], m.tensor("int8", x.shape, 0.01))).to_bytes()
+    report = verify(model, match="litert", data=[[np.int8([[1, 2, 3, 4]])]], exhaustive=True)
+    assert (report.ok, report.layers[0].evidence) == (True, "sampled")
+    assert report.layers[0].remark.startswith("not proved: on some inputs")

@@ -1,0 +1,141 @@
+"""A model and a TOSA graph side by side: their boundaries, and the tensors to compare."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tosa_lower.errors import TosaLowerError, printable
+from tosa_lower.reference_runner.boundary import describe, fits
+from tosa_lower.reference_runner.evaluator import ANY_LEVEL
+from tosa_lower.tosa_ir import Graph, Limits, Op, Value, check, resolve_shapes
+from tosa_lower.tosa_ir.edit import BlockEditor
+from tosa_lower.tosa_ir.types import Array
+from tosa_lower.tosa_mappings.operand import TensorType
+from tosa_lower.verifier.arrays import at_boundary
+from tosa_lower.verifier.compare.locations import Locations
+from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tap_search import TapSearch
+from tosa_lower.verifier.sources.base import Part, Source
+
+_COPIES_HELD = 5  # the oracle's three, and ours in the network and alone
+
+
+class MismatchError(TosaLowerError):
+    """A graph whose inputs and outputs are not those of the model."""
+
+
+class Pairing:
+    """A model and a graph, side by side. Raises MismatchError if their boundaries disagree."""
+
+    def __init__(self, source: Source, graph: Graph, limits: Limits) -> None:
+        if "main" not in graph.blocks:
+            check(graph).raise_if_invalid()
+        self.source = source
+        self.states = _extra_states(source, graph)
+        _check_boundary(source, "input", source.inputs, graph.main.inputs, len(self.states))
+        shapes = [source.info(tensor).shape for tensor in source.inputs]
+        self.graph = resolve_shapes(graph, shapes + [x.shape for x in self.states])
+        check(self.graph, ANY_LEVEL).raise_if_invalid()
+        limits.enforce(self.graph)
+        main = self.graph.main
+        _check_boundary(source, "output", source.outputs, main.outputs, len(self.states))
+        self.inputs = self._boundary(source.inputs, main.inputs)
+        self.outputs = self._boundary(source.outputs, main.outputs)
+        self.editor, self.locations = BlockEditor(main), Locations(source, main)
+        search = TapSearch(source, self.editor, self.locations, self.inputs, self.outputs)
+        #: By source tensor, the taps at which the graph can be taken apart.
+        self.cuts = search.cuts
+        #: Every tap to compare, in the order of the source's operators.
+        self.taps = self._with_outputs(search)
+        self._named = {value.name: value for op in main.operators for value in op.outputs}
+        self._holders = {(tap.tensor, tap.value) for tap in (*self.taps, *self.outputs)}
+        held = _COPIES_HELD * sum(tap.value.nbytes for tap in self.taps)
+        limits.require("memory_bytes", held, "the bytes of the tensors to compare")
+
+    def keep_only(self, tensors: Iterable[int]) -> None:
+        """Compare only these tensors, with one tap for each."""
+        kept = set(tensors) - set(self.source.inputs)
+        self.taps = list({t.tensor: t for t in reversed(self.taps) if t.tensor in kept}.values())
+        self.taps.reverse()
+        self.cuts = {t: tap for t, tap in self.cuts.items() if t in kept or tap in self.inputs}
+
+    def is_cut(self, tap: Tap) -> bool:
+        return self.cuts.get(tap.tensor) is tap
+
+    def part(self, tap: Tap) -> Part:
+        """The source operators that lead to a tap from the cuts before it."""
+        return self.source.part([tap.tensor], self.cuts)
+
+    def cuts_before(self, tap: Tap) -> dict[Value, Tap]:
+        """The values at which a walk back from a tap ends."""
+        return {cut.value: cut for cut in self.cuts.values() if cut is not tap}
+
+    def fused_with(self, tap: Tap) -> set[int]:
+        """The source operators that share a location with the one that produces a tap."""
+        groups = self.locations.groups_with.get(self.source.producers.get(tap.tensor, -1), set())
+        return set().union(*groups)
+
+    def is_namesake(self, name: str, tap: Tap) -> bool:
+        """Whether the graph uses a name for something other than a tap's tensor."""
+        if (value := self._named.get(name)) is None:
+            return False
+        while (tap.tensor, value) not in self._holders:
+            producer = self.editor.producer(value)
+            if not producer or producer.op is not Op.RESHAPE:
+                return True
+            value = producer.inputs[0]
+        return False
+
+    def _boundary(self, tensors: Sequence[int], values: Sequence[Value]) -> list[Tap]:
+        return [Tap(t, self.source.info(t), v) for t, v in zip(tensors, values, strict=False)]
+
+    def _with_outputs(self, search: TapSearch) -> list[Tap]:
+        """The inner taps, and one for each output that is more than a reshape of one of them."""
+        source, taps = self.source, list(search.found)
+        tapped = {tap.tensor for tap in (*self.inputs, *taps)}
+        plain = {(tap.tensor, tap.value) for tap in (*self.inputs, *taps) if not tap.is_transposed}
+        for output in self.outputs:
+            if (output.tensor, search.root(output.value)) not in plain:
+                taps.append(output)
+            is_free = all(cut.value is not output.value for cut in self.cuts.values())
+            if output.tensor not in tapped and is_free and not source.is_folded(output.tensor):
+                self.cuts.setdefault(output.tensor, output)
+        return sorted(taps, key=lambda tap: source.producers.get(tap.tensor, -1))
+
+
+def _extra_states(source: Source, graph: Graph) -> list[Array]:
+    """The first values of the states that the graph takes as its last inputs."""
+    extra, states = graph.main.inputs[len(source.inputs) :], source.network.states
+    if not all(value.name in states for value in extra):
+        return []
+    initial = [at_boundary(np.asarray(states[value.name].initial, order="C")) for value in extra]
+    agree = all(
+        v.shape == x.shape and v.dtype.numpy == x.dtype for v, x in zip(extra, initial, strict=True)
+    )
+    return initial if agree else []
+
+
+def _check_boundary(
+    source: Source, role: str, tensors: Sequence[int], values: Sequence[Value], extra: int
+) -> None:
+    infos = [source.info(tensor) for tensor in tensors]
+    if len(values) == len(infos) + extra and all(
+        value.dtype is TensorType(info).dtype and fits(value, info.shape)
+        for value, info in zip(values, infos, strict=False)
+    ):
+        return
+    names = [source.tensors[tensor].name for tensor in tensors]
+    ours = ", ".join(
+        f'"{printable(name)}" {info.dtype.numpy}{list(info.shape)}'
+        for name, info in zip(names, infos, strict=True)
+    )
+    flag = "--signature"
+    if [value.name for value in values[: len(names)]] == names:
+        flag = "--shape"
+    elif values and values[0].name in source.index_of:
+        flag = f"--{role}s"
+    advice = f"it belongs to another model, or was converted with {flag}, which verify needs too"
+    raise MismatchError(
+        f"the graph's {role}s are {', '.join(map(describe, values)) or 'none'},"
+        f" but the model's are {ours or 'none'}: {advice}"
+    )

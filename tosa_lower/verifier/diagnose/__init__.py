@@ -1,0 +1,1 @@
+"""Explaining the first layer that differs."""

@@ -1,0 +1,163 @@
+"""Following one element of a layer's result back through its TOSA operators."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tosa_lower.reference_runner.ops.quantization import zero_points
+from tosa_lower.tosa_ir import Graph, Op, Operator, Value
+from tosa_lower.tosa_ir.edit import BlockEditor
+from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.compare.exhaustive import ELEMENTWISE_OPS
+from tosa_lower.verifier.compare.locations import has_role
+from tosa_lower.verifier.results import Element
+
+_MOST_STEPS = 12
+_MOST_TERMS = 6
+_MOST_INPUTS = 64
+_RELABEL = (Op.RESHAPE, Op.IDENTITY)
+_MOVE = (*_RELABEL, Op.PAD, Op.SLICE, Op.TRANSPOSE)
+# The operands after these are parameters, such as a shift or a zero point.
+_OPERANDS_WITH_ELEMENTS = {Op.RESCALE: 1, Op.TABLE: 1, Op.NEGATE: 1, Op.MUL: 2}
+
+Index = tuple[int, ...]
+
+
+def trace_element(
+    element: Element, graph: Graph, values: dict[Value, Array], unsigned: set[Value]
+) -> None:
+    """Fill in how `graph`, whose run gave `values`, computed an element of its first output.
+
+    The inputs in `unsigned` hold uint8 bytes.
+    """
+    tracer = _Tracer(element, graph, values, unsigned)
+    steps = list(tracer.steps(graph.main.outputs[0], tuple(element.index)))
+    element.steps = ["...", *steps[-_MOST_STEPS:]] if len(steps) > _MOST_STEPS else steps
+
+
+def _number(array: Array) -> float:
+    """As a Python number, with no more digits than its type has."""
+    return array.item() if array.dtype.kind in "iub" else float(str(array))
+
+
+class _Tracer:
+    def __init__(
+        self, element: Element, graph: Graph, values: dict[Value, Array], unsigned: set[Value]
+    ) -> None:
+        self._element, self._values, self._unsigned = element, values, unsigned
+        self._editor = BlockEditor(graph.main)
+        self._seen: set[Value] = set()
+
+    def steps(self, value: Value, index: Index) -> Iterator[str]:
+        """The lines for the operators that lead to an element, in the order in which they ran."""
+        if value in self._seen or value.data is not None or value.variable:
+            return
+        self._seen.add(value)
+        op, result = self._editor.producer(value), _number(self._values[value][index])
+        if value in self._unsigned or (op and op.attributes.get("output_unsigned")):
+            result %= 1 << value.dtype.bits
+        if op is None:
+            self._element.inputs[value.name] = [result]
+        elif op.op in _RELABEL:
+            flat = np.ravel_multi_index(index, value.shape) if index else 0
+            before = np.unravel_index(flat, op.inputs[0].shape)
+            yield from self.steps(op.inputs[0], tuple(map(int, before)))
+        elif op.op is Op.TRANSPOSE:
+            axes = np.argsort(op.attributes["perms"])
+            yield from self.steps(op.inputs[0], tuple(index[axis] for axis in axes))
+        elif op.op in (Op.CONV2D, Op.DEPTHWISE_CONV2D):
+            yield f"{op.op.name}: {self._sum(op, index)} = {result}"
+        elif op.op in (Op.MAX_POOL2D, Op.AVG_POOL2D):
+            image = self._values[op.inputs[0]][index[0], ..., index[3]]
+            window, _ = _window(op, image, index[1:3], op.attributes["kernel"])
+            shown = [*map(str, self._note_inputs(op, window)[:_MOST_TERMS])]
+            if window.size > _MOST_TERMS:
+                shown.append(f"... ({window.size} elements)")
+            yield f"{op.op.name}: {', '.join(shown)} -> {result}"
+        elif op.op in ELEMENTWISE_OPS and len(self._seen) < 4 * _MOST_STEPS:
+            count = _OPERANDS_WITH_ELEMENTS.get(op.op, len(op.inputs))
+            places = [
+                (v, tuple(np.minimum(index, np.subtract(v.shape, 1)))) for v in op.inputs[:count]
+            ]
+            for operand, place in places:
+                yield from self.steps(operand, place)
+            operands = [_number(self._values[operand][place]) for operand, place in places]
+            yield f"{op.op.name}: {self._arithmetic(op, operands, index)} -> {result}"
+        else:
+            yield f"{op.op.name}: element {list(map(int, index))} is {result}"
+
+    def _arithmetic(self, op: Operator, operands: list[float], index: Index) -> str:
+        text = ", ".join(map(str, operands))
+        if op.op is Op.CLAMP:
+            return f"{text} into [{op.attributes['min_val']}, {op.attributes['max_val']}]"
+        if op.op is Op.MUL and (shift := self._values[op.inputs[2]].item()):
+            return f"{text}, shift {shift}"
+        if op.op is not Op.RESCALE:
+            return text
+        channel = index[-1] if op.attributes["per_channel"] else 0
+        multiplier, shift = (int(self._values[v][channel]) for v in op.inputs[1:3])
+        before, after = zero_points(op, *(self._values[v] for v in op.inputs[3:]))
+        code = int(operands[0])
+        if op.attributes["input_unsigned"]:
+            code %= 1 << op.inputs[0].dtype.bits
+        if not has_role(op, "output"):
+            self._element.multiplier, self._element.shift = multiplier, shift
+        exact = (code - before) * multiplier / 2.0**shift + after
+        return (
+            f"({code} - {_term(before)}) * multiplier {multiplier} / 2^shift {shift}"
+            f" + {_term(after)} = {exact:.5f}, {op.attributes['rounding_mode'].name}"
+        )
+
+    def _sum(self, op: Operator, index: Index) -> str:
+        image, kernel, bias, image_zp, kernel_zp = (self._values[v] for v in op.inputs)
+        batch, *position, channel = index
+        if op.op is Op.CONV2D:
+            image, kernel = image[batch], kernel[channel]
+        else:
+            depth, copy = divmod(channel, kernel.shape[3])
+            image, kernel = image[batch, ..., depth], kernel[..., depth, copy]
+        image, inside = _window(op, image, position, kernel.shape)
+        kernel, codes = kernel[np.ix_(*inside)], self._note_inputs(op, image)
+        weights = [_number(w) - _number(kernel_zp[0]) for w in kernel.ravel()[:_MOST_TERMS]]
+        zero = _number(image_zp[0])
+        terms = [
+            f"({x} - {_term(zero)}) * {_term(w)}" if zero else f"{_term(x)} * {_term(w)}"
+            for x, w in zip(codes, weights, strict=False)
+        ]
+        if image.size > _MOST_TERMS:
+            terms.append(f"... ({image.size} products)")
+        return " + ".join([*terms, f"bias {_number(bias[channel % bias.size])}"])
+
+    def _note_inputs(self, op: Operator, window: Array) -> list[float]:
+        codes, given = (
+            [_number(x) for x in window.ravel()[:_MOST_INPUTS]],
+            self._given(op.inputs[0]),
+        )
+        shift = 128 if given in self._unsigned else 0
+        self._element.inputs[given.name] = [x + shift for x in codes]
+        return codes
+
+    def _given(self, value: Value) -> Value:
+        """The input that a value's elements were taken from, unless they were computed."""
+        while (producer := self._editor.producer(value)) and (
+            producer.op in _MOVE or has_role(producer, "input")
+        ):
+            value = producer.inputs[0]
+        return value
+
+
+def _window(
+    op: Operator, image: Array, position: Sequence[int], sizes: Sequence[int]
+) -> tuple[Array, list[Array]]:
+    """What one output sees of an image, and for each axis which kernel places are not padding."""
+    inside, dilation = [], op.attributes.get("dilation", (1, 1))
+    for axis, at in enumerate(position):
+        start = at * op.attributes["stride"][axis] - op.attributes["pad"][2 * axis]
+        places = start + np.arange(sizes[axis]) * dilation[axis]
+        inside.append((places >= 0) & (places < image.shape[axis]))
+        image = image.take(places[inside[-1]], axis)
+    return image, inside
+
+
+def _term(number: float) -> str:
+    return f"({number})" if number < 0 else str(number)

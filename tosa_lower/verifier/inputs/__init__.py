@@ -1,0 +1,1 @@
+"""What a model is run on: sampled or given arrays, images, and dumps."""

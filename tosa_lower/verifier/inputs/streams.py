@@ -1,0 +1,96 @@
+"""Which inputs are run, and in how many streams. State starts afresh with each stream."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from tosa_lower.errors import InputError
+from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
+from tosa_lower.tosa_ir import Value
+from tosa_lower.tosa_mappings.operand import TensorType
+from tosa_lower.verifier.arrays import from_boundary
+from tosa_lower.verifier.inputs.dumps import Dump
+from tosa_lower.verifier.inputs.sampling import quantized_as, sampled_inputs
+from tosa_lower.verifier.sources.base import Source, Tensors
+
+DEFAULT_COUNT = 8
+
+
+class Data(Protocol):
+    """The inputs of several runs, which can be gone through more than once."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Inputs]: ...
+
+
+def input_values(source: Source) -> list[Value]:
+    """The inputs that the model has once it is converted."""
+    infos = {source.tensors[tensor].name: source.info(tensor) for tensor in source.inputs}
+    return [Value(name, TensorType(info).dtype, info.shape) for name, info in infos.items()]
+
+
+class Streams:
+    """`samples` streams of `steps` inputs. A model with state gets one long stream by default."""
+
+    def __init__(
+        self,
+        source: Source,
+        data: Data | None,
+        dumps: Sequence[Dump],
+        samples: int | None,
+        steps: int | None,
+        seed: int,
+    ) -> None:
+        for name, number, least in (
+            ("samples", samples, 1),
+            ("steps", steps, 1),
+            ("seed", seed, 0),
+        ):
+            if number is not None and number < least:
+                raise InputError(f"{name} must be {least} or more, not {number}")
+        if data is not None and not len(data):
+            raise InputError("no inputs are given")
+        if data is not None and dumps and len(data) != len(dumps):
+            raise InputError(f"there are {len(data)} inputs, but dumps of {len(dumps)} runs")
+        self._source, self._data, self._dumps = source, data, dumps
+        given = len(dumps) or (0 if data is None else len(data))
+        self.seed = None if given else seed
+        if steps is None and source.whole.is_stateful:
+            steps = max(1, given // (samples or 1)) if given else DEFAULT_COUNT
+        self.steps = steps or 1
+        self.samples = samples or max(1, (given or (0 if steps else DEFAULT_COUNT)) // self.steps)
+        if dumps and len(self) > given:
+            raise InputError(f"{len(self)} runs are asked for, but there are dumps of {given}")
+        self._given = given
+
+    def __len__(self) -> int:
+        return self.samples * self.steps
+
+    def __iter__(self) -> Iterator[Tensors]:
+        source, values = self._source, input_values(self._source)
+        for inputs in islice(self._endless(), len(self)):
+            given = {}
+            for tensor, value, array in zip(
+                source.inputs, values, in_order(values, inputs), strict=True
+            ):
+                array = accepted(value, array).reshape(value.shape)
+                given[tensor] = from_boundary(array, source.info(tensor).dtype.numpy)
+            yield given
+
+    def notes(self) -> Iterator[str]:
+        if self._given and self._given != len(self):
+            use = "used again in turn" if self._given < len(self) else "cut short"
+            yield f"the {self._given} given inputs were {use}, to make {len(self)} runs"
+        source = self._source
+        if not self._given and any(quantized_as(source, tensor) for tensor in source.inputs):
+            yield (
+                "sampled floats keep clear of Quantize ties, where only"
+                f" --match {source.match_for_ties} is exact"
+            )
+
+    def _endless(self) -> Iterator[Inputs]:
+        while self._data is not None:
+            yield from self._data
+        yield from (dump.inputs(self._source) for dump in self._dumps)
+        yield from sampled_inputs(self._source, self.seed or 0)

@@ -1,0 +1,139 @@
+"""A report as text for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tosa_lower.errors import printable
+from tosa_lower.verifier.report.caveats import operator_list
+from tosa_lower.verifier.results import Divergence, LayerResult, Results, Status
+from tosa_lower.verifier.sources.formats import ORACLES
+
+_MOST_TOSA_LINES = 24
+_MOST_OUTPUTS = 8
+_MOST_UNITS = 3
+
+
+def to_text(report: Results, *, every_layer: bool = False) -> str:
+    lines = [f"note: {note}" for note in report.notes]
+    lines += [f"warning: {warning}" for warning in report.warnings]
+    if every_layer:
+        lines += [*map(_row, report.layers), ""]
+    if report.first_divergence:
+        lines += [*divergence_lines(report.first_divergence, report), ""]
+    lines += [*summary_lines(report), headline(report)]
+    return "\n".join(map(printable, lines))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(report: Results) -> str:
+    subject = f"the dump in {report.against}" if report.against else report.graph
+    subject = subject or (f"the --match {report.match} conversion" if report.match else "the graph")
+    oracle = ORACLES[report.oracle].title
+    inputs = _counted(report.samples, "input")
+    if report.steps > 1:
+        inputs = f"{_counted(report.samples, 'stream')} of {report.steps} steps"
+    inputs += "" if report.seed is None else f" (sampled, seed {report.seed})"
+    if found := report.first_divergence:
+        where = "an output" if found.operator is None else f"operator {found.operator} {found.type}"
+        return f"differs: {subject} departs from {oracle} at {where}"
+    if not report.ok:
+        return f"differs: Arm's reference model disagrees with our evaluator on {subject}"
+    if report.verdict == "exact":
+        return f"exact: {subject} equals {oracle} on {inputs}"
+    if any(layer.status == "excused" for layer in report.layers):
+        return f"close: {subject} agrees with {oracle} on {inputs}, except where that overflows"
+    return f"close: each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
+
+
+def summary_lines(report: Results) -> Iterator[str]:
+    statuses = Counter(layer.status for layer in report.layers)
+    phrases: dict[Status, str] = {
+        "exact": "exact",
+        "close": "within tolerance",
+        "differs": "wrong",
+        "inherits": "only inheriting an error",
+        "excused": "excused",
+        "not compared": "not compared",
+    }
+    counts = [f"{statuses[key]} {text}" for key, text in phrases.items() if key in statuses]
+    yield f"{_counted(len(report.layers), 'layer')}: {', '.join(counts) or 'nothing to compare'}"
+    evidence = Counter(layer.evidence for layer in report.layers)
+    if evidence["proved"]:
+        yield f"  {evidence['proved']} proved on every input, {evidence['sampled']} only sampled"
+    yield from _unit_lines(report.layers)
+    unproved = [x for x in report.layers if x.evidence == "sampled" and x.status != "differs"]
+    for group in (unproved, [layer for layer in report.layers if not layer.evidence]):
+        for remark in dict.fromkeys(layer.remark for layer in group if layer.remark):
+            yield f"  {operator_list([x for x in group if x.remark == remark])}: {remark}"
+    if wrong := [layer for layer in report.layers if layer.status == "differs"]:
+        yield f"  wrong even with the right inputs: {operator_list(wrong)}"
+    for output in report.outputs[:_MOST_OUTPUTS]:
+        yield f'output "{output.name}": {output.difference}'
+    if rest := report.outputs[_MOST_OUTPUTS:]:
+        differing = sum(bool(output.difference.differing) for output in rest)
+        yield f"{_counted(len(rest), 'more output')}: {differing or 'none'} differing"
+    if report.arm:
+        agrees = f"agrees with our evaluator on {_counted(report.arm.inputs, 'input')}"
+        yield f"Arm's reference model: {report.arm.problem or agrees}"
+    if report.reproducer:
+        yield f"wrote the failing layer to {report.reproducer}"
+
+
+def _unit_lines(layers: Sequence[LayerResult]) -> Iterator[str]:
+    by_index = {layer.operator: layer for layer in layers}
+    units = list(dict.fromkeys(tuple(layer.unit) for layer in layers if layer.unit))
+    for unit in units[:_MOST_UNITS]:
+        yield f"  {operator_list([by_index[index] for index in unit])}: compared as one"
+    if rest := units[_MOST_UNITS:]:
+        yield f"  {_counted(len(rest), 'more such group')}, which --layers lists"
+
+
+def unit_remark(layer: LayerResult) -> str:
+    numbers = ", ".join(map(str, layer.unit))
+    return f"operators {numbers} are compared as one" if numbers else ""
+
+
+def divergence_lines(
+    found: Divergence, report: Results, *, with_tosa: bool = True
+) -> Iterator[str]:
+    operator = "" if found.operator is None else f"operator {found.operator} "
+    yield f'first divergence: {operator}{found.type} "{found.name}"'
+    where = "in the search of all inputs" if found.sample is None else f"on input {found.sample}"
+    step = f", step {found.step}" if report.steps > 1 else ""
+    yield f"  {where}{step}: {found.difference}"
+    covered = [x for x in report.layers if x.operator in found.covers]
+    if len(fused := [x for x in covered if x.evidence and x.unit]) > 1:
+        yield f"  {operator_list(fused)} are compared as one, and any may be the cause"
+    if unseen := [x for x in covered if not x.evidence]:
+        yield f"  the cause may also lie in {operator_list(unseen)}, not compared"
+    if found.known:
+        yield f"  known difference: {found.known.explanation}"
+    yield from (f"  {finding}" for finding in found.findings)
+    element = found.element
+    yield f"  element {element.index}: expected {element.expected:.9g}, actual {element.actual:.9g}"
+    for name, values in element.inputs.items():
+        shown = ", ".join(map(str, values[:_MOST_OUTPUTS]))
+        rest = ", ..." if len(values) > _MOST_OUTPUTS else ""
+        yield f'    input "{name}": {shown}{rest}'
+    yield from (f"    {step}" for step in element.steps)
+    if not with_tosa:
+        return
+    yield "  TOSA operators:"
+    if len(found.tosa) > _MOST_TOSA_LINES:
+        yield f"    ... {len(found.tosa) - _MOST_TOSA_LINES} more, which --json and --html list"
+    yield from (f"    {line}" for line in found.tosa[-_MOST_TOSA_LINES:])
+
+
+def _detail(layer: LayerResult) -> str:
+    if layer.status == "differs":
+        return f"alone, {layer.alone}"
+    return layer.remark or ("" if layer.status == "exact" else str(layer.in_network))
+
+
+def _row(layer: LayerResult) -> str:
+    head = f"{layer.operator:>5} {layer.type:<20} {layer.status:<12} {layer.evidence or '':<7}"
+    details = "; ".join(filter(None, (_detail(layer), unit_remark(layer))))
+    return f'{head} "{layer.name}" {details}'.rstrip()

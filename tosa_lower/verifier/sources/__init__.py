@@ -1,0 +1,1 @@
+"""The model under test, and the oracles that run it. Each format is one folder here."""

@@ -1,0 +1,1 @@
+"""TFLite as the verifier sees it, read with LiteRT's own schema."""
