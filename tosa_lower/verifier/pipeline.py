@@ -9,9 +9,9 @@ from functools import partial
 from tosa_lower import serializer
 from tosa_lower.api.conversion import convert
 from tosa_lower.api.runner import Serializable
+from tosa_lower.arithmetic import Match
 from tosa_lower.errors import InputError, naming, printable
 from tosa_lower.files import StrPath, read_file
-from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.child import OracleError
 from tosa_lower.verifier.compare.arm_check import ArmCheck
 from tosa_lower.verifier.compare.dumped import dumped_tensors, files_of_taps

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from typing import Any
 
 from tosa_lower.api.runner import Serializable
+from tosa_lower.arithmetic import Match
 from tosa_lower.errors import InputError, MissingExtraError, UnsupportedError, naming, printable
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.reference_runner.threads import blas_threads
 from tosa_lower.tosa_ir import Limits
-from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.child import OracleError
 from tosa_lower.verifier.compare.probe import Settings
 from tosa_lower.verifier.compare.tolerance import TOLERANCE, Judge
@@ -19,7 +19,7 @@ from tosa_lower.verifier.inputs.dumps import find_dumps
 from tosa_lower.verifier.inputs.streams import Data, Streams
 from tosa_lower.verifier.pipeline import Pipeline, Progress
 from tosa_lower.verifier.report.report import Report
-from tosa_lower.verifier.sources.base import Source, Trait
+from tosa_lower.verifier.sources.base import OperatorTrait, Source
 from tosa_lower.verifier.sources.formats import open_source
 
 __all__ = ["Report", "verify"]
@@ -98,7 +98,9 @@ def verify(
 
 def _way_round(source: Source) -> str:
     """The flag that ends a model before its first custom operator."""
-    custom = [i for i in source.whole.operators if Trait.CUSTOM in source.operators[i].traits]
+    custom = [
+        i for i in source.whole.operators if OperatorTrait.CUSTOM in source.operators[i].traits
+    ]
     before = [t for index in custom[:1] for t in source.operands(index) if t not in source.inputs]
     flags = shlex.join(f"--outputs={source.tensors[tensor].name}" for tensor in before)
     return f"\nto verify the part before that, add: {printable(flags)}" if flags else ""

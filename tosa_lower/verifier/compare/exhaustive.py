@@ -19,7 +19,7 @@ from tosa_lower.verifier.compare.probe import Probe, Settings
 from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.compare.tolerance import Judge
-from tosa_lower.verifier.sources.base import Part, Source, Tensors, Trait
+from tosa_lower.verifier.sources.base import OperatorTrait, Part, Source, Tensors
 from tosa_lower.verifier.sources.reference import Reference
 
 MOST_CASES = 1 << 16
@@ -52,7 +52,7 @@ class Prover(NamedTuple):
         pairing, source = self.pairing, self.pairing.source
         if not pairing.is_cut(tap):
             return None
-        if Trait.ELEMENTWISE not in source.traits(tap.tensor):
+        if OperatorTrait.ELEMENTWISE not in source.traits(tap.tensor):
             return None
         # Reshapes that share their input's tensor are no part of the arithmetic.
         part = source.part([tap.tensor], {*pairing.cuts, *(t.tensor for t in pairing.taps)})
@@ -77,7 +77,9 @@ def is_elementwise(source: Source, part: Part) -> bool:
     operators = [source.operators[index] for index in source.computing(part)]
     # An input of the part is not among these if only its shape is used.
     read = {tensor for op in operators for tensor in op.inputs}
-    return read >= {*part.inputs} and all(Trait.ELEMENTWISE in op.traits for op in operators)
+    return read >= {*part.inputs} and all(
+        OperatorTrait.ELEMENTWISE in op.traits for op in operators
+    )
 
 
 class _Search:

@@ -16,7 +16,7 @@ from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_mappings.operand import TensorType
 from tosa_lower.verifier.compare.locations import Group, Locations, has_role
 from tosa_lower.verifier.compare.tap import Tap, shapes_along
-from tosa_lower.verifier.sources.base import Source, Trait
+from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
 _REARRANGING = (Op.RESHAPE, Op.TRANSPOSE, Op.IDENTITY)
 
@@ -71,7 +71,7 @@ class TapSearch:
                     continue
                 for holding in provenance.holdings(value.name, source.index_of):
                     self._named[source.index_of[holding.source]].append((value, holding))
-                    if Trait.TRANSPOSES in source.traits(source.index_of[holding.source]):
+                    if OperatorTrait.TRANSPOSES in source.traits(source.index_of[holding.source]):
                         self._named_as_transposes.add(self.root(value))
                 readers = [op for op in self._editor.users(value) if not has_role(op, "state")]
                 leaves = any(self._locations.group(reader) != group for reader in readers)
@@ -127,7 +127,7 @@ class TapSearch:
         if source.producers[tensor] in self._group(value):
             return True
         if producer and has_role(producer, "state"):
-            return Trait.READS_STATE in source.traits(tensor)
+            return OperatorTrait.READS_STATE in source.traits(tensor)
         # A layer and a transpose may have changed places, so look past rearrangements on each side.
         in_graph = set(self._group(value))
         earlier = value
@@ -135,7 +135,7 @@ class TapSearch:
             earlier = step.inputs[0]
             in_graph |= self._group(earlier)
         while source.producers.get(tensor) not in in_graph:
-            if not source.traits(tensor) & (Trait.TRANSPOSES | Trait.RESHAPES):
+            if not source.traits(tensor) & (OperatorTrait.TRANSPOSES | OperatorTrait.RESHAPES):
                 return False
             tensor = source.operators[source.producers[tensor]].inputs[0]
         return value.shape == shape
@@ -190,9 +190,9 @@ class TapSearch:
             return True
         for index in source.computing(part):
             traits = source.operators[index].traits
-            if Trait.TRANSPOSES in traits and group != {index}:
+            if OperatorTrait.TRANSPOSES in traits and group != {index}:
                 return False
-            if index not in group and index in groups_with and Trait.RESHAPES not in traits:
+            if index not in group and index in groups_with and OperatorTrait.RESHAPES not in traits:
                 return False
         operands = [self._by_tensor[operand] for operand in part.inputs]
         if any(tap.is_transposed for tap in operands):
@@ -212,16 +212,16 @@ class TapSearch:
     def _by_operand(self, index: int, missing: list[int]) -> list[Tap]:
         """An operator that moves no element leaves nothing in a graph but its operand."""
         source, op = self._source, self._source.operators[index]
-        if Trait.MOVES not in op.traits or len(op.outputs) != 1:
+        if OperatorTrait.MOVES not in op.traits or len(op.outputs) != 1:
             return []
         if not (operand := self._by_tensor.get(op.inputs[0])):
             return []
         info = source.info(missing[0])
         before, after = ([n for n in i.shape if n != 1] for i in (operand.info, info))
         left_nothing = self._locations.exist and index not in self._locations.groups_with
-        may_swap_axes = Trait.TRANSPOSES in op.traits and len(set(after)) < len(after)
+        may_swap_axes = OperatorTrait.TRANSPOSES in op.traits and len(set(after)) < len(after)
         is_idle = left_nothing and before == after and not may_swap_axes
-        if not (is_idle or Trait.RESHAPES in op.traits):
+        if not (is_idle or OperatorTrait.RESHAPES in op.traits):
             return []
         steps = (Step("reshaped", operand.info.shape), *operand.steps) if operand.steps else ()
         return [Tap(missing[0], info, operand.value, operand.is_shifted, steps)]

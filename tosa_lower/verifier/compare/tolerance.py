@@ -7,7 +7,7 @@ import numpy as np
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import gaps, is_float, magnitude
 from tosa_lower.verifier.results import Difference
-from tosa_lower.verifier.sources.base import Source, Trait
+from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
 #: A float32 element may be off by this share of its tensor's largest magnitude.
 TOLERANCE = 1e-4
@@ -40,9 +40,9 @@ class Judge:
 
     def _least_magnitude(self, tensor: int, right: Mapping[int, Array]) -> float:
         least, traits = 0.0, self._source.traits(tensor)
-        if Trait.CURVE in traits:
+        if OperatorTrait.CURVE in traits:
             least = 1.0
-        elif Trait.SUMS in traits:
+        elif OperatorTrait.SUMS in traits:
             operands = self._operands(tensor, right)
             least = max((magnitude(x) for x in operands if is_float(x)), default=0)
         return max(_LEAST_SHARE * least, float(np.finfo(np.float32).tiny))
@@ -51,7 +51,7 @@ class Judge:
         """An operand that was fused away, such as a padded one, counts as what it was made of."""
         source = self._source
         for operand in source.operands(source.producers[tensor]):
-            while operand not in right and Trait.MOVES in source.traits(operand):
+            while operand not in right and OperatorTrait.MOVES in source.traits(operand):
                 operand = source.operators[source.producers[operand]].inputs[0]
             if operand in right:
                 yield right[operand]

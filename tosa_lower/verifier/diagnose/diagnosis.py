@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from tosa_lower.api.conversion import convert
+from tosa_lower.arithmetic import Match
 from tosa_lower.errors import TosaLowerError
 from tosa_lower.tosa_ir import Graph, Op, Operator, RoundingMode
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
-from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.arrays import at_boundary, from_boundary, gaps
 from tosa_lower.verifier.compare.exhaustive import is_elementwise
 from tosa_lower.verifier.compare.layer_graph import LayerGraph, run_stream

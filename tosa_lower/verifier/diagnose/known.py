@@ -1,6 +1,6 @@
 """The differences that have names in every format, and the flags that remove them."""
 
-from tosa_lower.tosa_mappings.context import Match
+from tosa_lower.arithmetic import Match
 from tosa_lower.verifier.results import Known
 from tosa_lower.verifier.sources.base import Part, Source
 

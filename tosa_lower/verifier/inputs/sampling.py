@@ -7,7 +7,7 @@ import numpy as np
 
 from tosa_lower.armnn_graph import TensorInfo
 from tosa_lower.tosa_ir.types import Array, Shape
-from tosa_lower.verifier.sources.base import Source, Trait
+from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
 _PATCHES = 6
 _NUMBERS = 100
@@ -32,7 +32,7 @@ def quantized_as(source: Source, tensor: int) -> TensorInfo | None:
     """The codes that a float input is turned into at once, if it is."""
     for op in (source.operators[index] for index in source.whole.operators):
         if (
-            Trait.QUANTIZES in op.traits
+            OperatorTrait.QUANTIZES in op.traits
             and tensor in op.inputs
             and source.info(tensor).dtype.is_float
         ):
@@ -88,5 +88,7 @@ def _range(source: Source, tensor: int, info: TensorInfo) -> Array:
     if dtype.is_narrow:
         return np.array(dtype.limits)
     traits = (source.operators[index].traits for index in source.whole.operators)
-    must_be_small = not dtype.is_integer or any(Trait.NEEDS_SMALL_INTEGERS in t for t in traits)
+    must_be_small = not dtype.is_integer or any(
+        OperatorTrait.NEEDS_SMALL_INTEGERS in t for t in traits
+    )
     return np.array([0, 1] if must_be_small else [-_NUMBERS, _NUMBERS])

@@ -12,17 +12,17 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tosa_lower import provenance
 from tosa_lower.api.conversion import convert
+from tosa_lower.arithmetic import Match
 from tosa_lower.armnn_graph import Network, TensorInfo
 from tosa_lower.errors import UnsupportedError, printable
 from tosa_lower.files import StrPath
 from tosa_lower.tosa_ir.types import Array, Shape
-from tosa_lower.tosa_mappings.context import Match
 from tosa_lower.verifier.results import Known
 
 Tensors = dict[int, Array]
 
 
-class Trait(Flag):
+class OperatorTrait(Flag):
     """What an operator is like."""
 
     NONE = 0
@@ -61,7 +61,7 @@ class ModelOperator(NamedTuple):
     #: Optional operands that are left out are not listed.
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    traits: Trait = Trait.NONE
+    traits: OperatorTrait = OperatorTrait.NONE
     #: A key for each variable that it reads or writes.
     variables: frozenset[Hashable] = frozenset()
 
@@ -212,10 +212,10 @@ class Source(ABC):
         # The importer has no tensor of this name, since the operator gives back its operand.
         return declared.with_shape(self.info(operands[0]).shape) if operands else declared
 
-    def traits(self, tensor: int) -> Trait:
+    def traits(self, tensor: int) -> OperatorTrait:
         """Those of the operator that produces a tensor."""
         producer = self.producers.get(tensor)
-        return Trait.NONE if producer is None else self.operators[producer].traits
+        return OperatorTrait.NONE if producer is None else self.operators[producer].traits
 
     def is_folded(self, tensor: int) -> bool:
         """Whether the file stores a tensor, or the importer has worked it out."""
@@ -299,7 +299,7 @@ class Source(ABC):
     def _writers(self) -> dict[Hashable, list[int]]:
         writers: dict[Hashable, list[int]] = {}
         for index, op in enumerate(self.operators):
-            if Trait.READS_STATE not in op.traits:
+            if OperatorTrait.READS_STATE not in op.traits:
                 for variable in op.variables:
                     writers.setdefault(variable, []).append(index)
         return writers

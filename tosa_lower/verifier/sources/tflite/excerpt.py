@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any
 
-import flatbuffers
 import numpy as np
 
+from tosa_lower.errors import import_extra
 from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.verifier.sources.tflite.file import (
     ABSENT,
@@ -32,7 +32,7 @@ def write_model(
     """A model that starts with `main`, in which some computed tensors have other `shapes`."""
     writer = _Writer(file, float_weights)
     writer.add_subgraph(main, shapes or {})
-    builder = flatbuffers.Builder(1 << 16)
+    builder = import_extra("flatbuffers", "litert").Builder(1 << 16)
     builder.Finish(writer.model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 

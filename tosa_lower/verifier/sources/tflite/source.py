@@ -19,10 +19,10 @@ from tosa_lower.verifier.sources.base import (
     ModelFile,
     ModelOperator,
     ModelTensor,
+    OperatorTrait,
     OracleInfo,
     Part,
     Source,
-    Trait,
 )
 from tosa_lower.verifier.sources.tflite import known
 from tosa_lower.verifier.sources.tflite.excerpt import write_model
@@ -191,7 +191,7 @@ class TfliteSource(Source):
 
     def _described(self, op: FileOperator) -> ModelOperator:
         inputs = tuple(tensor for tensor in op.inputs if tensor != ABSENT)
-        traits = Trait.CUSTOM if op.is_custom else builtin_traits(op.type)
+        traits = OperatorTrait.CUSTOM if op.is_custom else builtin_traits(op.type)
         return ModelOperator(op.type, inputs, op.outputs, traits, self._variables(op, inputs))
 
     def _variables(self, op: FileOperator, inputs: tuple[int, ...]) -> frozenset[Hashable]:

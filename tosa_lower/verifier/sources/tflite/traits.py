@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from tosa_lower.verifier.sources.base import Trait
+from tosa_lower.verifier.sources.base import OperatorTrait
 
 _RESHAPING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}
 _BY_NAME = {
-    Trait.ELEMENTWISE: {
+    OperatorTrait.ELEMENTWISE: {
         *("ADD", "ADD_N", "SUB", "MUL", "DIV", "FLOOR_DIV", "FLOOR_MOD", "POW", "MAXIMUM"),
         *("MINIMUM", "SQUARED_DIFFERENCE", "EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL"),
         *("LESS", "LESS_EQUAL", "LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT", "BITWISE_XOR"),
@@ -15,25 +15,25 @@ _BY_NAME = {
         *("HARD_SWISH", "LEAKY_RELU", "PRELU", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"),
         *("QUANTIZE", "DEQUANTIZE", "CAST"),
     },
-    Trait.RESHAPES: _RESHAPING,
-    Trait.TRANSPOSES: {"TRANSPOSE"},
-    Trait.MOVES: {
+    OperatorTrait.RESHAPES: _RESHAPING,
+    OperatorTrait.TRANSPOSES: {"TRANSPOSE"},
+    OperatorTrait.MOVES: {
         *_RESHAPING,
         *("PACK", "UNPACK", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO"),
         *("PAD", "PADV2", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
     },
-    Trait.CURVE: {
+    OperatorTrait.CURVE: {
         *("LOGISTIC", "TANH", "ELU", "GELU", "HARD_SWISH", "SIN", "COS", "LOG", "LOG_SOFTMAX")
     },
-    Trait.QUANTIZES: {"QUANTIZE"},
-    Trait.READS_STATE: {"READ_VARIABLE"},
+    OperatorTrait.QUANTIZES: {"QUANTIZE"},
+    OperatorTrait.READS_STATE: {"READ_VARIABLE"},
 }
 # Whole families have these, and share a word in their names.
 _BY_WORD = {
-    Trait.SUMS: (
+    OperatorTrait.SUMS: (
         *("CONV", "FULLY_CONNECTED", "MATMUL", "SUM", "MEAN", "AVERAGE", "RNN", "LSTM", "SVDF"),
     ),
-    Trait.NEEDS_SMALL_INTEGERS: (
+    OperatorTrait.NEEDS_SMALL_INTEGERS: (
         *("GATHER", "LOOKUP", "SCATTER", "SLICE", "SEGMENT", "SPARSE", "SEQUENCE", "ONE_HOT"),
         *("WHILE", "POW", "SHIFT", "PROD"),
     ),
@@ -41,8 +41,8 @@ _BY_WORD = {
 
 
 @cache
-def builtin_traits(name: str) -> Trait:
-    traits = Trait.NONE
+def builtin_traits(name: str) -> OperatorTrait:
+    traits = OperatorTrait.NONE
     for trait, names in _BY_NAME.items():
         if name in names:
             traits |= trait
