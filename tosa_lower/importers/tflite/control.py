@@ -1,26 +1,17 @@
-"""Operators that call subgraphs, and resource variables.
-
-Variables become plain data flow: each scope knows what every variable holds now, and IF and WHILE
-pass those values through their subgraphs as further operands.
-"""
+"""Branches, calls and resource variables."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from tosa_lower import provenance
 from tosa_lower.armnn_graph import DataType, Network, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError, printable
+from tosa_lower.importers.tflite import subgraphs
 from tosa_lower.importers.tflite.model import ABSENT, readable, union, vector
 from tosa_lower.importers.tflite.operator import Operator, reads
 from tosa_lower.importers.tflite.scope import Scope
 
 _MOST_BRANCHES = 256
-_CALLS = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "STABLEHLO_CASE"}
-_MAY_USE_VARIABLES = {"READ_VARIABLE", "ASSIGN_VARIABLE", *_CALLS}
-
-#: A tensor, or the name of the variable that a RESOURCE tensor refers to.
-Argument = Tensor | str
 
 
 def _handle(op: Operator) -> str:
@@ -40,17 +31,9 @@ def var_handle(op: Operator) -> Sequence[Tensor]:
     return []
 
 
-def _held(op: Operator, name: str) -> Tensor:
-    scope = op.scope
-    if name not in scope.variables:
-        info, initial = scope.session.initial.get(name) or (op.declared(), None)
-        scope.variables[name] = scope.state(name, name, info, initial)
-    return scope.variables[name]
-
-
 @reads("READ_VARIABLE")
 def read_variable(op: Operator) -> Tensor:
-    value = _held(op, _handle(op))
+    value = subgraphs.variable(op, _handle(op))
     return op.layer(layers.Reshape(value.shape), value)
 
 
@@ -65,11 +48,8 @@ def call_once(op: Operator) -> Sequence[Tensor]:
     index = op.options("CallOnceOptions").init_subgraph_index
     scope = Scope(op.scope.session, index, Network(), op)
     scope.run()
-    for layer in scope.network.layers:
-        if isinstance(layer.descriptor, layers.StandIn) and layer.descriptor.reason:
-            raise UnsupportedError(
-                f"{provenance.relative_to(layer.origin, op.origin)}: {layer.descriptor.reason}"
-            )
+    if refusal := subgraphs.first_refusal(op, scope.network.layers):
+        raise UnsupportedError(refusal)
     for name, value in scope.variables.items():
         if value.data is None:
             raise UnsupportedError(f'the first value of "{printable(name)}" is not constant')
@@ -77,105 +57,63 @@ def call_once(op: Operator) -> Sequence[Tensor]:
     return []
 
 
-def _arguments(op: Operator, first: int = 0) -> list[Argument]:
-    handles, indices = op.scope.handles, op.source.inputs
-    return [
-        handles[i] if i in handles else op.input(n) for n, i in enumerate(indices) if n >= first
-    ]
-
-
-def _tensors(arguments: Sequence[Argument]) -> list[Tensor]:
-    return [argument for argument in arguments if isinstance(argument, Tensor)]
-
-
-def _call(scope: Scope, arguments: Sequence[Argument]) -> list[Argument]:
-    inputs = scope.subgraph.inputs
-    require(len(inputs) == len(arguments), f"subgraph {scope.index} takes {len(inputs)} inputs")
-    for index, argument in zip(inputs, arguments, strict=True):
-        if isinstance(argument, str):
-            scope.handles[index] = argument
-        else:
-            scope.values[index] = argument
-    scope.run()
-    return [
-        scope.handles[i] if i in scope.handles else scope.read(i) for i in scope.subgraph.outputs
-    ]
-
-
-def _inline(op: Operator, index: int, arguments: Sequence[Argument]) -> list[Tensor]:
-    scope = Scope(op.scope.session, index, op.scope.network, op)
-    scope.variables = op.scope.variables
-    return _tensors(_call(scope, arguments))
-
-
-def _variables(op: Operator, *called: int) -> dict[str, Tensor]:
-    """The variables to pass through the `called` subgraphs: all, if those could touch any."""
-    scope = op.scope
-    types = {inner.type for index in called for inner in scope.model.subgraph(index).operators}
-    if not types & _MAY_USE_VARIABLES:
-        return {}
-    return {name: _held(op, name) for name in [*scope.session.initial, *scope.variables]}
-
-
-def _nested(
-    op: Operator,
-    index: int,
-    arguments: Sequence[Argument],
-    variables: dict[str, Tensor],
-    *,
-    returns_variables: bool = True,
-) -> Network:
-    """A subgraph as a network from the arguments and variables, to its results and variables."""
-    network = Network()
-    scope = Scope(op.scope.session, index, network, op)
-
-    def parameter(tensor: Tensor) -> Tensor:
-        return network.input(f"subgraph{index}/input{len(network.inputs)}", tensor.info)
-
-    inner = [a if isinstance(a, str) else parameter(a) for a in arguments]
-    scope.variables = {name: parameter(value) for name, value in variables.items()}
-    results = _tensors(_call(scope, inner))
-    if scope.variables.keys() != variables.keys():
-        raise UnsupportedError("IF and WHILE can only use variables that already have a value")
-    for position, result in enumerate(results + list(scope.variables.values()) * returns_variables):
-        network.output(f"subgraph{index}/output{position}", result)
-    return network
-
-
-def _stored(
-    op: Operator, results: Sequence[Tensor], variables: dict[str, Tensor]
-) -> Sequence[Tensor]:
-    """The operator's own results; the rest are what the variables hold now."""
-    count = len(results) - len(variables)
-    op.scope.variables.update(zip(variables, results[count:], strict=True))
-    return results[:count]
-
-
 @reads("STABLEHLO_COMPOSITE")
 def composite(op: Operator) -> Sequence[Tensor]:
     index = op.options("StableHLOCompositeOptions").decomposition_subgraph_index
-    return _inline(op, index, _arguments(op))
+    return subgraphs.bound(op, subgraphs.inline(op, index, subgraphs.arguments_of(op)))
+
+
+class _Branches:
+    """The subgraphs of which an operator runs one, as networks that take the same `operands`."""
+
+    def __init__(self, op: Operator, indices: Sequence[int]) -> None:
+        arguments = subgraphs.arguments_of(op, first=1)
+        constants = subgraphs.constants_among(arguments)
+        self._op, self._variables = op, subgraphs.variables_for(op, *indices)
+        self.operands = subgraphs.tensors_of(subgraphs.without(arguments, constants))
+        self.operands += self._variables.values()
+        branches = [
+            subgraphs.nested(op, index, arguments, self._variables, constants=constants)
+            for index in indices
+        ]
+        self.networks = [branch.network for branch in branches]
+        self._like = branches[0].results
+        forms = [list(map(subgraphs.form, branch.results)) for branch in branches]
+        if any(other != forms[0] for other in forms):
+            added = (layer for network in self.networks for layer in network.layers)
+            raise UnsupportedError(
+                subgraphs.first_refusal(op, added)
+                or "the branches' results differ in shape, and TOSA's shapes are static"
+            )
+
+    def results(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        op = self._op
+        return subgraphs.bound(op, subgraphs.returned(op, self._like, outputs, self._variables))
+
+
+def _taken(op: Operator, index: int) -> Sequence[Tensor]:
+    return subgraphs.bound(op, subgraphs.inline(op, index, subgraphs.arguments_of(op, first=1)))
 
 
 @reads("IF")
 def if_(op: Operator) -> Sequence[Tensor]:
-    options, condition, arguments = op.options("IfOptions"), op.input(0), _arguments(op, first=1)
-    branches = options.then_subgraph_index, options.else_subgraph_index
+    options, condition = op.options("IfOptions"), op.input(0)
+    indices = options.then_subgraph_index, options.else_subgraph_index
     if condition.data is not None:
-        return _inline(op, branches[not condition.data.any()], arguments)
-    variables = _variables(op, *branches)
-    descriptor = layers.If(*(_nested(op, index, arguments, variables) for index in branches))
-    results = op.layers(descriptor, condition, *_tensors(arguments), *variables.values())
-    return _stored(op, results, variables)
+        return _taken(op, indices[not condition.data.any()])
+    branches = _Branches(op, indices)
+    return branches.results(op.layers(layers.If(*branches.networks), condition, *branches.operands))
 
 
 @reads("STABLEHLO_CASE")
 def case(op: Operator) -> Sequence[Tensor]:
     """A chain of IFs, each of which runs its branch or passes on what the last one gave."""
-    arguments, branches = _arguments(op, first=1), _branches(op)
-    variables, chosen = _variables(op, *branches), op.input(0)
-    operands = [*_tensors(arguments), *variables.values()]
-    *others, default = (_nested(op, index, arguments, variables) for index in branches)
+    indices, chosen = _branches(op), op.input(0)
+    if chosen.data is not None:
+        position = op.integer(0, "index")
+        return _taken(op, indices[position if 0 <= position < len(indices) else -1])
+    branches = _Branches(op, indices)
+    operands, (*others, default) = branches.operands, branches.networks
     outputs = [tensor.info for tensor in default.outputs.values()]
     results: Sequence[Tensor] = [
         op.layer(layers.BroadcastTo(t.shape), op.constant(0, t)) for t in outputs
@@ -192,7 +130,7 @@ def case(op: Operator) -> Sequence[Tensor]:
             skip.output(f"output{i}", tensor)
             branch.input(f"unused{i}", tensor.info)
         results = op.layers(layers.If(branch, skip), test, *operands, *results)
-    return _stored(op, results, variables)
+    return branches.results(results)
 
 
 def _branches(op: Operator) -> list[int]:
@@ -202,18 +140,3 @@ def _branches(op: Operator) -> list[int]:
         branches: list[int] = vector(table, "NewShape")[: _MOST_BRANCHES + 1].tolist()
     require(0 < len(branches) <= _MOST_BRANCHES, f"it needs from 1 to {_MOST_BRANCHES} branches")
     return branches
-
-
-@reads("WHILE")
-def while_(op: Operator) -> Sequence[Tensor]:
-    options, arguments = op.options("WhileOptions"), _arguments(op)
-    variables = _variables(op, options.cond_subgraph_index, options.body_subgraph_index)
-    test = _nested(op, options.cond_subgraph_index, arguments, variables, returns_variables=False)
-    body = _nested(op, options.body_subgraph_index, arguments, variables)
-    carried = [*_tensors(arguments), *variables.values()]
-    if [t.shape for t in carried] != [t.shape for t in body.outputs.values()]:
-        raise UnsupportedError("the loop's tensors change shape, and TOSA's shapes are static")
-    for index, argument in zip(op.source.outputs, arguments, strict=False):
-        if isinstance(argument, str):
-            op.scope.handles[index] = argument
-    return _stored(op, op.layers(layers.While(test, body), *carried), variables)

@@ -15,7 +15,7 @@ _INDEX = TensorInfo((), DataType.SIGNED32)
 def as_index(op: Operator, x: Tensor) -> Tensor:
     require_indices(x.info)
     if x.data is not None:
-        return op.constant(x.data.astype(np.int32))
+        return op.constant(np.clip(x.data.astype(np.int64), *DataType.SIGNED32.limits))
     return x if x.info.dtype is DataType.SIGNED32 else op.layer(layers.Cast(), x, like=_INDEX)
 
 
@@ -25,8 +25,8 @@ def positions(op: Operator, length: int, axis: int = 0, rank: int = 1) -> Tensor
     return op.constant(np.arange(length).reshape([length if i == axis else 1 for i in range(rank)]))
 
 
-def _clamped(op: Operator, index: Tensor, most: int) -> Tensor:
-    index = op.layer(layers.Maximum(), index, op.constant(0))
+def clamped(op: Operator, index: Tensor, least: int, most: int) -> Tensor:
+    index = op.layer(layers.Maximum(), index, op.constant(least))
     return op.layer(layers.Minimum(), index, op.constant(most))
 
 
@@ -39,15 +39,19 @@ def element(op: Operator, indices: Tensor, position: int) -> Tensor:
     return as_index(op, op.layer(layers.Slice((position,), (1,)), indices))
 
 
-def take_window(op: Operator, x: Tensor, axis: int, start: Tensor, length: int) -> Tensor:
-    """`length` neighbours along `axis`, from a position that is computed at run time."""
-    require(0 <= length <= x.shape[axis], f"axis {axis} of {x.info} has no {length} elements")
-    if length == x.shape[axis]:
+def take_window(
+    op: Operator, x: Tensor, axis: int, start: Tensor, length: int, step: int = 1
+) -> Tensor:
+    """`length` elements of `axis`, `step` apart, from a `start` that is moved so that all exist."""
+    size, step = x.shape[axis], step if length > 1 else 1
+    reach = max(length - 1, 0) * step
+    fits = 0 <= length <= size and abs(reach) < max(size, 1)
+    require(fits, f"axis {axis} of {x.info} has no {length} elements")
+    if length == size and step == 1:
         return x
-    start = _clamped(op, start, x.shape[axis] - length)
-    return op.layer(
-        layers.Gather(axis), x, op.layer(layers.Addition(), start, positions(op, length))
-    )
+    start = clamped(op, start, max(-reach, 0), size - 1 - max(reach, 0))
+    offsets = op.constant(np.arange(length) * step)
+    return op.layer(layers.Gather(axis), x, op.layer(layers.Addition(), start, offsets))
 
 
 @reads("GATHER")
@@ -154,9 +158,9 @@ def dynamic_update_slice(op: Operator) -> Tensor:
         require(0 < size <= length, f"the update, {update.info}, does not fit {x.info}")
         if size == length:
             continue
-        start = _clamped(op, element(op, op.input(2), axis), length - size)
+        start = clamped(op, element(op, op.input(2), axis), 0, length - size)
         offsets = op.layer(layers.Subtraction(), positions(op, length), start)
-        nearest = _clamped(op, offsets, size - 1)
+        nearest = clamped(op, offsets, 0, size - 1)
         if size > 1:
             update = op.layer(layers.Gather(axis), update, nearest)
         hit = op.reshaped(_equal(op, offsets, nearest), (-1,) + (1,) * (rank - 1 - axis))

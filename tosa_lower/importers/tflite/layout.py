@@ -10,6 +10,7 @@ from tosa_lower.armnn_graph.descriptor import require, require_same_type
 from tosa_lower.armnn_graph.layers.windows import Padding
 from tosa_lower.armnn_graph.network import infer
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
+from tosa_lower.importers.tflite import pieces
 from tosa_lower.importers.tflite.operator import Operator, reads
 
 
@@ -50,6 +51,10 @@ def transpose(op: Operator) -> Tensor:
 @reads("CONCATENATION")
 def concatenation(op: Operator) -> Tensor:
     options, parts = op.options("ConcatenationOptions"), op.inputs()
+    if any(map(pieces.is_piece, parts)):
+        if whole := pieces.joined(op, parts, options.axis):
+            return op.activated(whole, options.fused_activation_function)
+        parts = [pieces.as_declared(op, part) for part in parts]
     scalars = all(not part.shape for part in parts)
     descriptor = (layers.Stack if scalars else layers.Concat)(options.axis)
     if all(op.declared().same_quantization(part.info) for part in parts):

@@ -38,6 +38,8 @@ _FAMILIES = (
     "indexing",
     "slices",
     "control",
+    "loops",
+    "lists",
     "recurrent",
     "spectral",
     "stablehlo",

@@ -1,6 +1,8 @@
 """The walk over one subgraph's operators, and the tensors that they have produced so far."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -18,8 +20,9 @@ from tosa_lower.errors import (
     UnsupportedError,
     printable,
 )
-from tosa_lower.importers.tflite.model import ABSENT, Model, SourceOperator
+from tosa_lower.importers.tflite.model import ABSENT, Model, SourceOperator, readable, vector
 from tosa_lower.importers.tflite.operator import Converter, Operator, builtin, custom
+from tosa_lower.importers.tflite.tensor_list import TensorList
 from tosa_lower.importers.tflite.tensors import Declared, check_size, declare
 
 MAX_NESTING = 16
@@ -83,6 +86,8 @@ class Scope:
         #: The variable that each RESOURCE tensor names, and what each variable now holds.
         self.handles: dict[int, str] = {}
         self.variables: dict[str, Tensor] = {}
+        #: What each VARIANT tensor holds.
+        self.lists: dict[int, TensorList] = {}
         #: Tensors at which the network is cut, so that their producers are ignored.
         self.given: set[int] = set()
         self._imaginary = False
@@ -99,6 +104,26 @@ class Scope:
                 self.session.reserve(4 * prod(source.shape))  # it is sparse or packed
             known[self.index, index] = declare(self.subgraph, index)
         return known[self.index, index]
+
+    def sizes(self, index: int) -> list[int | None]:
+        """The dimensions that the file states for a tensor, with None for each dynamic one."""
+        source = self.subgraph.tensors[index]
+        with readable():
+            signature = vector(source.table, "ShapeSignature").tolist()
+        if len(signature) != len(source.shape):
+            signature = source.shape
+        return [
+            None if -1 in pair else pair[0] for pair in zip(source.shape, signature, strict=True)
+        ]
+
+    @cached_property
+    def readers(self) -> Mapping[int, set[str]]:
+        """The types of the operators that read each tensor; "" if the subgraph returns it."""
+        found = defaultdict(set, {index: {""} for index in self.subgraph.outputs})
+        for source in self.subgraph.operators:
+            for index in source.inputs:
+                found[index].add(source.type)
+        return found
 
     def constant(self, data: Array, info: TensorInfo, origin: str) -> Tensor:
         return self.network.append(layers.Constant(data), (), [info], origin).outputs[0]
@@ -162,7 +187,7 @@ class Scope:
         doubtful = self.session.doubtful
         for position, source in enumerate(self.subgraph.operators):
             op = Operator(self, source, self._origin(position, source))
-            in_doubt = bool(doubtful) and any(self.values.get(i) in doubtful for i in source.inputs)
+            in_doubt = bool(doubtful) and not doubtful.isdisjoint(self._held(source.inputs))
             try:
                 self._import(op)
             except UnsupportedError as problem:
@@ -176,7 +201,13 @@ class Scope:
                 self._stand_in(op, "" if in_doubt else str(problem))
                 in_doubt = True
             if in_doubt:
-                doubtful.update(self.values[i] for i in source.outputs if i in self.values)
+                doubtful.update(self._held(source.outputs))
+
+    def _held(self, indices: Sequence[int]) -> Iterator[Tensor]:
+        for index in indices:
+            tensor = self.lists[index].items if index in self.lists else self.values.get(index)
+            if tensor:
+                yield tensor
 
     def _origin(self, position: int, source: SourceOperator) -> str:
         output = self.subgraph.tensors[source.outputs[0]].name if source.outputs else None
@@ -211,6 +242,7 @@ class Scope:
     def _bind(self, op: Operator, made: Tensor | Sequence[Tensor]) -> None:
         results = [made] if isinstance(made, Tensor) else made
         outputs = [i for i in op.source.outputs if self.subgraph.tensors[i].type != "RESOURCE"]
+        outputs = [i for i in outputs if i not in self.lists]
         require(len(results) == len(outputs), f"it has {len(results)} outputs, not {len(outputs)}")
         for index, result in zip(outputs, results, strict=True):
             declared = self.declared(index).info
