@@ -76,6 +76,8 @@ class Arithmetic:
     #: ShiftedAddition rounds each operand to the output's scale before it adds them.
     shifts_power_of_two_sums: bool = False
     lstm: LstmKernel = LstmKernel.INTERPOLATING
+    #: ArgMinMax gives 0 when the first element is NaN. It passes over any other NaN.
+    leading_nan_wins: bool = True
 
 
 MICRO = Arithmetic(name="micro")
@@ -91,6 +93,7 @@ LITERT = Arithmetic(
     softmax_precision="float64",
     shifts_power_of_two_sums=True,
     lstm=LstmKernel.GEMMLOWP,
+    leading_nan_wins=False,
 )
 PRESETS = {preset.name: preset for preset in (MICRO, LITERT)}
 

@@ -60,13 +60,20 @@ def _divide(x: Array, y: Array) -> Array:
     return np.asarray((x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y)
 
 
+def _floor_divide(x: Array, y: Array) -> Array:
+    """A float quotient is not rounded to the operands' type before its floor is taken."""
+    if x.dtype.kind in "iu":
+        return np.asarray(x // y)
+    return rounded_once(lambda dividend, divisor: np.floor(dividend / divisor), x, y)
+
+
 _NUMPY: dict[str, Callable[..., Array]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": _divide,
     "sq_diff": lambda x, y: np.square(x - y),
     "power": partial(rounded_once, np.power),
-    "floor_div": lambda x, y: x // y if x.dtype.kind in "iu" else np.floor(x / y),
+    "floor_div": _floor_divide,
     "floor_mod": np.mod,
     "atan2": partial(rounded_once, np.arctan2),
     "greater_or_equal": np.greater_equal,

@@ -14,15 +14,26 @@ def is_finite(b: Context, x: Value) -> Value:
     return b.greater(np.inf, b.tosa.abs(x))
 
 
-def _product_error(b: Context, x: Value, y: Value, product: Value) -> Value:
+def has_sign(b: Context, x: Value) -> Value:
+    """Whether x is negative, or is -0.0, which its reciprocal shows."""
+    return b.greater(0.0, b.add(x, b.tosa.reciprocal(x)))
+
+
+def leading_half(b: Context, x: Value) -> Value:
+    """A float32 below 2**116, rounded to 12 bits by Veltkamp's method."""
+    spread = b.mul(x, 4097.0)
+    return b.sub(spread, b.sub(spread, x))
+
+
+def halves(b: Context, x: Value) -> tuple[Value, Value]:
+    """Two numbers of 12 bits whose sum is x."""
+    high = leading_half(b, x)
+    return high, b.sub(x, high)
+
+
+def product_error(b: Context, x: Value, y: Value, product: Value) -> Value:
     """x * y - product, exactly, by Dekker's method: halves of 12 bits multiply without rounding."""
-
-    def halves(value: Value) -> tuple[Value, Value]:
-        spread = b.mul(value, 4097.0)
-        high = b.sub(spread, b.sub(spread, value))
-        return high, b.sub(value, high)
-
-    (x1, x0), (y1, y0) = halves(x), halves(y)
+    (x1, x0), (y1, y0) = halves(b, x), halves(b, y)
     error = b.sub(b.mul(x1, y1), product)
     for term in ((x1, y0), (x0, y1), (x0, y0)):
         error = b.add(error, b.mul(*term))
@@ -32,10 +43,11 @@ def _product_error(b: Context, x: Value, y: Value, product: Value) -> Value:
 def remainder(b: Context, total: Value, x: Value, y: Value) -> Value:
     """total - x * y in float32, rounded only once, where the product is near the total."""
     product = b.mul(x, y)
-    return b.sub(b.sub(total, product), _product_error(b, x, y, product))
+    return b.sub(b.sub(total, product), product_error(b, x, y, product))
 
 
-def _corrected(b: Context, estimate: Value, correction: Value) -> Value:
+def corrected(b: Context, estimate: Value, correction: Value) -> Value:
+    """Their sum, or the estimate alone where the correction is infinite or NaN."""
     return b.select(is_finite(b, correction), b.add(estimate, correction), estimate)
 
 
@@ -47,7 +59,7 @@ def divide(b: Context, x: Value, y: Value, *, exact: bool = False) -> Value:
     quotient = b.mul(x, inverse)
     if not exact or (y.data is not None and (np.abs(np.frexp(y.data)[0]) == 0.5).all()):
         return quotient
-    return _corrected(b, quotient, b.mul(remainder(b, x, quotient, y), inverse))
+    return corrected(b, quotient, b.mul(remainder(b, x, quotient, y), inverse))
 
 
 def square_root(b: Context, x: Value, *, exact: bool = False) -> Value:
@@ -57,7 +69,7 @@ def square_root(b: Context, x: Value, *, exact: bool = False) -> Value:
     root = b.tosa.reciprocal(inverse)
     if not exact:
         return root
-    return _corrected(b, root, b.mul(remainder(b, x, root, root), b.mul(inverse, 0.5)))
+    return corrected(b, root, b.mul(remainder(b, x, root, root), b.mul(inverse, 0.5)))
 
 
 def truncate(b: Context, x: Value) -> Value:
@@ -66,7 +78,7 @@ def truncate(b: Context, x: Value) -> Value:
 
 def round_ties_away(b: Context, x: Value) -> Value:
     whole = truncate(b, x)
-    return _corrected(b, whole, truncate(b, b.mul(b.sub(x, whole), 2.0)))
+    return corrected(b, whole, truncate(b, b.mul(b.sub(x, whole), 2.0)))
 
 
 def round_ties_to_even(b: Context, x: Value) -> Value:
@@ -103,14 +115,18 @@ def power(b: Context, x: Value, y: Value) -> Value:
     half = b.mul(y, 0.5)
     signed = b.select(b.equal(half, b.tosa.floor(half)), result, b.tosa.negate(result))
     of_negative = b.select(b.equal(y, b.tosa.floor(y)), signed, b.select(ordinary, np.nan, result))
-    return b.select(b.greater(0.0, x), of_negative, result)
+    return b.select(has_sign(b, x), of_negative, result)
 
 
 def arctangent(b: Context, y: Value, x: Value) -> Value:
     """atan2(y, x): the angle is folded into [-pi/8, pi/8], where the Taylor series is short."""
     size_x, size_y = b.tosa.abs(x), b.tosa.abs(y)
     larger, smaller = b.maximum(size_x, size_y), b.minimum(size_x, size_y)
-    ratio = b.select(b.equal(larger, 0.0), 0.0, divide(b, smaller, larger))
+    # The reciprocal of a subnormal can overflow, and two infinities have no quotient.
+    gain = 2.0**10 if x.dtype is DType.FP16 else 2.0**24
+    lift = b.select(b.greater(2.0**-14, larger), b.const(gain, x.dtype), 1.0)
+    ratio = divide(b, b.mul(smaller, lift), b.mul(larger, lift))
+    ratio = b.select(b.equal(larger, 0.0), 0.0, b.select(b.equal(smaller, larger), 1.0, ratio))
     is_far = b.greater(ratio, math.tan(math.pi / 8))
     t = b.select(is_far, divide(b, b.sub(ratio, 1.0), b.add(ratio, 1.0)), ratio)
     square = b.mul(t, t)
@@ -120,9 +136,5 @@ def arctangent(b: Context, y: Value, x: Value) -> Value:
     angle = b.add(t, b.mul(series, t))
     angle = b.select(is_far, b.add(angle, math.pi / 4), angle)
     angle = b.select(b.greater(size_y, size_x), b.sub(math.pi / 2, angle), angle)
-
-    def has_sign(value: Value) -> Value:  # the reciprocal shows the sign of a zero
-        return b.greater(0.0, b.add(value, b.tosa.reciprocal(value)))
-
-    angle = b.select(has_sign(x), b.sub(math.pi, angle), angle)
-    return b.select(has_sign(y), b.tosa.negate(angle), angle)
+    angle = b.select(has_sign(b, x), b.sub(math.pi, angle), angle)
+    return b.select(has_sign(b, y), b.tosa.negate(angle), angle)

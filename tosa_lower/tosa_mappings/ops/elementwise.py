@@ -15,6 +15,7 @@ from tosa_lower.tosa_mappings.kernels import fixed_point, floats
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.floor_division import floor_divide, floor_modulo
 from tosa_lower.tosa_mappings.registry import standard
 
 
@@ -57,14 +58,9 @@ def _of_floats(b: Context, operation: Operation, x: Value, y: Value) -> Value:
     match operation:
         case Operation.DIV:
             return floats.divide(b, x, y, exact=b.is_rounded)
-        case Operation.FLOOR_DIV:
-            return b.tosa.floor(floats.divide(b, x, y, exact=True))
-        case Operation.FLOOR_MOD:
-            lhs, rhs = b.cast(x, DType.FP32), b.cast(y, DType.FP32)
-            times = floats.truncate(b, floats.divide(b, lhs, rhs, exact=True))
-            rest = floats.remainder(b, lhs, times, rhs)
-            differs = b.greater(0.0, b.select(b.greater(0.0, rhs), b.tosa.negate(rest), rest))
-            return b.cast(b.select(differs, b.add(rest, rhs), rest), x.dtype)
+        case Operation.FLOOR_DIV | Operation.FLOOR_MOD:
+            function = floor_divide if operation is Operation.FLOOR_DIV else floor_modulo
+            return b.cast(function(b, b.cast(x, DType.FP32), b.cast(y, DType.FP32)), x.dtype)
         case Operation.POWER:
             return floats.power(b, x, y)
         case Operation.ATAN2:

@@ -5,7 +5,7 @@ import numpy as np
 from tosa_lower.armnn_graph import Descriptor, layers
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError
 from tosa_lower.rescale.scaling import round_half_away
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
 from tosa_lower.tosa_mappings.kernels.codes import plain_integers, wrapped
@@ -90,7 +90,8 @@ def fake_quantization(b: Context, layer: layers.FakeQuantization, x: Operand) ->
         raise InvalidNetworkError("the range from min to max gives no float32 step")
     zero = round_half_away(np.clip(-least / scale, 0, top))
     low, high = float(-zero * scale), float((top - zero) * scale)
-    steps = b.mul(b.sub(b.clamp(x.value, low, high), low), float(1 / scale))
+    clamped = b.tosa.clamp(x.value, *np.array([low, high], x.dtype.numpy).tolist(), NanMode.IGNORE)
+    steps = b.mul(b.sub(clamped, low), float(1 / scale))
     return b.add(b.mul(round_ties_away(b, steps), float(scale)), low)
 
 

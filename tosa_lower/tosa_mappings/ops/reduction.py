@@ -11,7 +11,7 @@ from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import LimitError
 from tosa_lower.rescale import Scaling, narrow_to_16, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.operand import Operand
@@ -97,11 +97,17 @@ def _first_true(b: Context, mask: Value, positions: Value, axis: int) -> Value:
 
 @standard.maps(layers.ArgMinMax)
 def arg_min_max(b: Context, layer: layers.ArgMinMax, x: Operand) -> Value:
+    """reference/arg_min_max.h: the index of the first extreme element, passing over NaNs."""
     axis = layer.axis % x.rank
     keys = b.cast(x.value, DType.INT8) if x.dtype is DType.BOOL else x.value
     if layer.function is layers.ArgMinMaxFunction.MIN:
         keys = b.tosa.negate(keys) if x.is_float else b.tosa.bitwise_not(keys)
-    if x.is_float or keys.dtype is DType.INT8 or (x.dtype is DType.INT16 and b.target.has("int16")):
+    if x.is_float:
+        if b.arithmetic.leading_nan_wins:  # equal keys give the index 0
+            first = b.slice_axis(keys, axis, 0, 1)
+            keys = b.select(b.equal(first, first), keys, 0.0)
+        return b.tosa.argmax(keys, axis, NanMode.IGNORE)
+    if keys.dtype is DType.INT8 or (x.dtype is DType.INT16 and b.target.has("int16")):
         return b.tosa.argmax(keys, axis)
     keys = b.cast(keys, DType.INT32)
     is_best = b.equal(keys, b.tosa.reduce_max(keys, axis))

@@ -41,8 +41,7 @@ def _of_numbers(b: Context, operation: Operation, x: Value) -> Value:
         case Operation.SIGN if x.dtype.is_integer:
             return b.clamp(x, -1, 1)
         case Operation.SIGN:
-            above, below = b.greater(x, 0.0), b.greater(0.0, x)
-            return b.sub(b.cast(above, x.dtype), b.cast(below, x.dtype))
+            return b.select(b.greater(x, 0.0), 1.0, b.select(b.greater(0.0, x), -1.0, x))
         case _:  # TOSA has the others, under the same names
             result: Value = getattr(b.tosa, operation)(x)
             return result
