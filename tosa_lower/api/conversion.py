@@ -9,12 +9,13 @@ from tosa_lower.api.plugin import Plugin, converters_of, load_plugin
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
 from tosa_lower.arithmetic import Arithmetic, Match, arithmetic_of
 from tosa_lower.armnn_graph import Network
+from tosa_lower.armnn_graph.accumulators import overflows
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import InputError, naming
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.tflite import import_model
 from tosa_lower.tosa_ir import Graph, Target, check
-from tosa_lower.tosa_mappings.driver import Lowering, RefusedError, StateForm
+from tosa_lower.tosa_mappings.driver import Lowering, Refusal, RefusedError, StateForm
 from tosa_lower.transforms.driver import REQUIRED, transformed
 from tosa_lower.transforms.settings import Settings
 
@@ -106,10 +107,15 @@ def convert(
 
 def _lowered(network: Network, lowering: Lowering, state: StateForm) -> Converted:
     settings = Settings(lowering.target, lowering.arithmetic, lowering.registry.is_standard)
+    warnings = dict(overflows(network))
     try:
         graph = lowering.graph(transformed(network, REQUIRED, settings), state)
     except RefusedError as refused:
-        raise UnsupportedLayersError(network, refused.refusals) from None
+        explained = [
+            Refusal(origin, f"{reason}; {warnings[origin]}" if origin in warnings else reason)
+            for origin, reason in refused.refusals
+        ]
+        raise UnsupportedLayersError(network, explained) from None
     chosen = passes.PASSES if lowering.optimize else [passes.remove_dead_operators]
     passes.optimize(graph, chosen, lowering.target)
     report = check(graph, lowering.target)
@@ -118,4 +124,5 @@ def _lowered(network: Network, lowering: Lowering, state: StateForm) -> Converte
     report.raise_if_invalid()
     names = [value.name for value in graph.main.inputs[len(network.inputs) :]]
     initial = {name: network.states[name].initial for name in names}
-    return Converted(graph, report.profiles, report.extensions, network.notes, initial)
+    notes = [*network.notes, *(f"{origin}: {text}" for origin, text in warnings.items())]
+    return Converted(graph, report.profiles, report.extensions, notes, initial)

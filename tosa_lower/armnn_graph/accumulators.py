@@ -1,0 +1,111 @@
+"""Integer sums of products that can overflow, as far as the constants alone show."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from tosa_lower.armnn_graph import layers
+from tosa_lower.armnn_graph.layers import DataLayout
+from tosa_lower.armnn_graph.network import Layer, Network, Tensor
+from tosa_lower.armnn_graph.tensor_info import Array, DataType
+
+
+def overflows(network: Network) -> Iterator[tuple[str, str]]:
+    """The origin of each layer in which some input would overflow a sum, and a warning."""
+    needed = network.needed()
+    for layer in network.layers:
+        if needed.isdisjoint(layer.outputs):
+            continue
+        for parameter in vars(layer.descriptor).values():
+            if isinstance(parameter, Network):
+                yield from overflows(parameter)
+        axis = _channel_axis(layer)
+        if axis is not None and (warning := _warning(layer, axis)):
+            yield layer.origin, warning
+
+
+def _channel_axis(layer: Layer) -> int | None:
+    """The axis of the weights that lists the output channels, for a layer that has weights."""
+    match layer.descriptor:
+        case layers.Convolution2d() | layers.TransposeConvolution2d():
+            return 0
+        case layers.DepthwiseConvolution2d() | layers.Convolution3d():
+            return -1
+        case layers.FullyConnected(transpose_weight_matrix=is_transposed):
+            return 0 if is_transposed else 1
+        case layers.BatchMatMul(transpose_y=is_transposed):
+            return -2 if is_transposed else -1
+        case _:
+            return None
+
+
+def _warning(layer: Layer, axis: int) -> str | None:
+    x, weights, *others = layer.inputs
+    if not (x.info.is_quantized and weights.info.size):
+        return None
+    bias = others[0] if others else None
+    bits, channels = _accumulator_bits(layer), weights.shape[axis]
+    offsets = np.zeros(channels) if bias is None or bias.data is None else bias.data.ravel()
+    offsets, limit = offsets.astype(np.float64), 2.0 ** (bits - 1)
+    largest_product = np.abs(np.outer(_centred_limits(x), _centred_limits(weights))).max()
+    if largest_product * (weights.info.size // channels) + np.abs(offsets).max() < limit:
+        return None  # as for nearly every layer: no weights of this type and number can overflow
+    low, high = _extreme_sums(layer, axis)
+    low, high = low + np.minimum(offsets, 0), high + np.maximum(offsets, 0)
+    at_risk = np.flatnonzero((low < -limit) | (high >= limit))
+    if not at_risk.size:
+        return None
+    first = at_risk[0]
+    extreme = high[first] if high[first] >= limit else low[first]
+    cause = f" with its bias of {offsets[first]:,.0f}" if offsets[first] else ""
+    count = f" ({at_risk.size} of {channels} channels can)" if at_risk.size > 1 else ""
+    return (
+        f"the sum of channel {first} can overflow int{bits}{count}: it can reach {extreme:,.0f}"
+        f"{cause}, where TOSA's result is unpredictable; quantize the weights with a larger scale"
+    )
+
+
+def _accumulator_bits(layer: Layer) -> int:
+    """Sums of int16 inputs are wide, unless they are the result, or as narrow as an int32 bias."""
+    x, weights, *others = layer.inputs
+    if not layer.outputs[0].info.is_quantized:
+        return 32
+    has_int32_bias = any(bias.info.dtype is DataType.SIGNED32 for bias in others)
+    is_input_narrow, are_weights_narrow = (t.info.dtype.numpy.itemsize == 1 for t in (x, weights))
+    return 32 if are_weights_narrow and (is_input_narrow or has_int32_bias) else 48
+
+
+def _centred_limits(tensor: Tensor) -> tuple[float, float]:
+    """The least and greatest code, less the zero point."""
+    (least, most), offsets = tensor.info.dtype.limits, np.asarray(tensor.info.offset)
+    return float(least - offsets.max()), float(most - offsets.min())
+
+
+def _extreme_sums(layer: Layer, axis: int) -> tuple[Array, Array]:
+    """The least and greatest sum of each channel, without its bias."""
+    x, weights = layer.inputs[:2]
+    if weights.data is None:
+        corners = np.outer(_centred_limits(x), _centred_limits(weights))
+        least, most = (
+            np.broadcast_to(end, weights.shape) for end in (corners.min(), corners.max())
+        )
+    else:
+        centred = weights.data - weights.info.along_axis(weights.info.offset).astype(np.int32)
+        ends = [centred * end for end in _centred_limits(x)]
+        least, most = np.minimum(*ends), np.maximum(*ends)
+    return -_greatest_sum(layer, -least, axis), _greatest_sum(layer, most, axis)
+
+
+def _greatest_sum(layer: Layer, terms: Array, axis: int) -> Array:
+    """For each channel, the greatest sum of those terms that meet in one output."""
+    descriptor, terms = layer.descriptor, np.moveaxis(terms, axis, 0)
+    if isinstance(descriptor, layers.BatchMatMul):  # each matrix of a batch has its own sums
+        return np.asarray(terms.sum(axis=-1).reshape(len(terms), -1).max(axis=1))
+    parts = [terms]
+    if isinstance(descriptor, layers.TransposeConvolution2d):  # only taps a stride apart meet
+        terms = np.moveaxis(terms, 1, -1) if descriptor.data_layout is DataLayout.NCHW else terms
+        down, across = descriptor.stride
+        starts = product(range(min(down, terms.shape[1])), range(min(across, terms.shape[2])))
+        parts = [terms[:, row::down, column::across] for row, column in starts]
+    return np.asarray(np.max([part.reshape(len(part), -1).sum(axis=1) for part in parts], axis=0))
