@@ -7,9 +7,6 @@ from tosa_lower.tosa_ir import Builder, DType, Op, Operator, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
 
-#: A uint8 tensor is held inside the graph as int8, under its name with this suffix.
-SIGNED_SUFFIX = ":int8"
-
 
 def to_signed(tosa: Builder, x: Value) -> Value:
     """uint8 bytes as int8 codes, 128 lower."""

@@ -42,7 +42,6 @@ class TapSearch:
         self._by_tensor = dict(self.cuts)
         self._by_value = {tap.value: tap for tap in inputs}
         self._named: dict[int, list[tuple[Value, Holding]]] = defaultdict(list)
-        self._named_as_transposes: set[Value] = set()
         #: By the last source operator of a group, the values that the group computes for others.
         self._exits: dict[int, list[Value]] = defaultdict(list)
         self._read_graph()
@@ -63,21 +62,28 @@ class TapSearch:
         return self._locations.group(self._editor.producer(value))
 
     def _read_graph(self) -> None:
-        source, exits = self._source, set[Value]()
-        for operator in self._editor.block.operators:
-            group = self._locations.group(operator)
-            for value in operator.outputs:
-                if value.data is not None or value.variable is not None:
-                    continue
-                for holding in provenance.holdings(value.name, source.index_of):
-                    self._named[source.index_of[holding.source]].append((value, holding))
-                    if OperatorTrait.TRANSPOSES in source.traits(source.index_of[holding.source]):
-                        self._named_as_transposes.add(self.root(value))
-                readers = [op for op in self._editor.users(value) if not has_role(op, "state")]
-                leaves = any(self._locations.group(reader) != group for reader in readers)
-                if group and (leaves or value in self._outputs) and self.root(value) not in exits:
-                    exits.add(self.root(value))
-                    self._exits[max(group)].append(self.root(value))
+        results = [value for op in self._editor.block.operators for value in op.outputs]
+        computed = [value for value in results if value.data is None and value.variable is None]
+        index_of = self._source.index_of
+        leaving: dict[Value, None] = {}
+        ruled_out: set[Value] = set()
+        for value in computed:
+            group, root = self._group(value), self.root(value)
+            for holding in provenance.holdings(value.name, index_of):
+                tensor = index_of[holding.source]
+                self._named[tensor].append((value, holding))
+                is_own = self._source.producers.get(tensor) in group
+                if OperatorTrait.TRANSPOSES in self._source.traits(tensor) and not is_own:
+                    ruled_out.add(root)  # the transpose cancelled out, or changed places
+            readers = [op for op in self._editor.users(value) if not has_role(op, "state")]
+            others = {self._locations.group(reader) for reader in readers} - {group}
+            if any(other & group for other in others):
+                ruled_out.add(root)  # a reader does more of the same operator's work
+            elif group and (others or value in self._outputs):
+                leaving[root] = None
+        for value in leaving:
+            if value not in ruled_out:
+                self._exits[max(self._group(value))].append(value)
 
     def _tap_results(self, index: int) -> None:
         source = self._source
@@ -181,10 +187,6 @@ class TapSearch:
         """Whether a value's group does just what the source does between its taps and `tensor`."""
         source, group = self._source, self._group(value)
         groups_with = self._locations.groups_with
-        if any(groups_with[member] != {group} for member in group):
-            return False  # some of its work is done elsewhere
-        if value in self._named_as_transposes:
-            return False  # it holds a later tensor, whose own operator has cancelled out
         part = source.part([tensor], self._by_tensor)
         if part.is_stateful:
             return True
@@ -205,7 +207,7 @@ class TapSearch:
         for operator in self._editor.upstream([value], operands):
             other = self._locations.group(operator)
             reads_data = any(operand.data is None for operand in operator.inputs)
-            if other and other != group and reads_data and operator.op is not Op.RESHAPE:
+            if other and not other & group and reads_data and operator.op is not Op.RESHAPE:
                 return False
         return True
 
