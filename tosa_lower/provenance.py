@@ -155,6 +155,11 @@ def shifted(name: str) -> str:
     return name and f"{name}{_SHIFTED}"
 
 
+def has_steps(name: str) -> bool:
+    """Whether a name may say that its tensor is transposed or reshaped, and so must not be lost."""
+    return bool(_STEP.fullmatch(name.removesuffix(_SHIFTED).rpartition(":")[2]))
+
+
 def holdings(name: str, sources: Container[str]) -> Iterator[Holding]:
     """Each way to read a name as one of `sources`, the most literal first.
 

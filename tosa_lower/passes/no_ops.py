@@ -1,5 +1,6 @@
 """Removing operators that give back their input."""
 
+from tosa_lower import provenance
 from tosa_lower.tosa_ir import Block, NanMode, Op, Operator
 from tosa_lower.tosa_ir.edit import BlockEditor
 
@@ -38,4 +39,13 @@ def merge_reshapes(block: Block) -> bool:
             first = editor.producer(operator.inputs[0]) if operator.op is Op.RESHAPE else None
             if first and first.op is Op.RESHAPE and first.inputs[0].variable is None:
                 editor.set_inputs(operator, [first.inputs[0], *operator.inputs[1:]])
+                _keep_layout_name(editor, first)
     return editor.changed
+
+
+def _keep_layout_name(editor: BlockEditor, reshape: Operator) -> None:
+    """A reshape that goes may have the only name which says how a source tensor is laid out."""
+    operand, result = reshape.inputs[0], reshape.outputs[0]
+    is_free = not operand.name and operand.data is None and not editor.is_output(operand)
+    if is_free and not editor.is_used(result) and provenance.has_steps(result.name):
+        operand.name, result.name = result.name, ""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -117,23 +117,25 @@ class Pipeline:
     def _right_tensors(self, pairing: Pairing, oracle: str, report: Report) -> Iterator[Tensors]:
         source, streams = self.source, self.streams
         part = source.part([tap.tensor for tap in pairing.taps], source.inputs)
-        references = [Reference(source, part, oracle)]
+        unchanged = []
         if source.has_float_weights:
-            references.append(Reference(source, part, oracle, unchanged=True))
+            with suppress(OracleError):  # it only measures a gap for a note
+                unchanged.append(Reference(source, part, oracle, unchanged=True))
+        references = [Reference(source, part, oracle), *unchanged]
         gap = Difference()
         for number, inputs in enumerate(streams):
             self.progress("inputs", number, len(streams))
             for reference in references if number and number % streams.steps == 0 else ():
                 reference.reset()
             with self._blaming_input(number):
-                right, *unchanged = (reference.run(inputs) for reference in references)
-            for tensors in unchanged:
+                right, *others = (reference.run(inputs) for reference in references)
+            for tensors in others:
                 outputs = [tensor for tensor in source.outputs if tensor in right]
                 gap = sum((self.judge.compare(t, right[t], tensors) for t in outputs), gap)
             yield right
         self.progress("inputs", len(streams), len(streams))
-        if len(references) > 1:
-            report.notes.append(caveats.dynamic_range_note(gap))
+        if source.has_float_weights:
+            report.notes.append(caveats.float_weights_note(gap if unchanged else None))
 
     @contextmanager
     def _blaming_input(self, number: int) -> Iterator[None]:

@@ -150,15 +150,18 @@ def constant_folded():
 
 
 def transpose_after_dense():
-    """0 FULLY_CONNECTED gives its result transposed, and 1 FULLY_CONNECTED turns it back."""
+    """0 FULLY_CONNECTED gives its result transposed and flat, and the next one restores it."""
     m = Model()
     x = m.input("int8", (4, 4), scale=0.5, name="x")
     made = _imported(m, dense(m, dense(m, x, 4, "hidden"), 4, "y", seed=1))
     first, second = made.layer("hidden"), made.layer("y")
     with NetworkEditor(made.network) as editor:
         swap, hidden = layers.Transpose((1, 0)), first.outputs[0]
-        held = editor.add(swap, hidden, before=second, origin=first.origin)
-        restored = editor.add(swap, held, before=second)
+        turned = editor.add(swap, hidden, before=second, origin=first.origin)
+        held = editor.add(layers.Reshape((16,)), turned, before=second, origin=first.origin)
+        square = editor.add(layers.Reshape((4, 4)), held, before=second)
+        restored = editor.add(swap, square, before=second)
         editor.set_inputs(second, [restored, *second.inputs[1:]])
-    hidden.name, held.name = "", provenance.transposed(hidden.name, (1, 0))
+    held.name = provenance.reshaped(provenance.transposed(hidden.name, (1, 0)), (16,))
+    hidden.name = ""
     return made

@@ -24,7 +24,7 @@ REWRITES = {
     "cancelled": (rewrites.transposes_cancelled, [EXACT, UNSEEN, UNSEEN, EXACT]),
     "cancelled around a layer": (
         partial(rewrites.transposes_cancelled, between=True),
-        [EXACT, UNSEEN, UNSEEN, EXACT, EXACT],
+        [EXACT, UNSEEN, EXACT, EXACT, EXACT],
     ),
     "shared": (rewrites.result_shared, [EXACT] * 4),
     "shared silently": (partial(rewrites.result_shared, False), [EXACT, UNSEEN, EXACT, EXACT]),
@@ -69,8 +69,8 @@ def test_a_fault_in_any_layer_is_found_in_its_unit_and_reproduced(name, tmp_path
         folder = tmp_path / str(layer)
         report = check(made, plant_fault(made.graph(), layer), reproducer=folder)
         found = report.first_divergence
-        assert layer in found.covers or report.layers[layer].status == "differs"
-        assert found.operator <= layer + 1
+        assert report.layers[layer].status == "differs"
+        assert layer in found.covers or name == "shared"  # which reports the first of the two
         inputs = [np.load(path) for path in sorted(folder.glob("input*.npy"))]
         files = folder / "layer.tflite", folder / "layer.tosa"
         again = verify(*files, oracle="litert", data=[inputs])
@@ -79,7 +79,13 @@ def test_a_fault_in_any_layer_is_found_in_its_unit_and_reproduced(name, tmp_path
         assert not any("another model" in warning for warning in again.warnings)
 
 
-@pytest.mark.parametrize("name", REWRITES)
+def test_a_layout_outlives_the_reshape_that_had_its_name():
+    made = rewrites.transpose_after_dense()
+    assert statuses(check(made, made.graph(optimize=True))) == [EXACT, EXACT]
+
+
+# Only a name can say that a layer itself transposes its result, as "dense" does.
+@pytest.mark.parametrize("name", [name for name in REWRITES if name != "dense"])
 def test_no_loss_of_names_fails_a_sound_graph(name):
     made, rng = REWRITES[name][0](), random.Random(0)
     for share in (1, 0.5, 0.5, 0.5):

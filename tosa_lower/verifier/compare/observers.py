@@ -59,7 +59,7 @@ class GraphObserver:
         )
         results, undefined = {}, {}
         for tap in pairing.taps:
-            is_own = pairing.is_cut(tap)
+            is_own = pairing.is_result(tap)
             arrays = computed if is_own and tap.value in computed else values
             results[tap] = tap.to_source(arrays[tap.value])
             if tap.value in failures and (is_own or tap.value not in computed):

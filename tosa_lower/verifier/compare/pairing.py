@@ -68,12 +68,19 @@ class Pairing:
 
     def cuts_before(self, tap: Tap) -> dict[Value, Tap]:
         """The values at which a walk back from a tap ends."""
-        return {cut.value: cut for cut in self.cuts.values() if cut is not tap}
+        cuts = {cut.value: cut for cut in self.cuts.values()}
+        if self.is_result(tap):
+            cuts.pop(tap.value, None)
+        return cuts
+
+    def is_result(self, tap: Tap) -> bool:
+        """Whether a tap's layer computes its value, as opposed to passing an operand on."""
+        return self.is_cut(tap) or tap.is_shared
 
     def fused_with(self, tap: Tap) -> set[int]:
-        """The source operators that share a location with the one that produces a tap."""
+        """The source operators that share a location with a tap's operator or its value."""
         groups = self.locations.groups_with.get(self.source.producers.get(tap.tensor, -1), set())
-        return set().union(*groups)
+        return set(self.locations.group(self.editor.producer(tap.value))).union(*groups)
 
     def is_namesake(self, name: str, tap: Tap) -> bool:
         """Whether the graph uses a name for something other than a tap's tensor."""

@@ -24,6 +24,8 @@ class Tap:
     #: Inside a graph, uint8 codes are held 128 lower. At its boundary they keep their bytes.
     is_shifted: bool = False
     steps: tuple[Step, ...] = ()
+    #: An earlier, equal operator has the same value as its result.
+    is_shared: bool = False
 
     @property
     def held_shape(self) -> Shape:

@@ -162,7 +162,9 @@ class TapSearch:
                     and index in self._group(tap.value)
                 }
                 if taps.keys() >= {*missing} and self._held(other) == self._held(index):
-                    return [replace(taps[tensor], tensor=tensor) for tensor in missing]
+                    return [
+                        replace(taps[tensor], tensor=tensor, is_shared=True) for tensor in missing
+                    ]
         return []
 
     def _held(self, index: int) -> list[Value | int]:

@@ -22,7 +22,12 @@ def add_units(pairing: Pairing, layers: Sequence[LayerResult]) -> None:
     """
     source = pairing.source
     by_index = {layer.operator: layer for layer in layers}
-    untapped = {layer.operator for layer in layers if layer.evidence is None}
+    untapped = {
+        layer.operator
+        for layer in layers
+        if layer.evidence is None
+        and any(map(source.is_plain, source.operators[layer.operator].outputs))
+    }
     tapped = {tap.tensor for tap in (*pairing.inputs, *pairing.taps)}
     for tap in pairing.taps:
         last = by_index.get(source.producers.get(tap.tensor, -1))

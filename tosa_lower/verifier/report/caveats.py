@@ -20,12 +20,15 @@ def why_not_compared(pairing: Pairing, layer: LayerResult, is_dumped: bool) -> s
     return "the graph has no tensor for it; checked through what reads it"
 
 
-def dynamic_range_note(gap: Difference) -> str:
+def float_weights_note(gap: Difference | None) -> str:
+    """`gap` is between the oracle's outputs with and without them, if it can run both."""
+    note = "dynamic-range weights convert to floats, so the oracle ran with its own reading of them"
+    if gap is None:
+        return f"{note} as floats. It cannot run the unchanged model"
     outputs = f"{gap.relative:.1e} of their magnitude" if gap.relative else f"{gap.largest:g}"
     return (
-        "dynamic-range weights convert to floats, so the oracle ran with those floats. Left to"
-        " itself it also quantizes the activations that meet them, which moves its outputs by up"
-        f" to {outputs}"
+        f"{note} as floats. Left to itself it also quantizes the activations that meet them, which"
+        f" moves its outputs by up to {outputs}"
     )
 
 

@@ -9,6 +9,7 @@ import pytest
 from testkit.tflite_builder import Model
 from tosa_lower import convert
 from tosa_lower.verifier import verify
+from tosa_lower.verifier.sources.tflite import source
 from tosa_lower.verifier.sources.tflite import weights as weights_module
 
 ROWS, DEPTH = 8, 64
@@ -85,8 +86,6 @@ def test_one_wrong_scale_or_zero_point_fails(build):
 
 def test_an_importer_that_misreads_is_not_believed(monkeypatch):
     """The verifier's own import of the model has the same fault as the conversion."""
-    from tosa_lower.verifier.sources.tflite import source
-
     real, twin = source.import_model, blockwise(True)
     monkeypatch.setattr(source, "import_model", lambda _, *rest, **more: real(twin, *rest, **more))
     assert not verify(blockwise(False), convert(twin), oracle="litert").ok

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tosa_lower.errors import import_extra
+from tosa_lower.errors import ModelFileError, import_extra
 from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.verifier.sources.tflite.file import (
     ABSENT,
@@ -123,6 +123,8 @@ class _SubgraphCopy:
         return self._copies[index]
 
     def _new_tensor(self, index: int) -> int:
+        if not 0 <= index < len(self._original.tensors):
+            raise ModelFileError(f"the model is damaged: there is no tensor {index}")
         original = self._original.tensors[index]
         made = copy(original.table)
         made.name, made.buffer = original.name, self._writer.buffer(original.data)

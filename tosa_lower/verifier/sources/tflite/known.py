@@ -53,7 +53,7 @@ def oracle_overflow(
     real = [source.info(tensor).dequantize(x) for tensor, x in pairs if x is not None]
     if len(real) != 2:
         return None
-    activation = op.options.fusedActivationFunction if op.options else 0
+    activation = getattr(op.options, "fusedActivationFunction", 0)
     bounds = _ACTIVATIONS.get(activation, (-np.inf, np.inf))
     with np.errstate(all="ignore"):
         steps = np.clip(_ARITHMETIC[op.type](*real, dtype=np.float64), *bounds) / info.scale

@@ -150,7 +150,7 @@ class TfliteSource(Source):
     def index_limit(self, operator: int, tensor: int) -> int | None:
         op = self._main.operators[operator]
         if op.type == "GATHER" and op.inputs[1] == tensor:
-            return int(self.info(op.inputs[0]).shape[op.options.axis if op.options else 0])
+            return int(self.info(op.inputs[0]).shape[getattr(op.options, "axis", 0)])
         if op.type == "EMBEDDING_LOOKUP" and op.inputs[0] == tensor:
             return self.info(op.inputs[1]).shape[0]
         return None
@@ -200,7 +200,7 @@ class TfliteSource(Source):
         called = [inner for _, inner in self._file.with_called(self._main, [op]) if inner is not op]
         handles += [inner for inner in called if inner.type == "VAR_HANDLE"]
         tensors = [tensor for tensor in inputs if self._main.tensors[tensor].table.isVariable]
-        return frozenset([*tensors, *(h.options and h.options.sharedName for h in handles)])
+        return frozenset([*tensors, *(getattr(h.options, "sharedName", None) for h in handles)])
 
     @cached_property
     def _handles(self) -> dict[int, FileOperator]:

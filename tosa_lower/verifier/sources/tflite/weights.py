@@ -84,7 +84,10 @@ class WeightReader:
 
     def _oracle(self, main: FileSubgraph, weights: dict[int, Array] | None = None) -> Oracle:
         model = write_model(self._file, main, lambda *_: weights or {})
-        return Oracle("litert", model, TIMEOUT_SECONDS)
+        try:
+            return Oracle("litert", model, TIMEOUT_SECONDS)
+        except OracleError:  # some blockwise weights have only an optimized kernel
+            return Oracle("litert-optimized", model, TIMEOUT_SECONDS)
 
     def _dequantized(self, subgraph: FileSubgraph, index: int) -> Array:
         tensors, operators = list(subgraph.tensors), []
