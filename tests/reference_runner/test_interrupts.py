@@ -47,6 +47,18 @@ def long_chain():
     return graph_of(chain, np.zeros(SHARED_OUT, np.int32))
 
 
+def printed_by(code):
+    path = os.pathsep.join([str(Path(interrupting.__file__).parents[1]), *sys.path])
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    return done.stdout or done.stderr
+
+
 def assert_sound(verdicts, at_least):
     assert set(verdicts) <= {"sound", "not reached"} and verdicts["sound"] >= at_least, verdicts
 
@@ -121,6 +133,21 @@ def test_a_fork_while_helpers_are_at_work():
     assert_sound(interrupting.fork_at_random(ready(long_chain(), engine="compiled"), 10), 10)
 
 
+def test_a_fork_while_blas_is_at_work():
+    """In a process of its own, since OpenBLAS would hang the one that forks."""
+    code = """
+import numpy as np
+from threadpoolctl import threadpool_limits
+from testkit.evaluation import graph_of
+from testkit.interrupting import Trial, fork_at_random
+
+threadpool_limits(2)
+square = graph_of(lambda b, x: b.matmul(x, x), np.zeros((1, 256, 256), np.int8))
+print(dict(fork_at_random(Trial(square, engine="numpy"), 10)))
+"""
+    assert printed_by(code) == "{'sound': 10}\n"
+
+
 def test_turns_are_taken_one_at_a_time_and_may_nest():
     turns, order = Turns(), []
     other = threading.Thread(target=turns.take, args=[lambda: order.append("other")])
@@ -183,12 +210,4 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 trial.renew()
 print(interrupts > 0, trial.verdict())
 """
-    path = os.pathsep.join([str(Path(interrupting.__file__).parents[1]), *sys.path])
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        env=os.environ | {"PYTHONPATH": path},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.stdout == "True sound\n", done.stderr
+    assert printed_by(code) == "True sound\n"

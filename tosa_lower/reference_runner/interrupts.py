@@ -8,18 +8,22 @@ finished with them. So the evaluator uses these in place of `with`, `threading` 
 import atexit
 import logging  # noqa: F401 (see the end of this file)
 import os
-from _thread import RLock, allocate_lock, start_new_thread
+from _thread import RLock, allocate_lock, get_ident, start_new_thread
 from collections.abc import Callable
 from functools import wraps
+from time import sleep
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _CLEAN_UP_ATTEMPTS = 4
+_PAUSE_SECONDS = 0.0005
 _POLL_SECONDS = 0.1  # how soon a waiting thread notices that it is now in a forked child
 
 _forks = 0  # between the first process and this one
-_loading = RLock()
+_loading: Any = RLock()
+_busy_threads: set[int] = set()  # those within `without_fork`
+_forking_threads: set[int] = set()
 
 
 def with_clean_up(work: Callable[[], T], clean_up: Callable[[], object]) -> T:
@@ -120,15 +124,43 @@ def loaded_once(load: Callable[[], T]) -> Callable[[], T]:
     return get
 
 
+def without_fork(work: Callable[[], T]) -> T:
+    """Call `work`, while a fork on any other thread waits. Many threads may be at such work.
+
+    It is for calls into OpenBLAS, which can hang both parent and child if it is forked during one.
+    """
+    me = get_ident()
+
+    def announced() -> T:
+        _busy_threads.add(me)
+        while _forking_threads - {me}:  # stand back until that fork is over
+            _busy_threads.discard(me)
+            sleep(_PAUSE_SECONDS)
+            _busy_threads.add(me)
+        return work()
+
+    return with_clean_up(announced, lambda: _busy_threads.discard(me))
+
+
 def in_forked_child(function: Callable[[], object]) -> None:
     """Have every forked child call `function` first."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=function)
 
 
-def _count_fork() -> None:
-    global _forks, _loading
-    _forks, _loading = _forks + 1, RLock()
+def _before_fork() -> None:
+    _loading.acquire()
+    _forking_threads.add(get_ident())
+    while _busy_threads - _forking_threads:
+        sleep(_PAUSE_SECONDS)
+
+
+def _start_child() -> None:
+    global _forks
+    _forks += 1
+    _loading._at_fork_reinit()
+    _busy_threads.clear()
+    _forking_threads.clear()
 
 
 def _wait_for_loading() -> None:
@@ -137,10 +169,10 @@ def _wait_for_loading() -> None:
 
 
 atexit.register(_wait_for_loading)
-in_forked_child(_count_fork)
 if hasattr(os, "register_at_fork"):
-    # A fork calls the newest hook first. Ours must come before that of `logging`, which takes a
-    # lock that loading needs, so `logging` is imported above.
-    os.register_at_fork(
-        before=lambda: _loading.acquire(), after_in_parent=lambda: _loading.release()
-    )
+    # Before a fork, the newest hook runs first. Ours must precede that of `logging`, which takes a
+    # lock that loading needs, so `logging` is imported above. The parent's hooks are built-in
+    # methods, which no interrupt can split.
+    os.register_at_fork(before=_before_fork, after_in_child=_start_child)
+    os.register_at_fork(after_in_parent=_forking_threads.clear)
+    os.register_at_fork(after_in_parent=_loading.release)

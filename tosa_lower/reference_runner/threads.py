@@ -12,6 +12,7 @@ from tosa_lower.reference_runner.interrupts import (
     in_forked_child,
     loaded_once,
     with_clean_up,
+    without_fork,
 )
 
 T = TypeVar("T")
@@ -38,11 +39,11 @@ class _BlasLimit:
     def impose(self) -> None:
         _blas_libraries()  # may fail or take long, so it comes before any change
         _limits.add(self)
-        _turns.take(_apply_limits)
+        _turns.take(lambda: without_fork(_apply_limits))
 
     def lift(self) -> None:
         _limits.discard(self)
-        _turns.take(_apply_limits)
+        _turns.take(lambda: without_fork(_apply_limits))
 
 
 _turns = Turns()

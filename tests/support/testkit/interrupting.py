@@ -70,11 +70,17 @@ class Trial:
     def renew(self):
         self.runner = Runner(self.graph, **self.options)
 
+    def restore_settings(self):
+        threads, errors = self.settings
+        np.seterr(**errors)
+        for library, count in zip(BLAS.lib_controllers, threads, strict=True):
+            library.set_num_threads(count)
+
     def run(self):
         self.runner.run(self.first)
 
     def verdict(self):
-        """ "sound", "wrong" or "settings changed". The Runner is left in its initial state."""
+        """Gives "sound", "wrong" or "settings changed", and resets the Runner."""
         if settings() != self.settings:
             return "settings changed"
         state, outputs = list(self.runner.state.values()), self.runner.run(self.second)
@@ -190,27 +196,27 @@ def fork_beside(trial, prepare, choose=list):
     chosen = set(choose(range(len(interrupt_at(trial.run)))))
     trial.runner.reset()
     prepare()
-    held, released, passed = SimpleQueue(), SimpleQueue(), []
+    held, passed = SimpleQueue(), []
 
     def step(_):
         if len(passed) in chosen:
-            held.put(True)
-            released.get()
+            held.put(released := threading.Event())
+            released.wait(0.2)  # not for ever, since a fork waits for a call into BLAS to end
         passed.append(None)
 
     def run():
         try:
             before_each_bytecode(trial.run, step)
         finally:
-            held.put(False)
+            held.put(None)
 
     threading.Thread(target=run, daemon=True).start()
     verdicts = Counter()
-    while held.get():
+    while released := held.get():
         verdicts[verdict := trial.verdict_in_child()] += 1
         if verdict != "sound":
             chosen.clear()
-        released.put(None)
+        released.set()
     trial.runner.reset()
     return verdicts
 
@@ -268,7 +274,7 @@ def signal_at_random(trial, count, seed=0):
                 verdicts["hang"] += 1
             except KeyboardInterrupt:
                 verdicts[trial.verdict_elsewhere()] += 1
-                trial.settings = settings()  # so that one fault is counted once
+                trial.restore_settings()  # so that one fault is counted once
             else:
                 trial.runner.reset()
     finally:

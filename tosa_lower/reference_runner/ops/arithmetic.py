@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tosa_lower.reference_runner.interrupts import without_fork
 from tosa_lower.tosa_ir.types import Array, DType, Shape
 
 # Called with the operator and one array per operand. It gives its result, or a tuple of them,
@@ -68,6 +69,11 @@ def centred(x: Array, zero_point: Array, dtype: Any) -> Array:
     return result
 
 
+def _matrix_product(a: Array, b: Array) -> Array:
+    product: Array = without_fork(lambda: a @ b)
+    return product
+
+
 class Product:
     """Multiplies rows taken from `x` by the matrix `weights`, each less its zero point.
 
@@ -93,15 +99,15 @@ class Product:
 
     def __call__(self, rows: Array) -> Array:
         """The sums for centred `rows`. One that overflows on the way stops at that value."""
-        sums: Array = rows @ self._weights
+        sums = _matrix_product(rows, self._weights)
         if self._accumulator.is_integer and self._bound > self._accumulator.limits[1]:
             self._stop_at_overflow(rows, sums)
         return sums
 
     def _stop_at_overflow(self, rows: Array, sums: Array) -> None:
         low, high = self._accumulator.limits
-        one_sided = (np.abs(rows) @ np.abs(self._weights) + np.abs(sums)) // 2
-        # Only where the terms of one sign are too many can the order of addition matter.
+        one_sided = (_matrix_product(np.abs(rows), np.abs(self._weights)) + np.abs(sums)) // 2
+        # A partial sum can overflow only where the positive terms alone, or the negative ones, do.
         for *batch, row, column in np.argwhere(one_sided > high):
             partial = np.cumsum(rows[(*batch, row)] * self._weights[(*batch, ..., column)])
             outside = partial[(partial < low) | (partial > high)]
