@@ -26,7 +26,8 @@ from testkit.tflite_builder import Model
 
 ARM = Path(tosa_tools.__path__[0]) / "bin"
 OURS = Path(sys.executable).with_name("tosa-lower")
-# A child's peak memory starts from its parent's, so a small process stands between.
+# A child process inherits its parent's peak memory as its own starting figure. So the command is
+# started by this small script, and not by the benchmark.
 PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"

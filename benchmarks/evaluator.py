@@ -56,7 +56,7 @@ print(json.dumps([time.perf_counter() - start, int(peak[1]) * 1024 / 1e6]))
 
 
 def on(name: str, threads: int) -> str:
-    return f"{name}, {threads} thread{'s' * (threads > 1)}"
+    return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def verdicts(model: Path, target: str, vela: Path | None, folder: Path) -> dict[
     converted.save(folder / "m.tosa")
     profiles = ",".join(name.lower().replace("-", "_") for name in converted.profiles)
     extensions = ",".join(name.lower().removeprefix("ext-") for name in converted.extensions)
-    needs = f"profiles={profiles}" + f" extensions={extensions}" * bool(extensions)
+    needs = f"profiles={profiles}" + (f" extensions={extensions}" if extensions else "")
     found = {
         f"tosa-opt ({needs})": succeeds(
             folder, ARM / "tosa-translate", "--deserialize", "m.tosa", "-o", "m.mlir"

@@ -30,7 +30,7 @@ def neon_double_rounding(step):
         return None
     x, multiplier, shift, input_zp, output_zp = _wide(step)
     nudge = (shift > 31) << 30
-    scaled = ((x - input_zp[0]) * multiplier + (1 << shift - 1) + nudge) >> shift
+    scaled = ((x - input_zp[0]) * multiplier + (1 << (shift - 1)) + nudge) >> shift
     return np.clip(scaled + output_zp[0], *step.dtype.limits).reshape(x.shape)
 
 
@@ -41,7 +41,7 @@ def double_rounding_at_shift_31(step):
     x, multiplier, shift, input_zp, output_zp = _wide(step)
     value = x - input_zp[0]
     nudge = np.where(value < 0, -1, 1) * ((shift >= 31) << 30)
-    scaled = (value * multiplier + (1 << shift - 1) + nudge) >> shift
+    scaled = (value * multiplier + (1 << (shift - 1)) + nudge) >> shift
     return np.clip(scaled + output_zp[0], *step.dtype.limits).reshape(x.shape)
 
 
@@ -51,7 +51,7 @@ def narrows_through_int16(step):
         return None
     x, multiplier, shift, _, output_zp = _wide(step)
     nudge = np.where(x < 0, -1, 1) * ((shift > 31) << 30)
-    scaled = ((x * multiplier + (1 << shift - 1) + nudge) >> shift).astype(np.int16)
+    scaled = ((x * multiplier + (1 << (shift - 1)) + nudge) >> shift).astype(np.int16)
     return np.clip(scaled + output_zp[0], -128, 127).reshape(x.shape)
 
 

@@ -8,7 +8,7 @@ from planted_bugs.bug import Bug
 from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.mistakes.operators import CONVOLUTIONS, averaged, on_integers, without
 from tosa_lower.conformance.mistakes.rescale import (
-    Scaling,
+    RescaleOperands,
     half_away,
     half_even,
     half_up,
@@ -155,7 +155,7 @@ def _(step):
 def _(step):
     if step.attributes["input_unsigned"] or step.producer(0).attributes["output_unsigned"]:
         return None
-    first = Scaling.of(step.producer(0))
+    first = RescaleOperands.of(step.producer(0))
     unsaturated = first.rounded() + first.output_zp - step.inputs[3].item()
     return saturated(step, lambda s: s._replace(value=unsaturated).rounded())
 
@@ -271,7 +271,7 @@ plant("RESIZE treats a negative offset as 0", Op.RESIZE)(
 def _(step):
     x, amount = step.inputs
     half = (1 << amount.astype(np.int64) >> 1).astype(x.dtype)
-    return x + half >> amount if step.attributes["round"] else None
+    return (x + half) >> amount if step.attributes["round"] else None
 
 
 plant("ARGMAX does not count NaN as the greatest", Op.ARGMAX)(

@@ -11,7 +11,7 @@ from tosa_lower.api.arrays import load_npy
 from tosa_lower.conformance.generator import ProgressCallback
 from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.results import Result, Results
-from tosa_lower.conformance.stepping import Mistake, Step, evaluate_with
+from tosa_lower.conformance.stepping import Mistake, PendingOperator, evaluate_with
 from tosa_lower.conformance.suite import Test, as_type
 from tosa_lower.errors import InputError, UnpredictableError
 from tosa_lower.reference_runner.ops.arithmetic import RequireError
@@ -31,7 +31,7 @@ def _site(operator: Operator) -> str:
 
 
 def _only_at(site: str, mistake: Mistake) -> Mistake:
-    def compute(step: Step) -> Any:
+    def compute(step: PendingOperator) -> Any:
         return mistake.compute(step) if _site(step.operator) == site else None
 
     return mistake._replace(compute=compute)

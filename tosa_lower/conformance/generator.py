@@ -72,7 +72,7 @@ def _passes_filters(options: _Options, recipe: Recipe, case: Case) -> bool:
 
 def _build(options: _Options, recipe: Recipe) -> tuple[Case, Report, list[Expectation]] | None:
     """None if the filters or the target leave the test out."""
-    # Each test has a stream of its own, so that no filter or shard changes another's bytes.
+    # Each test has its own random generator, so that filters and shards do not change its bytes.
     rng = np.random.default_rng([options.seed, zlib.crc32(recipe.name.encode())])
     with np.errstate(all="ignore"):
         try:
@@ -132,7 +132,7 @@ def _claim(folder: Path, description: dict[str, object]) -> None:
             for test in suite.find_tests(folder):
                 shutil.rmtree(test.folder)
                 for parent in test.folder.parents[: test.name.count("/")]:
-                    with suppress(OSError):  # it still holds something
+                    with suppress(OSError):  # the folder has files that are not ours
                         parent.rmdir()
         for stale in (suite.RESULTS_FILE, suite.JUNIT_FILE):
             (folder / stale).unlink(missing_ok=True)
@@ -187,7 +187,7 @@ def generate(
         )
         return _generate(options, Path(folder).absolute(), jobs, shard, progress)
     finally:
-        _plan.cache_clear()  # it may hold a model's weights
+        _plan.cache_clear()  # a plan may hold a model's weights, so free it
 
 
 def _generate(

@@ -24,14 +24,14 @@ def pick_scale(rng: Generator, shift: int, bits: int, style: int, reach: tuple[i
 
     `reach` is the greatest magnitude of a value, and of a result that does not saturate.
     """
-    least = 1 << bits - 1
+    least = 1 << (bits - 1)
     if style % 4 == 0:
-        return Scale(int(rng.choice([4, 4, 5, 6, 7])) << bits - 3, shift)
+        return Scale(int(rng.choice([4, 4, 5, 6, 7])) << (bits - 3), shift)
     multiplier = int(rng.integers(least, 2 * least))
     greatest = min(reach[1], reach[0] * multiplier >> shift)
     if style % 4 == 3 or greatest < 1:
         return Scale(multiplier, shift)
-    tie = 2 * int(rng.integers(greatest // 2, greatest)) + 1 << shift - 1
+    tie = (2 * int(rng.integers(greatest // 2, greatest)) + 1) << (shift - 1)
     value = max(1, tie // multiplier)
     solved = (tie - 1) // value + (style % 4 == 2)
     return Scale(solved if least <= solved < 2 * least else multiplier, shift)
@@ -45,7 +45,7 @@ def thresholds(scale: Scale, results: Array) -> list[int]:
     multiplier, shift = scale
     values = []
     for result in results.tolist():
-        tie = 2 * result + 1 << shift - 1
+        tie = (2 * result + 1) << (shift - 1)
         early = tie - (1 << 30 if result >= 0 else -(1 << 30)) * (shift > 31)
         for product in {tie, early}:
             first = -(-product // max(multiplier, 1))
@@ -62,7 +62,7 @@ def hairline_values(scale: Scale, count: int) -> list[int]:
     multiplier, shift = scale
     if multiplier % 2 == 0:
         return []
-    inverse, half = pow(multiplier, -1, 1 << shift), 1 << shift - 1
+    inverse, half = pow(multiplier, -1, 1 << shift), 1 << (shift - 1)
     return [((half + miss) * inverse + half) % (2 * half) - half for miss in range(-count, count)]
 
 

@@ -46,7 +46,8 @@ def _nudge(rng: Generator, x: Array, weights: Array, change: int, limits: tuple[
         change -= int(step * weights[tap])
         if not change:
             return x
-    # What is left is smaller than any free weight, so two must cancel to it.
+    # The remaining change is too small for one element to make. Look for two elements whose moves
+    # add up to it.
     for first, second in rng.integers(0, len(x), (_PAIRS_TRIED, 2)).tolist():
         firsts = np.clip(x[first] + np.arange(-255, 256), *limits)
         steps, left = np.divmod(change - (firsts - x[first]) * weights[first], weights[second])

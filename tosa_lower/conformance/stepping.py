@@ -11,7 +11,7 @@ from tosa_lower.tosa_ir import DType, Graph, Limits, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
 
-class Step:
+class PendingOperator:
     """An operator about to be evaluated, as a `Mistake` sees it."""
 
     def __init__(self, evaluator: "_Mistaken", operator: Operator, inputs: list[Array]) -> None:
@@ -32,7 +32,7 @@ class Step:
         results = Evaluator.compute(self._evaluator, operator, operands)
         return results[0] if len(results) == 1 else list(results)
 
-    def producer(self, index: int) -> "Step | None":
+    def producer(self, index: int) -> "PendingOperator | None":
         """The step that made an input."""
         return self._evaluator.producers.get(self.operator.inputs[index])
 
@@ -42,18 +42,18 @@ class Mistake(NamedTuple):
 
     name: str
     ops: tuple[Op, ...]
-    compute: Callable[[Step], Any]
+    compute: Callable[[PendingOperator], Any]
 
 
 class _Mistaken(Evaluator):
     def __init__(self, graph: Graph, mistake: Mistake) -> None:
         super().__init__(graph, Limits(), {})
         self.mistake = mistake
-        self.producers: dict[Value, Step] = {}
+        self.producers: dict[Value, PendingOperator] = {}
         self.changed: list[Operator] = []
 
     def compute(self, operator: Operator, operands: list[Array]) -> Sequence[Array]:
-        step = Step(self, operator, operands)
+        step = PendingOperator(self, operator, operands)
         self.producers.update(dict.fromkeys(operator.outputs, step))
         right = super().compute(operator, operands)
         given = self.mistake.compute(step) if operator.op in self.mistake.ops else None

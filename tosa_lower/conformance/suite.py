@@ -55,7 +55,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any] | None:
 
 def save_array(path: Path, array: Array) -> None:
     """As Arm's tools spell the types that NumPy lacks: raw elements, but uint8 for fp8e5m2."""
-    array = np.asarray(array, order="C")  # they read no other order
+    array = np.asarray(array, order="C")  # Arm's tools read only row-major files
     save_npy(path, array.view(np.uint8) if array.dtype == DType.FP8E5M2.numpy else array)
 
 

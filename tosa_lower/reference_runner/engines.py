@@ -68,7 +68,7 @@ def compiled_engine(graph: Graph, threads: int | None, limits: Limits) -> tuple[
     Both keep their threads spinning between jobs, so only the one with more to do gets several.
     """
     compiler = uninterrupted(_import_compiler)
-    # Under 8 GiB of tables, the numbers of the pixels fit int32.
+    # The tables hold pixel indices as int32, which is enough while they stay under 8 GiB.
     table_bytes = min(limits.memory_bytes // 4, 4 << 30)
     operators = _operators(graph)
     for_blas = sum(_products(op) for op in operators if _is_left_to_blas(op))

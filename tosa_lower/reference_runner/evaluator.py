@@ -73,7 +73,9 @@ class Evaluator:
     def _run_block(
         self, block: Block, inputs: Sequence[Array], wanted: Sequence[Value]
     ) -> list[Array]:
-        key = block, wanted is block.outputs  # so that asking for inner tensors costs no replanning
+        # A block keeps two schedules, so that calls for its outputs and calls for inner tensors
+        # can alternate without planning again.
+        key = block, wanted is block.outputs
         if key not in self._schedules or self._schedules[key][0] != wanted:
             self._schedules[key] = wanted, schedule(block, wanted, self._fuse)
         _, plan = self._schedules[key]
@@ -84,7 +86,7 @@ class Evaluator:
                 self._evaluate(step, tensors)
             elif (results := step.run([tensors[value] for value in step.inputs])) is not None:
                 self._write(step.outputs, results, tensors)
-            else:  # the NumPy kernels say which operator and element failed
+            else:  # a REQUIRE failed: repeat the step in NumPy, whose error names the element
                 for operator in step.operators:
                     self._evaluate(operator, tensors)
             for value in last_uses:

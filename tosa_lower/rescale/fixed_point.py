@@ -12,17 +12,18 @@ from numpy.typing import ArrayLike
 
 from tosa_lower.rescale.scaling import Integers
 
-ONE = (1 << 31) - 1  # as near to 1 as Q0.31 comes
+ONE = (1 << 31) - 1  # the greatest Q0.31 number, which stands for 1
 
 
 def fixed(value: float, integer_bits: int = 0, bits: int = 31) -> int:
-    return round(value * (1 << bits - integer_bits))
+    """`value` as the nearest fixed-point number."""
+    return round(value * (1 << (bits - integer_bits)))
 
 
 def high_multiply(a: ArrayLike, b: ArrayLike, bits: int = 31) -> Integers:
     """a * b / 2**bits, with ties rounded up."""
     product = np.multiply(a, b, dtype=np.int64)
-    return np.asarray(np.minimum((product + (1 << bits - 1)) >> bits, (1 << bits) - 1))
+    return np.asarray(np.minimum((product + (1 << (bits - 1))) >> bits, (1 << bits) - 1))
 
 
 def round_shift(x: ArrayLike, shift: ArrayLike) -> Integers:
@@ -42,18 +43,19 @@ def exp_of_negative(x: Integers, integer_bits: int, bits: int = 31) -> Integers:
     times, constant = partial(high_multiply, bits=bits), partial(fixed, bits=bits)
     one = (1 << bits) - 1
     quarter = constant(1 / 4, integer_bits)
-    fraction = (x & quarter - 1) - quarter
-    # A Taylor series around -1/8 covers the last quarter...
+    fraction = (x & (quarter - 1)) - quarter
+    # `fraction` is x plus a whole number of quarters, and lies in [-1/4, 0). Its exponential is a
+    # Taylor series around -1/8.
     t = (fraction << integer_bits) + constant(1 / 8)
     t2 = times(t, t)
     cubic = round_shift(times(t2, t2), 2) + times(t2, t)
     series = t + round_shift(times(cubic, constant(1 / 3)) + t2, 1)
     centre = constant(math.exp(-1 / 8))
     result = np.minimum(centre + times(centre, series), one)
-    # ...and each higher bit of the argument contributes a constant factor.
+    # The quarters left over are a sum of powers of two. Each multiplies by exp(-2**power).
     for power in range(-2, min(integer_bits, 5)):
         factor = constant(math.exp(-(2.0**power)))
-        is_set = (fraction - x) & (quarter << power + 2)
+        is_set = (fraction - x) & (quarter << (power + 2))
         result = np.where(is_set, times(result, factor), result)
     if integer_bits > 5:
         result = np.where(x < constant(-32, integer_bits), 0, result)
@@ -86,7 +88,7 @@ def tanh(x: Integers, integer_bits: int, bits: int = 31) -> Integers:
 def inverse_sqrt(x: Integers) -> tuple[Integers, Integers]:
     """1 / sqrt(x) for whole numbers below 2**29, as a Q0.31 multiplier and a right shift."""
     pairs = (31 - np.frexp(np.maximum(x, 1))[1].astype(np.int64)) // 2 - 1
-    half_input = round_shift((x << 2 * pairs) >> 1, 1)
+    half_input = round_shift((x << (2 * pairs)) >> 1, 1)
     estimate = np.full_like(x, fixed(1, 3))
     for _ in range(5):
         cube = saturating_shift(high_multiply(high_multiply(estimate, estimate), estimate), 6)

@@ -12,7 +12,7 @@ from tosa_lower.conformance.mistakes.rescale import (
     half_even,
     round_half_away,
 )
-from tosa_lower.conformance.stepping import Mistake, Step
+from tosa_lower.conformance.stepping import Mistake, PendingOperator
 from tosa_lower.conformance.tolerance.sums import products, windows
 from tosa_lower.tosa_ir import DType, NanMode, Op, ResizeMode
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -22,20 +22,20 @@ CONVOLUTIONS = (Op.CONV2D, Op.CONV3D, Op.DEPTHWISE_CONV2D, Op.TRANSPOSE_CONV2D)
 _NAN_AWARE = tuple(op for op, signature in OPERATORS.items() if "nan_mode" in signature.attributes)
 
 
-def on_integers(compute: Callable[[Step], Any]) -> Callable[[Step], Any]:
+def on_integers(compute: Callable[[PendingOperator], Any]) -> Callable[[PendingOperator], Any]:
     return lambda step: compute(step) if step.operator.inputs[0].dtype.is_integer else None
 
 
-def without(step: Step, index: int) -> Any:
+def without(step: PendingOperator, index: int) -> Any:
     """The result with one operand zeroed."""
     return step.correct([np.zeros_like(x) if i == index else x for i, x in enumerate(step.inputs)])
 
 
-def _wide(step: Step) -> list[Array]:
+def _wide(step: PendingOperator) -> list[Array]:
     return [x.astype(np.int64) for x in step.inputs]
 
 
-def _pads_with_code_zero(step: Step) -> Array:
+def _pads_with_code_zero(step: PendingOperator) -> Array:
     x, weight, bias, input_zp, weight_zp = _wide(step)
     return np.asarray(
         products(step.operator, x - input_zp, weight - weight_zp, -input_zp.item()) + bias
@@ -43,7 +43,7 @@ def _pads_with_code_zero(step: Step) -> Array:
 
 
 def averaged(
-    step: Step, divide: Callable[[Array, Array], Array], count_padding: bool = False
+    step: PendingOperator, divide: Callable[[Array, Array], Array], count_padding: bool = False
 ) -> Array:
     """An integer AVG_POOL2D whose sums are divided by `divide`."""
     x, input_zp, output_zp = _wide(step)
@@ -54,15 +54,17 @@ def averaged(
 
 def _average(
     rounding: Callable[[Array], Array], count_padding: bool = False
-) -> Callable[[Step], Any]:
+) -> Callable[[PendingOperator], Any]:
     return on_integers(lambda step: averaged(step, lambda s, n: rounding(s / n), count_padding))
 
 
-def _max_pool_over_zeros(step: Step) -> Array:
+def _max_pool_over_zeros(step: PendingOperator) -> Array:
     return np.asarray(windows(step.operator, step.inputs[0].astype(np.float64), 0).max((-2, -1)))
 
 
-def _cast(rounding: Callable[[Array], Array], saturate: bool, step: Step) -> Array | None:
+def _cast(
+    rounding: Callable[[Array], Array], saturate: bool, step: PendingOperator
+) -> Array | None:
     if not (step.operator.inputs[0].dtype.is_float and step.dtype.is_integer):
         return None
     limits = step.dtype.limits if saturate else DType.INT32.limits
@@ -71,33 +73,33 @@ def _cast(rounding: Callable[[Array], Array], saturate: bool, step: Step) -> Arr
     )
 
 
-def _saturating_cast(step: Step) -> Array | None:
+def _saturating_cast(step: PendingOperator) -> Array | None:
     return np.clip(_wide(step)[0], *step.dtype.limits) if step.dtype.is_integer else None
 
 
-def _shifted_product(rounding: Rounding) -> Callable[[Step], Any]:
-    def compute(step: Step) -> Array:
+def _shifted_product(rounding: Rounding) -> Callable[[PendingOperator], Any]:
+    def compute(step: PendingOperator) -> Array:
         x, y, shift = _wide(step)
         return rounding(x * y, shift.reshape(()))
 
     return on_integers(compute)
 
 
-def _nan_mode(mode: NanMode, step: Step) -> Any:
+def _nan_mode(mode: NanMode, step: PendingOperator) -> Any:
     return step.correct(nan_mode=mode)
 
 
-def _last_maximum(step: Step) -> Array:
+def _last_maximum(step: PendingOperator) -> Array:
     x, axis = step.inputs[0], step.attributes["axis"]
     return np.asarray(x.shape[axis] - 1 - step.correct([np.flip(x, axis)]))
 
 
-def _table_steps(step: Step) -> Any:
+def _table_steps(step: PendingOperator) -> Any:
     x, table = step.inputs
     return step.correct([x & ~np.int16(127), table]) if x.dtype == np.int16 else None
 
 
-def _nearest_before(step: Step) -> Array | None:
+def _nearest_before(step: PendingOperator) -> Array | None:
     if step.attributes["mode"] != ResizeMode.NEAREST:
         return None
     x, scale, offset, _ = step.inputs
@@ -107,12 +109,12 @@ def _nearest_before(step: Step) -> Array | None:
     return x
 
 
-def _wrapping_negate(step: Step) -> Array:
+def _wrapping_negate(step: PendingOperator) -> Array:
     x, input_zp, output_zp = _wide(step)
     return np.asarray(input_zp.item() - x + output_zp.item())
 
 
-def _narrow(dtype: type[np.generic]) -> Callable[[Step], Any]:
+def _narrow(dtype: type[np.generic]) -> Callable[[PendingOperator], Any]:
     return on_integers(lambda step: step.correct().astype(dtype))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tosa_lower.conformance.stepping import Mistake, Step
+from tosa_lower.conformance.stepping import Mistake, PendingOperator
 from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
 from tosa_lower.tosa_ir import Op, RoundingMode
 from tosa_lower.tosa_ir.types import Array
@@ -17,7 +17,7 @@ Rounding = Callable[[Array, Array], Array]
 
 
 def half_up(x: Array, shift: Array) -> Array:
-    return np.asarray(x + (1 << shift >> 1) >> shift)
+    return np.asarray((x + ((1 << shift) >> 1)) >> shift)
 
 
 def half_down(x: Array, shift: Array) -> Array:
@@ -37,7 +37,7 @@ def toward_zero(x: Array, shift: Array) -> Array:
     return np.asarray(np.sign(x) * (np.abs(x) >> shift))
 
 
-class Scaling(NamedTuple):
+class RescaleOperands(NamedTuple):
     """A RESCALE's operands as int64, with the input's zero point taken off."""
 
     value: Array
@@ -47,7 +47,7 @@ class Scaling(NamedTuple):
     output_zp: int
 
     @classmethod
-    def of(cls, step: Step) -> "Scaling":
+    def of(cls, step: PendingOperator) -> "RescaleOperands":
         x, multiplier, shift, *offsets = step.inputs
         input_zp, output_zp = zero_points(step.operator, *offsets)
         codes = x.view(f"u{x.itemsize}") if step.attributes["input_unsigned"] else x
@@ -74,25 +74,25 @@ class Scaling(NamedTuple):
         return rounding((self.value.astype(dtype) * scale).astype(np.float64)).astype(np.int64)
 
 
-def saturated(step: Step, scale: Callable[[Scaling], Array]) -> Array:
+def saturated(step: PendingOperator, scale: Callable[[RescaleOperands], Array]) -> Array:
     """The RESCALE whose scaling is done by `scale`, and all else rightly."""
-    scaling = Scaling.of(step)
+    scaling = RescaleOperands.of(step)
     result = np.clip(scale(scaling) + scaling.output_zp, *output_range(step.operator))
     return np.reshape(result, step.inputs[0].shape)
 
 
-def _wraps(step: Step) -> Array:
-    scaling = Scaling.of(step)
+def _wraps(step: PendingOperator) -> Array:
+    scaling = RescaleOperands.of(step)
     return np.reshape(scaling.rounded() + scaling.output_zp, step.inputs[0].shape)
 
 
-def _first_channel(step: Step, *indices: int) -> Array:
+def _first_channel(step: PendingOperator, *indices: int) -> Array:
     operands = [x[:1] if index in indices else x for index, x in enumerate(step.inputs)]
     return np.asarray(step.correct(operands))
 
 
-def _scalings() -> list[tuple[str, Callable[[Scaling], Array]]]:
-    found: list[tuple[str, Callable[[Scaling], Array]]] = [
+def _scalings() -> list[tuple[str, Callable[[RescaleOperands], Array]]]:
+    found: list[tuple[str, Callable[[RescaleOperands], Array]]] = [
         ("rounds once where DOUBLE_ROUND is asked for", lambda s: half_up(s.product, s.shift)),
         (
             "rounds twice where SINGLE_ROUND is asked for",
@@ -107,13 +107,14 @@ def _scalings() -> list[tuple[str, Callable[[Scaling], Array]]]:
         "rounds down": np.right_shift,
     }
     for name, rounding in roundings.items():
-        # With the double rounding kept, with it lost, and in its second step alone.
-        found.append((name, partial(Scaling.rounded, rounding=rounding)))
+        # Three forms of each mistake: after DOUBLE_ROUND's nudge, with no nudge, and as the second
+        # of two roundings.
+        found.append((name, partial(RescaleOperands.rounded, rounding=rounding)))
         found.append((name, partial(lambda r, s: r(s.product, s.shift), rounding)))
-        found.append((name, partial(Scaling.twice, first=half_up, second=rounding)))
+        found.append((name, partial(RescaleOperands.twice, first=half_up, second=rounding)))
     found.append(("double-rounds negative values upward", lambda s: s.twice(half_up, half_up)))
     for to_integer in (np.rint, lambda x: np.floor(x + 0.5), round_half_away):
-        in_float32 = partial(Scaling.in_floats, dtype=np.float32, rounding=to_integer)
+        in_float32 = partial(RescaleOperands.in_floats, dtype=np.float32, rounding=to_integer)
         found.append(("computes in float32", in_float32))
     return [
         *found,
@@ -129,7 +130,7 @@ def round_half_away(x: Array) -> Array:
     return np.asarray(np.trunc(x + np.copysign(0.5, x)))
 
 
-_OTHERS: dict[str, Callable[[Step], Array]] = {
+_OTHERS: dict[str, Callable[[PendingOperator], Array]] = {
     "wraps instead of saturating": _wraps,
     "uses the first channel's scale for all": lambda step: _first_channel(step, 1, 2),
     "uses the first channel's shift for all": lambda step: _first_channel(step, 2),

@@ -41,7 +41,7 @@ def _definedness(op: Op, dtype: DType, shift: int) -> Callable[[Array, Array], A
     return {
         Op.ADD: lambda x, y: _fits_int32(x + y),
         Op.SUB: lambda x, y: _fits_int32(x - y),
-        Op.MUL: lambda x, y: _fits_int32((x * y >> shift - 1) + 1 >> 1),
+        Op.MUL: lambda x, y: _fits_int32((((x * y) >> (shift - 1)) + 1) >> 1),
         Op.INTDIV: lambda x, y: (y != 0) & ((x != _INT32_MIN) | (y != -1)),
     }.get(op)
 
@@ -58,7 +58,7 @@ def _pairs(d: Draft, op: Op, dtype: DType, shift: int) -> tuple[Array, Array]:
         half = min(shift - 1, 30)
         more_y[:400] = d.rng.choice([-1, 1], 400) << half
         more_x[:400] = (
-            (2 * d.rng.integers(-50, 50, 400) + 1 << shift - 1 - half) + np.arange(400) % 3 - 1
+            ((2 * d.rng.integers(-50, 50, 400) + 1) << (shift - 1 - half)) + np.arange(400) % 3 - 1
         )
         more_x = more_x.clip(_INT32_MIN, _INT32_MAX)
     elif dtype.is_integer:
@@ -86,7 +86,7 @@ def _binary(
             x, y = x >> 2, y >> 2 | 1
     if attributes.get("dynamic"):
         attributes = {"shift": d.parameter(shift, DType.INT8, dynamic=True)}
-    # Backends treat a constant operand apart, so the broadcast one often is.
+    # Backends have separate code for a constant operand, so the broadcast one is often constant.
     constant = shapes is not None and y.size in (1, 5) and y.ndim > 0
     operands = d.feed(x, dtype), d.const(y, dtype) if constant else d.feed(y, dtype)
     result: Value = d.apply(op, *operands, **attributes)

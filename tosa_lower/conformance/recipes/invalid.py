@@ -130,7 +130,7 @@ _PARTICULAR: list[tuple[Op, str, dict[str, Damage]]] = [
     (Op.COND_IF, "int8_then", {"condition_size": _grow(0, 0), "input_shape": _grow(1, 0)}),
     (Op.WHILE_LOOP, "1_passes", {"input_shape": _grow(1, 0)}),
 ]
-# Their results are declared, or any type may be.
+# No rule derives these operators' result types from their operands, so there is none to break.
 _NO_RESULT_RULE = (Op.CONST, Op.CONST_SHAPE, Op.VARIABLE, Op.VARIABLE_READ, Op.VARIABLE_WRITE)
 
 

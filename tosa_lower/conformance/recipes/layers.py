@@ -260,7 +260,7 @@ def _stateful() -> Iterator[Entry]:
 
 def _case(entry: Entry, dtype: DataType, target: Target, rng: Generator) -> Case:
     layer, _, _, add = entry
-    for _ in range(_ATTEMPTS):  # until float rounding leaves no integer result open
+    for _ in range(_ATTEMPTS):  # until no integer result depends on how floats round
         sketch = Sketch(rng, dtype)
         add(sketch, layer)
         try:

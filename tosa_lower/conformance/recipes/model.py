@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from typing import cast
 
@@ -30,6 +29,7 @@ from tosa_lower.tosa_ir import (
     check,
     resolve_shapes,
 )
+from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.tosa_mappings.context import Match
 
@@ -71,39 +71,23 @@ def _layers(block: Block) -> list[list[Operator]]:
     return runs
 
 
-def _called(graph: Graph, operators: list[Operator]) -> dict[str, Block]:
-    found: dict[str, Block] = {}
-    pending = list(operators)
-    while pending:
-        for name in pending.pop().called_blocks:
-            if name not in found:
-                found[name] = graph.blocks[name]
-                pending += found[name].operators
-    return found
-
-
-def _cut(graph: Graph, operators: list[Operator], wanted: list[Value]) -> tuple[Graph, list[Value]]:
-    """A graph of these operators alone, and the tensors of the whole that are its inputs."""
-    block, sources = Block(), list[Value]()
-    copies: dict[Value, Value] = {}
-    for operator in operators:
-        for value in (*operator.inputs, *operator.outputs):
-            if value in copies:
-                continue
-            copy = copies[value] = replace(value, name="")
-            if value.is_constant:
-                op = Op.CONST_SHAPE if value.dtype is DType.SHAPE else Op.CONST
-                block.operators.append(Operator(op, [], [copy]))
-            elif value.variable is None and value not in operator.outputs:
-                copy.name = f"input-{len(sources)}"
-                block.inputs.append(copy)
-                sources.append(value)
-        inputs, outputs = ([copies[v] for v in vs] for vs in (operator.inputs, operator.outputs))
-        block.operators.append(replace(operator, inputs=inputs, outputs=outputs))
-    for index, value in enumerate(wanted):
-        copies[value].name = f"result-{index}"
-        block.outputs.append(copies[value])
-    return Graph({"main": block, **_called(graph, operators)}), sources
+def _cut(
+    graph: Graph, run: list[Operator], wanted: list[Value], whole: BlockEditor
+) -> tuple[Graph, list[Value]]:
+    """A graph of this run alone, and the tensors of the whole graph that are its inputs."""
+    made = {value for operator in run for value in operator.outputs}
+    read = dict.fromkeys(v for operator in run for v in operator.inputs if v not in made)
+    sources = [value for value in read if not value.is_constant and value.variable is None]
+    constants = filter(None, (whole.producer(value) for value in read if value.is_constant))
+    # Extracting from the whole block would bring other layers' writes to a variable along.
+    layer = BlockEditor(Block(operators=[*constants, *run]))
+    part, copies = layer.extract(sources, wanted, graph.blocks)
+    for copy in copies.values():
+        copy.name = ""
+    for role, values in (("input", part.main.inputs), ("result", part.main.outputs)):
+        for index, value in enumerate(values):
+            value.name = f"{role}-{index}"
+    return part, sources
 
 
 def _model_input(rng: Generator, value: Value) -> Array:
@@ -143,14 +127,14 @@ def _case(
     ]
     try:
         return decided(rng, Case(graph, inputs))
-    except UnpredictableError:  # the layer relies on what comes before it
+    except UnpredictableError:  # the layer is defined only on what earlier layers can produce
         raise NoTestError from None
 
 
 def model_recipes(path: str, target: Target, match: str, seed: int) -> list[Recipe]:
     """For each layer, a test on the network's own activations, and one on solved inputs."""
     graph = _load(path, target, match)
-    layers = _layers(graph.main)
+    layers, editor = _layers(graph.main), BlockEditor(graph.main)
     owners = {v: index for index, run in enumerate(layers) for o in run for v in o.outputs}
     shared = set(graph.main.outputs)
     for index, run in enumerate(layers):
@@ -165,7 +149,7 @@ def model_recipes(path: str, target: Target, match: str, seed: int) -> list[Reci
         types = [o.type for o in provenance.parse(run[0].location) if o.role == "operator"]
         source = _FIT_FOR_A_FILE_NAME.match("_".join(types))
         subject = source[0] if source else run[0].op.name
-        layer, sources = _cut(graph, run, wanted)
+        layer, sources = _cut(graph, run, wanted, editor)
         for variant in ("activations", "solved"):
             make = partial(_case, layer, sources, activations, variant)
             recipes.append(Recipe("model", subject, f"{index:04}_{variant}", make))

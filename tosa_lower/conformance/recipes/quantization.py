@@ -34,10 +34,10 @@ class _Setting(NamedTuple):
         words = [
             self.rounding.name.removesuffix("_ROUND").lower(),
             "scale32" if self.scale32 else "scale16",
-            "per_channel" * self.per_channel,
-            f"shift{self.shift}" * (self.shift is not None),
-            f"unsigned_{self.unsigned}" * bool(self.unsigned),
-            "dynamic" * self.dynamic,
+            "per_channel" if self.per_channel else "",
+            f"shift{self.shift}" if self.shift is not None else "",
+            f"unsigned_{self.unsigned}" if self.unsigned else "",
+            "dynamic" if self.dynamic else "",
             str(self.turn),
         ]
         return "_".join(filter(None, words))
@@ -66,9 +66,9 @@ def _shift(d: Draft, row: Row, setting: _Setting) -> int:
 def _defined(values: tuple[int, int], scale: Scale, scale32: bool) -> tuple[int, int]:
     """The part of a range on which scaling is predictable."""
     if scale32:
-        bound = 1 << scale.shift - 1
+        bound = 1 << (scale.shift - 1)
     else:
-        bound = ((1 << 31) - (1 << 17) << scale.shift) // max(scale.multiplier, 1)
+        bound = (((1 << 31) - (1 << 17)) << scale.shift) // max(scale.multiplier, 1)
     return max(values[0], -bound), min(values[1], bound - 1)
 
 

@@ -100,7 +100,7 @@ def convolution_operands(
         weight_shape = (outputs, *geometry.kernel, inputs)
     if op is Op.TRANSPOSE_CONV2D:
         input_shape = (geometry.batch, *np.maximum(geometry.kernel, 4).tolist(), inputs)
-        # Every other test crops, as far as the kernel allows.
+        # Alternate tests crop the output, with the most negative padding that the kernel allows.
         sides = enumerate(geometry.pad)
         crop = [max(-amount, 1 - geometry.kernel[side // 2]) for side, amount in sides]
         attributes["out_pad"] = geometry.pad if turn % 2 else crop
@@ -227,7 +227,9 @@ def _reduction_recipes(op: Op, row: Row) -> Iterator[Recipe]:
         variant = f"{'x'.join(map(str, shape))}_axis{axis}"
         yield row_recipe(op, row, variant, _reduce, shape, axis, "any")
     if "nan_mode" in OPERATORS[op].attributes:
-        styles = ["negative", "positive", "ties"] + ["nan", "ignore_nan"] * row.input.is_float
+        styles = ["negative", "positive", "ties"] + (
+            ["nan", "ignore_nan"] if row.input.is_float else []
+        )
         for style, axis in product(styles, (0, 2)):
             yield row_recipe(op, row, f"{style}_axis{axis}", _reduce, (4, 9, 11), axis, style)
 
@@ -245,7 +247,7 @@ def _row_recipes(op: Op, row: Row) -> Iterator[Recipe]:
     elif op is Op.MAX_POOL2D:
         for name, pool in _POOLS.items():
             yield row_recipe(op, row, name, _max_pool, pool, "any")
-        styles = ["negative"] + ["nan", "ignore_nan"] * row.input.is_float
+        styles = ["negative"] + (["nan", "ignore_nan"] if row.input.is_float else [])
         for style, name in product(styles, ("2x2", "uneven")):
             yield row_recipe(op, row, f"{name}_{style}", _max_pool, _POOLS[name], style)
     elif op is Op.MATMUL:
@@ -263,7 +265,7 @@ def _row_recipes(op: Op, row: Row) -> Iterator[Recipe]:
     elif op in (Op.FFT2D, Op.RFFT2D):
         shapes = [(1, 1, 1), (2, 1, 64), (1, 16, 1), (3, 4, 8), (1, 32, 16)]
         for shape, inverse in product(shapes, (False, True) if op is Op.FFT2D else (False,)):
-            variant = "x".join(map(str, shape)) + "_inverse" * inverse
+            variant = "x".join(map(str, shape)) + ("_inverse" if inverse else "")
             yield row_recipe(op, row, variant, _transform, shape, inverse)
     elif OPERATORS[op].rule in (rules.reduction, rules.argmax):
         yield from _reduction_recipes(op, row)

@@ -27,11 +27,11 @@ class Register:
 
     code: Code
     extra: int
-    operands: tuple["Operand", ...]
+    operands: tuple["Argument", ...]
 
 
 # An array holds constants that repeat along the elements.
-Operand = Register | Array | int
+Argument = Register | Array | int
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:
@@ -47,7 +47,7 @@ class Assembler:
         self._elements = elements
         self._steps: list[Register] = []
 
-    def emit(self, code: Code, *operands: Operand, extra: int = 0) -> Register:
+    def emit(self, code: Code, *operands: Argument, extra: int = 0) -> Register:
         self._steps.append(Register(code, extra, operands))
         return self._steps[-1]
 
@@ -58,7 +58,12 @@ class Assembler:
         return self.emit(Code.LOAD, extra=self._access(value, shape, strides, first))
 
     def store(
-        self, x: Operand, value: Value, shape: Sequence[int], strides: Sequence[int], first: int = 0
+        self,
+        x: Argument,
+        value: Value,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        first: int = 0,
     ) -> None:
         source = x if isinstance(x, Register) else self.emit(Code.OR, x, 0)
         self.emit(Code.STORE, source, extra=self._access(value, shape, strides, first))

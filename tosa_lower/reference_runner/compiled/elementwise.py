@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from tosa_lower.reference_runner.compiled.assembler import Assembler, Operand, strides_of
+from tosa_lower.reference_runner.compiled.assembler import Argument, Assembler, strides_of
 from tosa_lower.reference_runner.compiled.elementwise_kernel import BLOCK, Code
 from tosa_lower.reference_runner.compiled.lanes import INT32_MAX, INT32_MIN
 from tosa_lower.reference_runner.compiled.program import INTEGERS, Program, constant
@@ -20,31 +20,31 @@ VIEWS = (Op.TRANSPOSE, Op.SLICE, Op.REVERSE, Op.TILE)
 # These write their result in parts, and stand alone.
 ASSEMBLIES = (Op.CONCAT, Op.PAD)
 
-Lowering = Callable[..., Operand]
+Lowering = Callable[..., Argument]
 
 
 def _direct(code: Code) -> Lowering:
     return lambda a, op, *operands: a.emit(code, *operands)
 
 
-def _wrapped(a: Assembler, x: Operand, dtype: DType) -> Operand:
+def _wrapped(a: Assembler, x: Argument, dtype: DType) -> Argument:
     return x if dtype is DType.INT32 else a.emit(Code.WRAP, x, extra=dtype.bits)
 
 
-def _saturated(a: Assembler, x: Operand, limits: tuple[int, int]) -> Operand:
+def _saturated(a: Assembler, x: Argument, limits: tuple[int, int]) -> Argument:
     return x if limits == DType.INT32.limits else a.emit(Code.CLAMP, x, *limits)
 
 
-def _offset(a: Assembler, x: Operand, by: int) -> Operand:
+def _offset(a: Assembler, x: Argument, by: int) -> Argument:
     return a.emit(Code.ADD, x, by) if by else x
 
 
-def _mul(a: Assembler, op: Operator, x: Operand, y: Operand) -> Operand:
+def _mul(a: Assembler, op: Operator, x: Argument, y: Argument) -> Argument:
     shift = constant(op.inputs[2]).item()
     return a.emit(Code.MUL_SHIFT, x, y, shift) if shift else a.emit(Code.MUL, x, y)
 
 
-def _shift(a: Assembler, op: Operator, x: Operand, by: Operand) -> Operand:
+def _shift(a: Assembler, op: Operator, x: Argument, by: Argument) -> Argument:
     dtype = op.outputs[0].dtype
     if op.op is Op.ARITHMETIC_RIGHT_SHIFT:
         code = Code.SHIFT_RIGHT_ROUNDING if op.attributes["round"] else Code.SHIFT_RIGHT
@@ -53,13 +53,13 @@ def _shift(a: Assembler, op: Operator, x: Operand, by: Operand) -> Operand:
     return _wrapped(a, a.emit(code, x, by, extra=dtype.bits), dtype)
 
 
-def _negate(a: Assembler, op: Operator, x: Operand) -> Operand:
+def _negate(a: Assembler, op: Operator, x: Argument) -> Argument:
     input_zp, output_zp = (constant(value).item() for value in op.inputs[1:])
     negated = _offset(a, a.emit(Code.SUB, input_zp, x), output_zp)
     return _saturated(a, negated, op.outputs[0].dtype.limits)
 
 
-def _cast(a: Assembler, op: Operator, x: Operand) -> Operand:
+def _cast(a: Assembler, op: Operator, x: Argument) -> Argument:
     source, target = op.inputs[0].dtype, op.outputs[0].dtype
     if source is DType.FP32:
         return _saturated(a, a.emit(Code.TO_INTEGER, x), target.limits)
@@ -70,7 +70,7 @@ def _cast(a: Assembler, op: Operator, x: Operand) -> Operand:
     return _wrapped(a, x, target) if target.bits < source.bits else x
 
 
-def _rescale(a: Assembler, op: Operator, x: Operand) -> Operand:
+def _rescale(a: Assembler, op: Operator, x: Argument) -> Argument:
     multiplier, shift, *offsets = map(constant, op.inputs[1:])
     input_zp, output_zp = zero_points(op, *offsets)
     if op.attributes["input_unsigned"]:
@@ -83,12 +83,12 @@ def _rescale(a: Assembler, op: Operator, x: Operand) -> Operand:
     return _wrapped(a, x, op.outputs[0].dtype) if op.attributes["output_unsigned"] else x
 
 
-def _lookup(a: Assembler, entries: Array, index: Operand) -> Operand:
+def _lookup(a: Assembler, entries: Array, index: Argument) -> Argument:
     words = entries.view(np.int32) if entries.dtype == np.float32 else entries.astype(np.int32)
     return a.emit(Code.LOOKUP, index, entries.size, extra=a.program.table(words))
 
 
-def _table(a: Assembler, op: Operator, x: Operand) -> Operand:
+def _table(a: Assembler, op: Operator, x: Argument) -> Argument:
     entries, dtype = constant(op.inputs[1]).astype(np.int32), op.inputs[0].dtype
     position = _offset(a, x, -dtype.limits[0])
     if dtype is DType.INT8:
@@ -98,7 +98,7 @@ def _table(a: Assembler, op: Operator, x: Operand) -> Operand:
     return a.emit(Code.ADD, _lookup(a, entries << 7, segment), rise)
 
 
-def _real_clamp(a: Assembler, op: Operator, x: Operand) -> Operand:
+def _real_clamp(a: Assembler, op: Operator, x: Argument) -> Argument:
     low, high = (np.array(op.attributes[bound], np.float32) for bound in ("min_val", "max_val"))
     return a.emit(Code.REAL_MINIMUM, a.emit(Code.REAL_MAXIMUM, x, low), high)
 
@@ -195,7 +195,7 @@ def takes(op: Operator) -> bool:
     )
 
 
-def _view(a: Assembler, op: Operator) -> Operand:
+def _view(a: Assembler, op: Operator) -> Argument:
     x, shape = op.inputs[0], op.outputs[0].shape
     strides = strides_of(x.shape)
     if op.op is Op.TRANSPOSE:
@@ -210,7 +210,7 @@ def _view(a: Assembler, op: Operator) -> Operand:
     return a.load(x, list(tiled), [step for stride in strides for step in (0, stride)])
 
 
-def _operand(a: Assembler, value: Value, result: Value) -> Operand:
+def _operand(a: Assembler, value: Value, result: Value) -> Argument:
     """`value`, broadcast to the shape of `result`."""
     if value.size == result.size > BLOCK or (value.size == result.size and not value.is_constant):
         return a.load(value, [value.size], [1])
@@ -225,9 +225,9 @@ def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection
     """Operators whose results have one size. Only the `kept` results reach memory."""
     size = operators[0].outputs[0].size
     a = Assembler(program, size)
-    held: dict[Value, Operand] = {}
+    held: dict[Value, Argument] = {}
 
-    def operand(value: Value, result: Value) -> Operand:
+    def operand(value: Value, result: Value) -> Argument:
         if value.size < size:
             return _operand(a, value, result)
         if program.original(value) not in held:

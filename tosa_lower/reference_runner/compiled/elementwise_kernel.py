@@ -141,7 +141,7 @@ def _integer(code: int, extra: int, a: Vector, b: Vector, c: Vector) -> tuple[Ve
         return a - b, ((a ^ b) & (a ^ a - b)) < 0
     if code == Code.MUL:
         return a * b, never
-    if code == Code.DIVIDE:  # float64 is close enough never to cross an integer
+    if code == Code.DIVIDE:  # a float64 quotient of int32s truncates to the exact result
         failed = (b == 0) | (a == INT32_MIN) & (b == -1)
         quotient = convert(a, np.float64) / convert(where(failed, 1, b), np.float64)
         return convert(quotient, np.int32), failed
@@ -163,7 +163,7 @@ def _integer(code: int, extra: int, a: Vector, b: Vector, c: Vector) -> tuple[Ve
     if code == Code.XOR:
         return a ^ b, never
     if code == Code.WRAP:
-        return a << 32 - extra >> 32 - extra, never
+        return (a << (32 - extra)) >> (32 - extra), never
     if code == Code.CLZ:
         return leading_zeros(a), never
     if code == Code.EQUAL:
@@ -250,7 +250,7 @@ def _load_run(source: int, width: int, stride: int, count: int, register: int) -
         return
     for i in range(0, count, 1 if stride else LANES):
         word = peek(source + i * stride * width, np.int32)
-        element = np.int32(word << 64 - 8 * width >> 64 - 8 * width)
+        element = np.int32((word << (64 - 8 * width)) >> (64 - 8 * width))
         if stride:
             poke(register + 4 * i, element)
         else:

@@ -38,5 +38,5 @@ def _result(op: Operator, constants: dict[Value, Array], budget: int) -> Array |
         return None
     try:
         return store(KERNELS[op.op](op, *(constants[value] for value in op.inputs)), result.dtype)
-    except RequireError:  # it is reported when its turn comes
+    except RequireError:  # left unfolded, so that the run reports it
         return None

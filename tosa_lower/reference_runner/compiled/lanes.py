@@ -61,7 +61,7 @@ def sum_overflows(a: Vector, b: Vector) -> Vector:
 def shifted_product(x: Vector, multiplier: Vector, shift: Vector) -> Vector:
     """x * multiplier / 2^shift as int64, halves up, for a shift from 1 to 63."""
     product = convert(x, np.int64) * convert(multiplier, np.int64)
-    return (product >> convert(shift - 1 & 63, np.int64)) + 1 >> 1
+    return ((product >> convert((shift - 1) & 63, np.int64)) + 1) >> 1
 
 
 @inlined
@@ -71,6 +71,6 @@ def high_product(x: Vector, multiplier: Vector, shift: Vector, nudge: int) -> Ve
     Only the upper half of each product is then needed, so the rest is done on 32-bit lanes.
     """
     wide = convert(x, np.int64)
-    rounding = (1 << convert(shift - 1 & 63, np.int64)) + nudge
+    rounding = (1 << convert((shift - 1) & 63, np.int64)) + nudge
     product = wide * convert(multiplier, np.int64) + where(wide < 0, rounding - 2 * nudge, rounding)
     return convert(product >> 32, np.int32) >> (shift & 31)

@@ -59,7 +59,7 @@ class Pool(NamedTuple):
     output_zp: int
 
 
-class Scale(NamedTuple):
+class Divisor(NamedTuple):
     multiplier: int
     shift: int
 
@@ -80,7 +80,7 @@ class Reduction(NamedTuple):
 @native
 def pool(details: int, chunk: int) -> None:
     task = record(details, 0, Pool)
-    high = (1 << 8 * task.width - 1) - 1
+    high = (1 << (8 * task.width - 1)) - 1
     for row in range(chunk * task.chunk_rows, min((chunk + 1) * task.chunk_rows, task.rows)):
         for c in range(0, task.channels, LANES):
             total, result = splat(0), splat(INT32_MIN)
@@ -90,7 +90,7 @@ def pool(details: int, chunk: int) -> None:
                     x = load(task.source + (pixel * task.channels + c) * task.width, task.width)
                     total, result = total + (x - task.input_zp), where(x > result, x, result)
             if task.scales:
-                scale = record(task.scales, row, Scale)
+                scale = record(task.scales, row, Divisor)
                 mean = shifted_product(total, splat(scale.multiplier), splat(scale.shift))
                 result = convert(mean, np.int32) + task.output_zp
             target = task.target + (row * task.channels + c) * task.width

@@ -32,7 +32,7 @@ MAX_BLOCK_ROWS = 16 * TILE_ROWS
 SUMS_BYTES = MAX_BLOCK_ROWS * 2 * VECTOR_BYTES
 
 
-class Output(NamedTuple):
+class ProductOutput(NamedTuple):
     """A matrix of int8 results, or of int32 sums if `multipliers` is 0."""
 
     address: int
@@ -57,7 +57,7 @@ class Patches(NamedTuple):
     zero_point: int
 
 
-class Product(NamedTuple):
+class ProductTask(NamedTuple):
     """Each chunk is a block of one batch's rows, times a group of the weights' panels."""
 
     patches: int
@@ -79,7 +79,7 @@ class Pack(NamedTuple):
 
 
 @native
-def _finish(output: Output, sums: int, row: int, rows: int, column: int) -> None:
+def _finish(output: ProductOutput, sums: int, row: int, rows: int, column: int) -> None:
     """Turn a column of vectors of sums into results."""
     count = output.columns - column
     bias = load_vector(output.biases + 4 * column, np.int32)
@@ -157,8 +157,8 @@ def _multiply_panel(unrolled: int, row_bytes: int, rows: int, panel: int, sums: 
 
 @native
 def product(details: int, chunk: int, scratch: int) -> None:
-    task = record(details, 0, Product)
-    patches, output = record(task.patches, 0, Patches), record(task.output, 0, Output)
+    task = record(details, 0, ProductTask)
+    patches, output = record(task.patches, 0, Patches), record(task.output, 0, ProductOutput)
     panels = (output.columns + PANEL_COLUMNS - 1) // PANEL_COLUMNS
     block, group = divmod(chunk, (panels + task.group_panels - 1) // task.group_panels)
     batch, block = divmod(block, (task.rows + task.block_rows - 1) // task.block_rows)
@@ -187,14 +187,14 @@ def pack(details: int, batch: int) -> None:
             for source in range(first, first + PANEL_COLUMNS, LANES):
                 pairs = load(source, 1) - task.zero_point & 0xFFFF
                 if k + 1 < task.depth:
-                    pairs |= load(source + task.columns, 1) - task.zero_point << 16
+                    pairs |= (load(source + task.columns, 1) - task.zero_point) << 16
                 store_vector(target, pairs)
                 target += VECTOR_BYTES
 
 
 @inlined
 def _tap(sources: int, row: int, channel: int, weight: Vector) -> Vector:
-    # The weight's upper half is zero, which makes `dot` a plain product of small numbers.
+    # `dot` sums two int16 products in each lane. The weight's upper int16 is zero, so one is left.
     return dot(load(peek(sources + 8 * row, np.int64) + channel, 1), weight)
 
 
@@ -222,8 +222,8 @@ def _multiply_taps(sources: int, taps: int, rows: int, weights: int, c: int, sum
 @native
 def depthwise(details: int, block: int, scratch: int) -> None:
     """The input's zero point is folded into the biases, and the padding holds it."""
-    task = record(details, 0, Product)
-    patches, output = record(task.patches, 0, Patches), record(task.output, 0, Output)
+    task = record(details, 0, ProductTask)
+    patches, output = record(task.patches, 0, Patches), record(task.output, 0, ProductOutput)
     row = block * task.block_rows
     rows = min(task.block_rows, task.rows - row)
     sums, sources = scratch, scratch + SUMS_BYTES

@@ -13,10 +13,10 @@ from tosa_lower.reference_runner.compiled.product_kernels import (
     PANEL_COLUMNS,
     SUMS_BYTES,
     TILE_ROWS,
-    Output,
     Pack,
     Patches,
-    Product,
+    ProductOutput,
+    ProductTask,
 )
 from tosa_lower.reference_runner.compiled.program import (
     Kind,
@@ -34,7 +34,7 @@ OPS = (Op.CONV2D, Op.CONV3D, Op.DEPTHWISE_CONV2D, Op.TRANSPOSE_CONV2D, Op.MATMUL
 
 _BLOCK_BYTES = 96 << 10  # of unrolled patches: well inside a second-level cache
 _DEPTHWISE_BLOCK_OUTPUTS = 8192
-_LEAST_GROUP_COLUMNS = 96  # fewer would not repay unrolling the patches again
+_LEAST_GROUP_COLUMNS = 96  # each group unrolls the patches again, so it must not be small
 _ENOUGH_CHUNKS = 16
 _MAX_DEPTHWISE_TAPS = 4096
 
@@ -110,7 +110,7 @@ def _output(program: Program, operators: list[Operator], biases: Array) -> int:
         return program.table(np.broadcast_to(values, columns).astype(np.int32))
 
     if len(operators) == 1:
-        return program.records(Output(address, columns, by_column(biases), 0, 0, 0, 0, 0, 0))
+        return program.records(ProductOutput(address, columns, by_column(biases), 0, 0, 0, 0, 0, 0))
     _, rescale, *clamps = operators
     multiplier, shift, _, zero_point = map(constant, rescale.inputs[1:])
     low, high = DType.INT8.limits
@@ -118,7 +118,9 @@ def _output(program: Program, operators: list[Operator], biases: Array) -> int:
         low, high = clamp.attributes["min_val"], clamp.attributes["max_val"]
     tables = by_column(biases), by_column(multiplier), by_column(shift)
     nudge = rounds_twice(rescale) << 30
-    return program.records(Output(address, columns, *tables, nudge, zero_point.item(), low, high))
+    return program.records(
+        ProductOutput(address, columns, *tables, nudge, zero_point.item(), low, high)
+    )
 
 
 def _transposed_pixels(op: Operator) -> Array:
@@ -181,7 +183,7 @@ def _plan_depthwise(program: Program, operators: list[Operator]) -> None:
     rows = prod(positions)
     block_rows = _block_rows(rows, max(2 * TILE_ROWS, _DEPTHWISE_BLOCK_OUTPUTS // columns))
     patches, output = _patches(program, op, x), _output(program, operators, biases)
-    task = Product(patches, packed, output, rows, block_rows, 0)
+    task = ProductTask(patches, packed, output, rows, block_rows, 0)
     scratch = SUMS_BYTES + 8 * MAX_BLOCK_ROWS * _depth(op)
     program.add(Kind.DEPTHWISE, task, pieces(rows, block_rows), scratch)
     if x is not op.inputs[0]:
@@ -210,7 +212,7 @@ def plan(program: Program, operators: list[Operator]) -> None:
     groups = max(1, min(pieces(_ENOUGH_CHUNKS, blocks), columns // _LEAST_GROUP_COLUMNS))
     group_panels = pieces(panels, groups)
     patches, output = _patches(program, op, x), _output(program, operators, _biases(op))
-    task = Product(patches, weights, output, rows, block_rows, group_panels)
+    task = ProductTask(patches, weights, output, rows, block_rows, group_panels)
     scratch = SUMS_BYTES + 4 * pairs * block_rows
     program.add(Kind.PRODUCT, task, blocks * pieces(panels, group_panels), scratch)
     program.release(packed)

@@ -15,11 +15,11 @@ from tosa_lower.reference_runner.compiled.llvm import (
     store_vector,
 )
 from tosa_lower.reference_runner.compiled.program import INTEGERS, Kind, Program, constant, width_of
-from tosa_lower.reference_runner.ops.resize import Samples, samples_of
+from tosa_lower.reference_runner.ops.resize import Neighbours, samples_of
 from tosa_lower.tosa_ir import Operator, ResizeMode
 
 
-class Resize(NamedTuple):
+class ResizeTask(NamedTuple):
     """Each chunk is one row of the output. `rows` and `columns` are addresses of Blend records."""
 
     source: int
@@ -45,7 +45,7 @@ class Blend(NamedTuple):
 @native
 def resize(details: int, chunk: int, blended: int) -> None:
     """Blend two input rows into scratch memory, then blend pairs of its pixels."""
-    task = record(details, 0, Resize)
+    task = record(details, 0, ResizeTask)
     batch, y = divmod(chunk, task.output_rows)
     row, width = record(task.rows, y, Blend), task.source_width
     row_bytes = task.input_row_elements * width
@@ -69,7 +69,7 @@ def takes(op: Operator) -> bool:
     return op.outputs[0].dtype in INTEGERS and all(value.is_constant for value in op.inputs[1:])
 
 
-def _blends(program: Program, samples: Samples, mode: ResizeMode) -> int:
+def _blends(program: Program, samples: Neighbours, mode: ResizeMode) -> int:
     before, after, fraction, unit = samples
     if mode == ResizeMode.NEAREST:
         before, fraction, unit = samples.nearest, 0 * fraction, 1
@@ -82,7 +82,7 @@ def plan(program: Program, op: Operator) -> None:
     batches, output_rows, output_columns, _ = out.shape
     samples = samples_of(op, constant(op.inputs[1]), constant(op.inputs[2]))
     rows, columns = (_blends(program, along, op.attributes["mode"]) for along in samples)
-    task = Resize(
+    task = ResizeTask(
         *(program.address(x), program.address(out), width_of(x), width_of(out)),
         *(input_rows, input_columns * channels, output_rows, output_columns, channels),
         *(rows, columns),

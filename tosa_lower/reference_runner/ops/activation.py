@@ -12,7 +12,8 @@ from tosa_lower.reference_runner.ops.elementwise import (
 from tosa_lower.tosa_ir import DType, Op, Operator
 from tosa_lower.tosa_ir.types import Array
 
-# From here on erf rounds to 1 in float32; up to here this many terms give 12 digits.
+# Past this argument, erf rounds to 1 in float32. Below it, this many terms of its series give 12
+# digits.
 _ERF_IS_ONE = 4.0
 _ERF_TERMS = 52
 

@@ -107,7 +107,7 @@ def depthwise_conv2d(
     sums: Array = np.zeros(out.shape, working_type)
     rows, columns = (window.taps() for window in windows_of(op, (height, width)))
     for (ky, out_y, in_y), (kx, out_x, in_x) in product(rows, columns):
-        # With a weight for every element of a row, NumPy's inner loop is the row, not one pixel.
+        # Repeat the weights along a row, so that NumPy's inner loop covers a row and not one pixel.
         row = np.tile(weights[ky, kx], (out_x.stop - out_x.start, 1))
         sums[:, out_y, out_x] += pixels[:, in_y, in_x] * row
         if may_overflow:
@@ -125,7 +125,7 @@ def matmul(op: Operator, a: Array, b: Array, a_zp: Array, b_zp: Array) -> Array:
 def fft2d(op: Operator, real: Array, imaginary: Array) -> tuple[Array, Array]:
     signal = real.astype(np.complex128)
     signal.imag = imaginary
-    # Neither direction divides by the size.
+    # TOSA's inverse transform does not divide by the size, as NumPy's does by default.
     result = (
         np.fft.ifft2(signal, norm="forward") if op.attributes["inverse"] else np.fft.fft2(signal)
     )

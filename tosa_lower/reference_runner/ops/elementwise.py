@@ -47,7 +47,7 @@ def mul(op: Operator, a: Array, b: Array, shift: Array) -> Array:
     if bits == 0:
         return product  # an int32 result is the low 32 bits
     # Shifting twice rounds halves up without a sum that could pass 2^63.
-    return fitted(((product >> bits - 1) + 1) >> 1, DType.INT32, "the shifted product")
+    return fitted(((product >> (bits - 1)) + 1) >> 1, DType.INT32, "the shifted product")
 
 
 def intdiv(op: Operator, a: Array, b: Array) -> Array:

@@ -37,7 +37,7 @@ def avg_pool2d(op: Operator, x: Array, input_zp: Array, output_zp: Array) -> Arr
         return np.asarray(_pool(widened(x), windows, np.add, 0) / count.astype(np.float32))
     sums = fitted(_pool(centred(x, input_zp, np.int64), windows, np.add, 0), DType.INT32, "the sum")
     multiplier, shift = reciprocal_scale(count)
-    average = (sums * multiplier + (1 << shift - 1)) >> shift
+    average = (sums * multiplier + (1 << (shift - 1))) >> shift
     return np.asarray(np.clip(average + output_zp.item(), *dtype.limits))
 
 

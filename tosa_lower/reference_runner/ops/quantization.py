@@ -63,7 +63,7 @@ def _scaled(
     multiplier, shift = np.tile(multiplier, rows), np.tile(shift, rows)
     # Rounding once sends halves up. Rounding twice also nudges each value away from zero.
     nudge = (shift > 31) * (twice << 30)
-    up, down = (1 << shift - 1) + nudge, -2 * nudge
+    up, down = (1 << (shift - 1)) + nudge, -2 * nudge
     flat, result = codes.reshape(-1), np.empty(codes.size, into)
     for start in range(0, codes.size, len(shift)):
         value = flat[start : start + len(shift)].astype(np.int64)
@@ -89,7 +89,7 @@ def rescale(
     require((shift >= 2) & (shift <= 62), "shift {} is outside 2 to 62", shift, shape=x.shape)
     codes = _read_as(x, op.attributes["input_unsigned"])
     if op.attributes["scale32"]:
-        half = 1 << shift - 1
+        half = 1 << (shift - 1)
         if shift.min() < 32 and magnitude(codes, np.array(in_offset)) >= half.min():
             value = codes.astype(np.int64) - in_offset
             require((-half <= value) & (value < half), "{} is too large for shift {}", value, shift)
