@@ -22,7 +22,7 @@ machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, opt=3)
 found = {}
 for name, arguments in (("_multiply_panel", 5), ("_multiply_taps", 6), ("_finish", 0)):
     function = getattr(kernels, name)
-    signature = (int64,) * arguments or (typeof(kernels.Output(*[0] * 9)), *[int64] * 4)
+    signature = (int64,) * arguments or (typeof(kernels.ProductOutput(*[0] * 9)), *[int64] * 4)
     function.compile(signature)
     found[name] = machine.emit_assembly(llvm.parse_assembly(function.inspect_llvm(signature)))
 print(json.dumps(found))
