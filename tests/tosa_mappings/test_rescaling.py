@@ -1,46 +1,16 @@
 """Context.rescale and the long multiplication, against Python's integers, on Arm's model too."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from testkit.arm import run_on_arm
-from tosa_lower import Plugin, Runner, convert
-from tosa_lower.armnn_graph import DataType, Descriptor, Network, TensorInfo
+from testkit.probing import evaluated, spread
+from tosa_lower.armnn_graph import DataType
 from tosa_lower.rescale import scale32
 from tosa_lower.tosa_mappings.kernels.long_multiply import scaled_sum
 
 S8, S16, S32 = DataType.QASYMM_S8, DataType.QSYMM_S16, DataType.SIGNED32
-
-
-@dataclass(frozen=True)
-class Probe(Descriptor):
-    dtype: DataType
-
-    def infer(self, x):
-        return TensorInfo(x.shape, self.dtype)
-
-
-def evaluated(emit, values, source, result, target="all"):
-    """What `emit(b, x)` computes, which both evaluators must agree on and find predictable."""
-    plugin, net = Plugin("probe"), Network()
-    plugin.maps(Probe)(lambda b, layer, x: emit(b, x.value))
-    net.output("y", net.add(Probe(result), net.input("x", TensorInfo(values.shape, source))))
-    data = convert(net, plugins=[plugin], target=target).to_bytes()
-    inputs = [values.astype(source.numpy)]
-    (ours,) = Runner(data, engine="numpy").run(inputs)
-    np.testing.assert_array_equal(ours, run_on_arm(data, inputs)[0])
-    return ours
-
-
-def spread(dtype, columns):
-    """Every magnitude, both signs and the ends of the range."""
-    rng, (least, most) = np.random.default_rng(0), dtype.limits
-    sizes = 2.0 ** rng.uniform(-1, math.log2(most), 1500) * rng.choice([-1, 1], 1500)
-    values = np.concatenate([sizes.astype(np.int64), [least, most], np.arange(-40, 41)])
-    return np.repeat(values[:, None], columns, 1)
 
 
 def gemmlowp(value, scale):

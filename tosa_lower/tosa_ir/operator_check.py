@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from functools import partial
 from itertools import chain
 
 from tosa_lower.tosa_ir.graph import Block, Operator, Value
+from tosa_lower.tosa_ir.quantities import measure
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.signature import Operand, Row, Signature, operand_type
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -150,6 +152,14 @@ def _check_target(check: Inspection, target: Target, row: Row | None) -> None:
         check.report("target", f"target {target} needs constant weights and bias")
 
 
+def _check_constraints(check: Inspection, target: Target) -> None:
+    quantity = partial(measure, check.operator)
+    for constraint in target.constraints:
+        if check.operator.op in constraint.operators and constraint.is_broken(quantity):
+            found = {constraint.quantity: quantity(constraint.quantity)}
+            check.report("target", f"target {target} needs {constraint}", **found)
+
+
 def inspect(operator: Operator, target: Target, blocks: Mapping[str, Block]) -> Inspection:
     """Apply every rule that concerns one operator."""
     check = Inspection(operator, target.bounds, blocks)
@@ -166,4 +176,6 @@ def inspect(operator: Operator, target: Target, blocks: Mapping[str, Block]) -> 
         "a list's length", [max(listed, len(operator.outputs))], check.level.list_size
     )
     _check_target(check, target, row)
+    if not check.violations:
+        _check_constraints(check, target)
     return check

@@ -1,10 +1,14 @@
-"""What a backend accepts: profiles, extensions, a level, and operators to avoid."""
+"""What a backend accepts: profiles, extensions, a level, operators to avoid, and limits."""
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tosa_lower.errors import InputError
+from tosa_lower.tosa_ir.constraint import Constraint
+from tosa_lower.tosa_ir.ethos import U55_CONSTRAINTS
 from tosa_lower.tosa_ir.features import EXTENSIONS, LEVELS, PROFILES, Level
+from tosa_lower.tosa_ir.quantities import require_known
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import DType, Op
 
@@ -20,6 +24,7 @@ _PRESETS = {
         -reduce_all -reduce_any -reduce_max:int32 -reduce_min:int32""",
     "ethos-u85": f"{_ETHOS_U}+controlflow",
 }
+_CONSTRAINTS = {"ethos-u55": U55_CONSTRAINTS}
 _HOW_TO_SPELL = (
     "start with all, pro-int, pro-fp, ethos-u55 or ethos-u85, then add +EXTENSION, -EXTENSION, "
     "-OPERATOR, -OPERATOR:TYPE, +constant_weights or +level=none"
@@ -38,6 +43,7 @@ class Target:
 
     An entry of `avoid` is an operator and the input type to which the ban is limited, or None.
     `constant_weights` says that a convolution's weights and bias must be constants.
+    `constraints` limit the shapes and attributes of the operators that it has.
     """
 
     name: str = "all"
@@ -46,6 +52,7 @@ class Target:
     level: str = "8K"
     avoid: frozenset[tuple[Op, DType | None]] = frozenset()
     constant_weights: bool = False
+    constraints: tuple[Constraint, ...] = ()
 
     def __post_init__(self) -> None:
         for kind, known in (("profiles", PROFILES), ("extensions", EXTENSIONS)):
@@ -55,6 +62,7 @@ class Target:
             object.__setattr__(self, kind, frozenset(map(_feature, given)))
         pairs = (entry if isinstance(entry, tuple) else (entry, None) for entry in self.avoid)
         object.__setattr__(self, "avoid", frozenset(pairs))
+        object.__setattr__(self, "constraints", tuple(self.constraints))
         if self.level not in LEVELS:
             raise InputError(f'unknown level "{self.level}"; choose from {", ".join(LEVELS)}')
 
@@ -93,6 +101,11 @@ class Target:
             for row in signature.rows
         )
 
+    def accepts(self, op: Op, **quantities: Any) -> bool:
+        """Whether these quantities keep within its constraints on `op`, as in `stride=(4, 4)`."""
+        require_known(quantities)
+        return not any(op in c.operators and c.is_broken(quantities.get) for c in self.constraints)
+
     @property
     def bounds(self) -> Level:
         """The sizes that its level allows."""
@@ -107,7 +120,8 @@ class Target:
 
     def _with(self, word: str) -> "Target":
         if word in _PRESETS:
-            return self._changed_by(_PRESETS[word])
+            constraints = dict.fromkeys((*self.constraints, *_CONSTRAINTS.get(word, ())))
+            return replace(self, constraints=tuple(constraints))._changed_by(_PRESETS[word])
         if word == "constant_weights":
             return replace(self, constant_weights=True)
         if word.startswith("level="):

@@ -11,12 +11,12 @@ from tosa_lower.tosa_ir.report import Kind, Violation
 from tosa_lower.tosa_ir.types import DType
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """A value as JSON and people read it."""
     if isinstance(value, Enum):
         return str(value) if isinstance(value, DType) else value.name
     if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return str(value) if isinstance(value, float) and not isfinite(value) else value
 
 
@@ -34,9 +34,9 @@ class Inspection:
         self.violations: list[Violation] = []
 
     def report(self, kind: Kind, rule: str, /, **values: Any) -> None:
-        plain = {name: _plain(value) for name, value in values.items()}
+        shown = {name: plain(value) for name, value in values.items()}
         operator = self.operator
-        self.violations.append(Violation(kind, rule, plain, operator.op, None, operator.location))
+        self.violations.append(Violation(kind, rule, shown, operator.op, None, operator.location))
 
     def error(self, rule: str, /, **values: Any) -> None:
         self.report("invalid", rule, **values)

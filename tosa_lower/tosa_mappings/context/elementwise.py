@@ -68,8 +68,29 @@ class ElementwiseMethods(LayoutMethods):
         """An arithmetic shift. With `round`, ties go up."""
         if _is_zero(bits):
             return x
+        if not (round or self.target.accepts(Op.ARITHMETIC_RIGHT_SHIFT, round=False)):
+            return self.cast(self._floor_by_rounding(self.cast(x, DType.INT32), bits), x.dtype)
         x, bits = self.align(x, bits)
         return self.tosa.arithmetic_right_shift(x, bits, round)
+
+    def _floor_by_rounding(self, x: Value, bits: Term) -> Value:
+        """x >> bits for an int32, as the rounding shift of x less half a unit.
+
+        The lowest values are first raised by up to half a unit, which leaves their floor the same
+        and keeps the subtraction from overflowing.
+        """
+        least = DType.INT32.limits[0]
+        if isinstance(bits, int) and bits == 31:
+            return self.clamp(x, -1, 0)
+        if isinstance(bits, Value):
+            bits = self.cast(bits, DType.INT32)
+            one_or_zero = self.minimum(bits, 1)
+            half = self.shift_left(one_or_zero, self.sub(bits, one_or_zero))
+            lowered = self.sub(self.maximum(x, self.add(half, least)), half)
+        else:
+            halves = (1 << np.asarray(bits, np.int64)) >> 1
+            lowered = self.sub(self.maximum(x, halves + least), halves)
+        return self.shift_right(lowered, bits, round=True)
 
     def bitwise_and(self, x: Value, y: Term) -> Value:
         return self.tosa.bitwise_and(*self.align(x, y))
