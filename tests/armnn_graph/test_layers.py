@@ -5,8 +5,8 @@ from tosa_lower.armnn_graph import Descriptor, Network, TensorInfo, layers
 from tosa_lower.errors import InvalidNetworkError
 from tosa_lower.tosa_mappings.registry import standard_entry
 
-# Arm NN's layer types, less the recurrent ones, DetectionPostProcess, and those that compute
-# nothing: Input, Output, Debug, Fused, Map, Unmap, MemCopy, MemImport, Merge, Switch, PreCompiled.
+# Arm NN's layer types, less those that compute nothing: Input, Output, Debug, Fused, Map, Unmap,
+# MemCopy, MemImport, Merge, Switch, PreCompiled.
 ARM_NN = """
     Activation Addition ArgMinMax BatchMatMul BatchNormalization BatchToSpaceNd BroadcastTo Cast
     ChannelShuffle Comparison Concat Constant ConvertFp16ToFp32 ConvertFp32ToFp16 Convolution2d
@@ -16,6 +16,7 @@ ARM_NN = """
     Multiplication Normalization Pad Permute Pooling2d Pooling3d Prelu Quantize Rank Reduce Reshape
     Resize ReverseV2 ScatterNd Shape Slice Softmax SpaceToBatchNd SpaceToDepth Splitter Stack
     StridedSlice Subtraction Tile Transpose TransposeConvolution2d
+    DetectionPostProcess Lstm QLstm QuantizedLstm UnidirectionalSequenceLstm
 """
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tosa_lower.armnn_graph.layers.blocks import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.control import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.convolution import *  # noqa: F403
+    from tosa_lower.armnn_graph.layers.detection import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.elementwise import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.framework_adds import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.indexing import *  # noqa: F403
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from tosa_lower.armnn_graph.layers.resize import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.softmax import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.spectral import *  # noqa: F403
+    from tosa_lower.armnn_graph.layers.suppression import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.unary import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.windows import *  # noqa: F403
 else:

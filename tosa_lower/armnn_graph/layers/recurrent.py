@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from tosa_lower.armnn_graph.descriptor import (
@@ -128,6 +129,79 @@ class UnidirectionalSequenceLstm(Lstm):
     def _batch(self, x: TensorInfo) -> int:
         require_rank(x, 3)
         return x.shape[self.time_major]
+
+
+@parameters
+class QLstm(MultiOutputDescriptor):
+    """One step of an LSTM with int8 activations and weights, and an int16 cell state.
+
+    Its inputs and outputs are those of an Lstm, and `parameters` names the weights and biases.
+    The projection's bias may be left out.
+
+    The intermediate scales are those of each gate's sum before layer normalization, and matter
+    only with it. The hidden state is what is projected; with a scale of 0, or with no projection,
+    it is quantized as the output state is.
+    """
+
+    cell_clip: float = 0
+    projection_clip: float = 0
+    cifg_enabled: bool = True
+    peephole_enabled: bool = False
+    projection_enabled: bool = False
+    layer_norm_enabled: bool = False
+    input_intermediate_scale: float = 0
+    forget_intermediate_scale: float = 0
+    cell_intermediate_scale: float = 0
+    output_intermediate_scale: float = 0
+    hidden_state_zero_point: int = 0
+    hidden_state_scale: float = 0
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the weights and biases that this cell takes, in order."""
+        return self._with_every_bias().parameters
+
+    def as_lstm(self, parameter_count: int) -> Lstm:
+        """The same cell as an Lstm, when it is given this many weights and biases."""
+        cell = self._with_every_bias()
+        return replace(cell, projection_bias=parameter_count != len(cell.parameters) - 1)
+
+    def infer(
+        self, x: TensorInfo, state: TensorInfo, cell: TensorInfo, *parameters: TensorInfo
+    ) -> list[TensorInfo]:
+        require(x.dtype.numpy.name == "int8", f"the input must be int8, but is {x}")
+        outputs = self.as_lstm(len(parameters)).infer(x, state, cell, *parameters)
+        if self.hidden_state_scale and not self.projection_enabled:
+            hidden = TensorInfo(
+                state.shape, state.dtype, self.hidden_state_scale, self.hidden_state_zero_point
+            )
+            require(
+                hidden.same_quantization(state),
+                f"with no projection, the output state must be {hidden}, but is {state}",
+            )
+        return outputs
+
+    def _with_every_bias(self) -> Lstm:
+        cell = Lstm(
+            cell_clip=self.cell_clip,
+            projection_clip=self.projection_clip,
+            cifg=self.cifg_enabled,
+            peephole=self.peephole_enabled,
+            projection=self.projection_enabled,
+            projection_bias=True,
+            layer_norm=self.layer_norm_enabled,
+            hidden_scale=self.hidden_state_scale or None,
+            hidden_offset=self.hidden_state_zero_point,
+        )
+        if not self.layer_norm_enabled:
+            return cell
+        scales = (
+            1.0 if self.cifg_enabled else self.input_intermediate_scale,
+            self.forget_intermediate_scale,
+            self.cell_intermediate_scale,
+            self.output_intermediate_scale,
+        )
+        return replace(cell, gate_scales=scales)
 
 
 @parameters

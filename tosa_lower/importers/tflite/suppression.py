@@ -1,72 +1,62 @@
-"""Non-maximum suppression, unrolled: each step takes the best box left and weakens its rivals."""
+"""Non-maximum suppression, and the custom operator with which SSD networks end."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-from tosa_lower.armnn_graph import DataType, Tensor, layers
+from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
-from tosa_lower.armnn_graph.layers import ComparisonOperation
-from tosa_lower.errors import LimitError
-from tosa_lower.importers.tflite.indexing import positions
-from tosa_lower.importers.tflite.operator import Operator, reads
+from tosa_lower.errors import ModelFileError, printable
+from tosa_lower.importers.tflite.flexbuffer import read_map
+from tosa_lower.importers.tflite.operator import Operator, reads, reads_custom
 
-MAX_BOXES_KEPT = 1000
+_DETECTION_DEFAULTS = {"detections_per_class": 100, "use_regular_nms": 0, "nms_score_threshold": 0}
 
 
 @reads("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(op: Operator) -> Sequence[Tensor]:
-    boxes, scores, count = op.input(0), op.input(1), op.integer(2, "number of boxes to keep")
-    fits = scores.info.rank == 1 and boxes.shape == (*scores.shape, 4) and count > 0
-    require(fits, f"cannot keep {count} of the boxes {boxes.info} with the scores {scores.info}")
-    if count > MAX_BOXES_KEPT:
-        raise LimitError(f"keeping {count} boxes is past the limit of {MAX_BOXES_KEPT}")
-    real, select = partial(op.constant, like=DataType.FLOAT32), partial(op.layer, layers.Select())
-    multiply = partial(op.layer, layers.Multiplication())
-
-    def compare(operation: str, x: Tensor, y: Tensor) -> Tensor:
-        return op.layer(layers.Comparison(ComparisonOperation(operation)), x, y)
-
     is_soft = op.type.endswith("V5")
     sigma = float(op.array(5, "sigma").sum()) if is_soft else 0.0
-    corners = op.layers(layers.Splitter(2, axis=1), boxes)
-    low, high = op.layer(layers.Minimum(), *corners), op.layer(layers.Maximum(), *corners)
-    numbers, gone = positions(op, scores.shape[0]), real(-np.inf)
-    indices, kept_scores = [], []
-    for _ in range(count):
-        scores = select(compare("greater", scores, op.input(4)), scores, gone)
-        best = op.layer(layers.ArgMinMax(), scores)
-        indices.append(best)
-        kept_scores.append(op.layer(layers.Gather(), scores, best))
-        overlap = _overlap(op, low, high, best)
-        if sigma > 0:
-            exponent = multiply(multiply(real(-0.5 / sigma), overlap), overlap)
-            decay = op.layer(layers.ElementwiseUnary(layers.UnaryOperation.EXP), exponent)
-            scores = multiply(scores, decay)
-        scores = select(compare("greater_or_equal", overlap, op.input(3)), gone, scores)
-        scores = select(compare("equal", numbers, best), gone, scores)
-    found, found_scores = (op.layer(layers.Stack(), *steps) for steps in (indices, kept_scores))
-    is_real, zero = compare("greater", found_scores, gone), op.constant(0)
-    total = op.layer(
-        layers.Reduce(layers.ReduceOperation.SUM), select(is_real, op.constant(1), zero)
-    )
-    results = [select(is_real, found, zero), select(is_real, found_scores, real(0)), total]
+    layer = layers.NonMaxSuppression(op.integer(2, "number of boxes to keep"), sigma)
+    results = op.layers(layer, *map(op.input, (0, 1, 3, 4)))
     return results if is_soft else results[::2]
 
 
-def _overlap(op: Operator, low: Tensor, high: Tensor, chosen: Tensor) -> Tensor:
-    """Intersection over union of each box with the chosen one; 0 where they do not meet."""
-    zero, minus = op.constant(0, DataType.FLOAT32), partial(op.layer, layers.Subtraction())
+@reads_custom("TFLite_Detection_PostProcess")
+def detection_post_process(op: Operator) -> Sequence[Tensor]:
+    op.check_scales()
+    options = read_map(op.custom_options, "its options")
 
-    def area(start: Tensor, end: Tensor) -> Tensor:
-        sides = op.layer(layers.Maximum(), minus(end, start), zero)
-        return op.layer(layers.Reduce(layers.ReduceOperation.PROD, (-1,)), sides)
+    def number(name: str) -> float:
+        given = options.pop(name, None)
+        value = _DETECTION_DEFAULTS.get(name) if given is None else given
+        if not isinstance(value, int | float):
+            raise ModelFileError(f"its option {name} is missing, or is not a number")
+        return value
 
-    own_low, own_high = (op.layer(layers.Gather(), corners, chosen) for corners in (low, high))
-    shared = area(
-        op.layer(layers.Maximum(), low, own_low), op.layer(layers.Minimum(), high, own_high)
+    def integer(name: str) -> int:
+        value = number(name)
+        require(abs(value) < 1 << 31, f"its option {name} cannot be {value:g}")
+        return int(value)
+
+    def real(name: str) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.float32(number(name)))
+
+    layer = layers.DetectionPostProcess(
+        max_detections=integer("max_detections"),
+        num_classes=integer("num_classes"),
+        nms_iou_threshold=real("nms_iou_threshold"),
+        nms_score_threshold=real("nms_score_threshold"),
+        max_classes_per_detection=integer("max_classes_per_detection"),
+        detections_per_class=integer("detections_per_class"),
+        use_regular_nms=bool(integer("use_regular_nms")),
+        scale_x=real("x_scale"),
+        scale_y=real("y_scale"),
+        scale_w=real("w_scale"),
+        scale_h=real("h_scale"),
     )
-    union = minus(op.layer(layers.Addition(), area(low, high), area(own_low, own_high)), shared)
-    meets = op.layer(layers.Comparison(ComparisonOperation.GREATER), shared, zero)
-    return op.layer(layers.Select(), meets, op.layer(layers.Division(), shared, union), zero)
+    # Names with a leading underscore are hints that the converter left for itself.
+    if unknown := [printable(name) for name in options if not name.startswith("_")]:
+        op.scope.note(f"{op.origin} has unknown options, which are ignored: {', '.join(unknown)}")
+    return op.layers(layer, *map(op.input, range(3)))

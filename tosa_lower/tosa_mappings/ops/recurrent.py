@@ -39,6 +39,12 @@ def lstm(
     return [output, kept, b.reshape(b.concat(outputs, axis), b.outs[2].shape)]
 
 
+@standard.maps(layers.QLstm)
+def q_lstm(b: Context, layer: layers.QLstm, *inputs: Operand) -> list[Value]:
+    """LiteRT's integer LSTM with 16-bit gates, from lstm_eval.cc; lstm_integer.py has its steps."""
+    return lstm(b, layer.as_lstm(len(inputs) - 3), *inputs)
+
+
 @standard.maps(layers.QuantizedLstm)
 def quantized_lstm(
     b: Context,
