@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tosa_lower import provenance
-from tosa_lower.provenance import Holding, Origin, Step, holdings, merged, of_operator, parse
+from tosa_lower.provenance import Holding, LayoutStep, Origin, holdings, merged, of_operator, parse
 
 PIECES = ['"', " + ", "+", "\\", "fused: ", 'operator 9 ADD "', ", subgraph 1 ", " ", "\n", "é"]
 
@@ -66,7 +66,9 @@ def test_an_inner_operator_is_within_its_caller_only():
 
 def test_suffixes_are_read_in_the_order_in_which_they_were_added():
     name = provenance.shifted(provenance.transposed(provenance.reshaped("x", (2, 3)), (1, 0)))
-    held = Holding("x", (Step("reshaped", (2, 3)), Step("transposed", (1, 0))), is_shifted=True)
+    held = Holding(
+        "x", (LayoutStep("reshaped", (2, 3)), LayoutStep("transposed", (1, 0))), is_shifted=True
+    )
     assert (list(holdings(name, {"x"})), str(held)) == ([held], name)
     assert provenance.transposed("", (1, 0)) == ""
 

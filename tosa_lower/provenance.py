@@ -116,7 +116,7 @@ def _origin(text: str) -> Origin:
     return Origin("", None, text)
 
 
-class Step(NamedTuple):
+class LayoutStep(NamedTuple):
     """One rearrangement of a tensor: a permutation of its axes, or a new shape."""
 
     kind: str  # "transposed" or "reshaped"
@@ -131,7 +131,7 @@ class Holding(NamedTuple):
 
     source: str
     #: What was done to the source tensor, in order.
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LayoutStep, ...] = ()
     #: uint8 codes are held as int8, 128 lower.
     is_shifted: bool = False
 
@@ -142,12 +142,12 @@ class Holding(NamedTuple):
 
 def transposed(name: str, permutation: Sequence[int]) -> str:
     """The name for `numpy.transpose(tensor, permutation)`. A nameless tensor stays so."""
-    return name and f"{name}{Step('transposed', tuple(permutation))}"
+    return name and f"{name}{LayoutStep('transposed', tuple(permutation))}"
 
 
 def reshaped(name: str, shape: Sequence[int]) -> str:
     """The name for a tensor's elements in another shape."""
-    return name and f"{name}{Step('reshaped', tuple(shape))}"
+    return name and f"{name}{LayoutStep('reshaped', tuple(shape))}"
 
 
 def shifted(name: str) -> str:
@@ -172,7 +172,7 @@ def holdings(name: str, sources: Container[str]) -> Iterator[Holding]:
 
 
 def _rearrangements(name: str, sources: Container[str], *, is_shifted: bool) -> Iterator[Holding]:
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LayoutStep, ...] = ()
     while True:
         if name in sources:
             yield Holding(name, steps, is_shifted)
@@ -180,4 +180,4 @@ def _rearrangements(name: str, sources: Container[str], *, is_shifted: bool) -> 
         if not name or not (found := _STEP.fullmatch(suffix)):
             return
         numbers = tuple(int(number) for number in found[2].split(",") if number)
-        steps = (Step(found[1], numbers), *steps)
+        steps = (LayoutStep(found[1], numbers), *steps)

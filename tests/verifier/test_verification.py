@@ -207,6 +207,15 @@ def test_the_oracle_follows_a_cut_past_an_operator_that_it_lacks():
         verify(model, inputs=["start"])
 
 
+def test_a_flex_operator_is_named_as_the_reason_that_no_oracle_runs():
+    m = Model()
+    hidden = dense(m, m.input("int8", (1, 8), scale=0.5), 4, "hidden")
+    model = m.output(m.custom("FlexErf", [hidden], m.like(hidden))).to_bytes()
+    with pytest.raises(TosaLowerError, match=r"no oracle runs FlexErf(.|\n)*--outputs=hidden"):
+        verify(model)
+    assert verify(model, outputs=["hidden"]).verdict == "exact"
+
+
 def test_the_oracle_follows_a_signature():
     m = Model()
     x = m.input("float32", (2,))

@@ -18,7 +18,7 @@ from tosa_lower.verifier.compare.dumped import dumped_tensors, files_of_taps
 from tosa_lower.verifier.compare.exhaustive import Proof, Prover
 from tosa_lower.verifier.compare.observers import DumpObserver, GraphObserver
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings
 from tosa_lower.verifier.compare.tally import Tally
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.compare.units import add_units
@@ -42,7 +42,7 @@ class Pipeline:
     graph: StrPath | bytes | Serializable | None
     streams: Streams
     judge: Judge
-    settings: Settings
+    settings: EvaluatorSettings
     against: str | None
     dumps: list[Dump]
     exhaustive: bool

@@ -126,7 +126,7 @@ class ArmResult:
 
 
 @dataclass
-class Results:
+class VerifyResults:
     model: str
     graph: str | None
     against: str | None

@@ -13,7 +13,7 @@ from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.reference_runner.threads import blas_threads
 from tosa_lower.tosa_ir import Limits
 from tosa_lower.verifier.child import OracleError
-from tosa_lower.verifier.compare.probe import Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings
 from tosa_lower.verifier.compare.tolerance import TOLERANCE, Judge
 from tosa_lower.verifier.inputs.dumps import find_dumps
 from tosa_lower.verifier.inputs.streams import Data, Streams
@@ -73,7 +73,7 @@ def verify(
         graph,
         Streams(source, data, dumps, samples, steps, seed),
         Judge(source, tolerance),
-        Settings(limits or Limits(), custom or {}),
+        EvaluatorSettings(limits or Limits(), custom or {}),
         against=None if against is None else str(against),
         dumps=dumps,
         exhaustive=exhaustive,
@@ -82,6 +82,8 @@ def verify(
         progress=progress or (lambda *_: None),
     )
     try:
+        if reason := source.why_unverifiable():
+            raise OracleError(reason)
         # BLAS's threads would spin while the oracle runs, and stall on a busy machine.
         with blas_threads(1 if find_spec("threadpoolctl") else None):
             if oracle is None:

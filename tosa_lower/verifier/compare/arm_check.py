@@ -9,7 +9,7 @@ from tosa_lower.verifier.arrays import gaps
 from tosa_lower.verifier.child import OracleError
 from tosa_lower.verifier.compare.observers import GraphObserver
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.results import ArmResult
 from tosa_lower.verifier.sources.base import Tensors
@@ -21,7 +21,9 @@ class ArmCheck:
     It starts each call from the first state, so it can follow only a stream's first step.
     """
 
-    def __init__(self, pairing: Pairing, data: bytes, judge: Judge, settings: Settings) -> None:
+    def __init__(
+        self, pairing: Pairing, data: bytes, judge: Judge, settings: EvaluatorSettings
+    ) -> None:
         self._pairing, self._data, self._judge = pairing, data, judge
         self._ours = GraphObserver(pairing, settings)
         main = pairing.graph.main

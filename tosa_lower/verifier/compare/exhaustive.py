@@ -15,7 +15,7 @@ from tosa_lower.verifier.child import OracleError
 from tosa_lower.verifier.compare.enumeration import Enumeration, code_count
 from tosa_lower.verifier.compare.layer_graph import LayerGraph
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import Probe, Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings, Probe
 from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.compare.tolerance import Judge
@@ -44,7 +44,7 @@ class Prover(NamedTuple):
     pairing: Pairing
     oracle: str
     judge: Judge
-    settings: Settings
+    settings: EvaluatorSettings
     progress: Callable[[int, int], None]
 
     def prove(self, tap: Tap) -> Proof | None:

@@ -8,7 +8,7 @@ from tosa_lower.tosa_ir import Block, Builder, Graph, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import at_boundary
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import Probe, Reading, Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings, Probe, Reading
 from tosa_lower.verifier.compare.tap import Tap
 
 
@@ -27,7 +27,7 @@ class LayerGraph:
         self.first_states = [first[value] for value in self._states]
         self.graph = self._standalone()
 
-    def run(self, steps: Sequence[Mapping[int, Array]], settings: Settings) -> Reading:
+    def run(self, steps: Sequence[Mapping[int, Array]], settings: EvaluatorSettings) -> Reading:
         """Every value of `graph` after the last step. A step has arrays by source tensor."""
         return run_stream(self.graph, self.first_states, self.arguments(steps), settings)
 
@@ -81,7 +81,10 @@ class LayerGraph:
 
 
 def run_stream(
-    graph: Graph, states: Sequence[Array], steps: Sequence[Sequence[Array]], settings: Settings
+    graph: Graph,
+    states: Sequence[Array],
+    steps: Sequence[Sequence[Array]],
+    settings: EvaluatorSettings,
 ) -> Reading:
     """Every value of a graph's entry block after the last of `steps`."""
     made = [value for op in graph.main.operators for value in op.outputs if not value.variable]

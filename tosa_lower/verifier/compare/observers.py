@@ -6,7 +6,7 @@ import numpy as np
 
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import Probe, Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings, Probe
 from tosa_lower.verifier.compare.tally import Observation
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.sources.base import Tensors
@@ -20,7 +20,7 @@ def _is_identical(results: dict[Tap, Array], right: Tensors) -> bool:
 class GraphObserver:
     """Runs the graph as it stands, and again with the right operands put before every layer."""
 
-    def __init__(self, pairing: Pairing, settings: Settings) -> None:
+    def __init__(self, pairing: Pairing, settings: EvaluatorSettings) -> None:
         self._pairing = pairing
         self._whole = Probe(pairing.graph, pairing.states, settings)
         self._isolated = Probe(pairing.graph, pairing.states, settings)

@@ -14,7 +14,7 @@ from tosa_lower.tosa_ir.types import Array
 Snapshot = tuple[list[Array], dict[str, Array]]
 
 
-class Settings(NamedTuple):
+class EvaluatorSettings(NamedTuple):
     """How every graph of one verification is evaluated."""
 
     limits: Limits
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 class Probe(Evaluator):
     """Runs a valid graph. `states` start its last inputs, which its last outputs then feed."""
 
-    def __init__(self, graph: Graph, states: Sequence[Array], settings: Settings) -> None:
+    def __init__(self, graph: Graph, states: Sequence[Array], settings: EvaluatorSettings) -> None:
         super().__init__(graph, settings.limits, settings.custom)
         self._first_states = list(states)
         self._outermost = set(graph.main.operators)

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from tosa_lower.armnn_graph import TensorInfo
-from tosa_lower.provenance import Step
+from tosa_lower.provenance import LayoutStep
 from tosa_lower.tosa_ir import Builder, Value
 from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.tosa_mappings.boundary import to_signed, to_unsigned
@@ -23,7 +23,7 @@ class Tap:
     value: Value
     #: Inside a graph, uint8 codes are held 128 lower. At its boundary they keep their bytes.
     is_shifted: bool = False
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LayoutStep, ...] = ()
     #: An earlier, equal operator has the same value as its result.
     is_shared: bool = False
 
@@ -77,7 +77,7 @@ class Tap:
         ]
 
 
-def shapes_along(shape: Shape, steps: Sequence[Step]) -> list[Shape]:
+def shapes_along(shape: Shape, steps: Sequence[LayoutStep]) -> list[Shape]:
     """A shape, and what each step makes of it. The list is empty if a step does not fit."""
     shapes = [shape]
     for kind, numbers in steps:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tosa_lower import provenance
-from tosa_lower.provenance import Holding, Step
+from tosa_lower.provenance import Holding, LayoutStep
 from tosa_lower.tosa_ir import Op, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_mappings.operand import TensorType
@@ -227,5 +227,7 @@ class TapSearch:
         is_idle = left_nothing and before == after and not may_swap_axes
         if not (is_idle or OperatorTrait.RESHAPES in op.traits):
             return []
-        steps = (Step("reshaped", operand.info.shape), *operand.steps) if operand.steps else ()
+        steps = (
+            (LayoutStep("reshaped", operand.info.shape), *operand.steps) if operand.steps else ()
+        )
         return [Tap(missing[0], info, operand.value, operand.is_shifted, steps)]

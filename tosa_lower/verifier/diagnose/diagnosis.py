@@ -18,7 +18,7 @@ from tosa_lower.verifier.compare.exhaustive import is_elementwise
 from tosa_lower.verifier.compare.layer_graph import LayerGraph, run_stream
 from tosa_lower.verifier.compare.locations import has_role
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import Reading, Settings
+from tosa_lower.verifier.compare.probe import EvaluatorSettings, Reading
 from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.diagnose.element_trace import trace_element
@@ -43,7 +43,7 @@ class Diagnosis:
         fault: Fault,
         oracle: str,
         judge: Judge,
-        settings: Settings,
+        settings: EvaluatorSettings,
         dump: Dump | None = None,
     ) -> None:
         self._pairing, self._source, self._fault = pairing, pairing.source, fault

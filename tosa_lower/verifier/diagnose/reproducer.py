@@ -17,10 +17,12 @@ from tosa_lower.verifier.compare.layer_graph import LayerGraph
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.report.text import divergence_lines
-from tosa_lower.verifier.results import FORMAT_VERSION, Results
+from tosa_lower.verifier.results import FORMAT_VERSION, VerifyResults
 
 
-def write_reproducer(folder: StrPath, pairing: Pairing, fault: Fault, report: Results) -> None:
+def write_reproducer(
+    folder: StrPath, pairing: Pairing, fault: Fault, report: VerifyResults
+) -> None:
     """A layer with state gets the inputs of every step up to the failing one, as a stack."""
     source, part, layer = pairing.source, pairing.part(fault.tap), LayerGraph(pairing, fault.tap)
     part = part._replace(inputs=sorted({*part.inputs, *(tap.tensor for tap in layer.inputs)}))
@@ -65,7 +67,7 @@ def _renumbered(graph: Graph, kept: Sequence[int]) -> Graph:
     return Graph({**graph.blocks, "main": replace(graph.main, operators=operators)})
 
 
-def _explanation(report: Results, model: str, command: list[str]) -> Iterator[str]:
+def _explanation(report: VerifyResults, model: str, command: list[str]) -> Iterator[str]:
     assert report.first_divergence is not None
     yield f"One layer of {Path(report.model).name!r}, written by tosa-lower {__version__}.\n"
     yield f"{model:<14} the source operator, with its weights"

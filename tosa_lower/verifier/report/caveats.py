@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.results import Difference, LayerResult, Results
+from tosa_lower.verifier.results import Difference, LayerResult, VerifyResults
 
 _MOST_NAMED = 5
 
@@ -12,7 +12,7 @@ def why_not_compared(pairing: Pairing, layer: LayerResult, is_dumped: bool) -> s
     source = pairing.source
     outputs = [t for t in source.operators[layer.operator].outputs if source.is_plain(t)]
     if not outputs:
-        return "its result is a variable or is complex; checked through what reads it"
+        return "its result is a variable, a list, packed or complex; checked through what reads it"
     if all(map(source.is_constant, outputs)):
         return "folded into a constant; checked through what reads it"
     if is_dumped:
@@ -38,7 +38,7 @@ def operator_list(layers: Sequence[LayerResult]) -> str:
     return f"{'operators' if len(layers) > 1 else 'operator'} {', '.join(named)}{more}"
 
 
-def warnings(pairing: Pairing, report: Results) -> Iterator[str]:
+def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
     if pairing.locations.foreign:
         yield (
             f"the graph was converted from another model: it has {pairing.locations.foreign}."

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from tosa_lower.errors import printable
 from tosa_lower.verifier.report.text import divergence_lines, headline, summary_lines, unit_remark
-from tosa_lower.verifier.results import Difference, LayerResult, Results
+from tosa_lower.verifier.results import Difference, LayerResult, VerifyResults
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 1080, 160, 56, 10, 22
@@ -40,7 +40,7 @@ def _lines(lines: Iterable[str], **attributes: str) -> Element:
     return element
 
 
-def to_html(report: Results) -> str:
+def to_html(report: VerifyResults) -> str:
     title = f"tosa-lower verify: {Path(report.model).name or 'a model'}"
     style = _tag("style")
     style.text = (files(__package__) / "page.css").read_text()
@@ -56,7 +56,7 @@ def to_html(report: Results) -> str:
     return f"<!DOCTYPE html>\n{tostring(page, encoding='unicode', method='html')}\n"
 
 
-def _sections(report: Results) -> Iterator[Element]:
+def _sections(report: VerifyResults) -> Iterator[Element]:
     summary = [_tag("p", line.strip()) for line in summary_lines(report)]
     verdict = _tag("strong", headline(report))
     yield _tag("div", "", verdict, *summary, id="verdict", class_=report.verdict)
@@ -73,7 +73,7 @@ def _sections(report: Results) -> Iterator[Element]:
     yield from map(_layer, report.layers)
 
 
-def _error_chart(report: Results) -> Iterator[Element]:
+def _error_chart(report: VerifyResults) -> Iterator[Element]:
     """Wrong elements, if there are any; otherwise how near the floats came to the tolerance."""
     layers = report.layers
     by_count = any(_size(x.in_network, True) or _size(x.alone, True) for x in layers)

@@ -2,10 +2,10 @@
 
 from tosa_lower.files import StrPath, atomic_write
 from tosa_lower.verifier.report.text import to_text
-from tosa_lower.verifier.results import Results
+from tosa_lower.verifier.results import VerifyResults
 
 
-class Report(Results):
+class Report(VerifyResults):
     """What `verify` found. `str` gives the text that the command prints."""
 
     def __str__(self) -> str:

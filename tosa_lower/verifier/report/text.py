@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tosa_lower.errors import printable
 from tosa_lower.verifier.report.caveats import operator_list
-from tosa_lower.verifier.results import Divergence, LayerResult, Results, Status
+from tosa_lower.verifier.results import Divergence, LayerResult, Status, VerifyResults
 from tosa_lower.verifier.sources.formats import ORACLES
 
 _MOST_TOSA_LINES = 24
@@ -13,7 +13,7 @@ _MOST_OUTPUTS = 8
 _MOST_UNITS = 3
 
 
-def to_text(report: Results, *, every_layer: bool = False) -> str:
+def to_text(report: VerifyResults, *, every_layer: bool = False) -> str:
     lines = [f"note: {note}" for note in report.notes]
     lines += [f"warning: {warning}" for warning in report.warnings]
     if every_layer:
@@ -28,7 +28,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def headline(report: Results) -> str:
+def headline(report: VerifyResults) -> str:
     subject = f"the dump in {report.against}" if report.against else report.graph
     subject = subject or (f"the --match {report.match} conversion" if report.match else "the graph")
     oracle = ORACLES[report.oracle].title
@@ -48,7 +48,7 @@ def headline(report: Results) -> str:
     return f"close: each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
 
 
-def summary_lines(report: Results) -> Iterator[str]:
+def summary_lines(report: VerifyResults) -> Iterator[str]:
     statuses = Counter(layer.status for layer in report.layers)
     phrases: dict[Status, str] = {
         "exact": "exact",
@@ -97,7 +97,7 @@ def unit_remark(layer: LayerResult) -> str:
 
 
 def divergence_lines(
-    found: Divergence, report: Results, *, with_tosa: bool = True
+    found: Divergence, report: VerifyResults, *, with_tosa: bool = True
 ) -> Iterator[str]:
     operator = "" if found.operator is None else f"operator {found.operator} "
     yield f'first divergence: {operator}{found.type} "{found.name}"'

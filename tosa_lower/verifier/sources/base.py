@@ -52,7 +52,7 @@ class ModelTensor(NamedTuple):
     name: str
     #: The file has its elements.
     is_stored: bool
-    #: It is one array of real numbers, not a handle, a list, text or complex.
+    #: It is one array of real numbers, not a handle, a list, text, packed or complex.
     is_plain: bool
 
 
@@ -181,6 +181,10 @@ class Source(ABC):
     def index_limit(self, operator: int, tensor: int) -> int | None:
         """How many rows there are to choose from, if an operator uses a tensor as indices."""
         return None
+
+    def why_unverifiable(self) -> str:
+        """Why no oracle at all can run this model, where that is known without trying."""
+        return ""
 
     def foreseen_refusal(self, oracle: str) -> str:
         """Why an oracle cannot run this model, where that is known without trying."""

@@ -30,7 +30,7 @@ def write_model(
     shapes: Mapping[int, Shape] | None = None,
 ) -> bytes:
     """A model that starts with `main`, in which some computed tensors have other `shapes`."""
-    writer = _Writer(file, float_weights)
+    writer = _ModelWriter(file, float_weights)
     writer.add_subgraph(main, shapes or {})
     builder = import_extra("flatbuffers", "litert").Builder(1 << 16)
     builder.Finish(writer.model.Pack(builder), b"TFL3")
@@ -48,7 +48,7 @@ class _Buffer:
         return schema().BufferT(self._data).Pack(builder)
 
 
-class _Writer:
+class _ModelWriter:
     """Copies only what is used: an oracle refuses a model for any operator that it lacks."""
 
     def __init__(self, file: TfliteFile, float_weights: FloatWeights | None) -> None:
@@ -84,7 +84,7 @@ class _Writer:
 
 class _SubgraphCopy:
     def __init__(
-        self, writer: _Writer, original: FileSubgraph, shapes: Mapping[int, Shape]
+        self, writer: _ModelWriter, original: FileSubgraph, shapes: Mapping[int, Shape]
     ) -> None:
         self._writer, self._original, self._shapes = writer, original, shapes
         self.table = schema().SubGraphT(tensors=[], operators=[])

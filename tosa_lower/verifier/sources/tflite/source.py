@@ -30,6 +30,7 @@ from tosa_lower.verifier.sources.tflite.file import (
     ABSENT,
     FileOperator,
     FileSubgraph,
+    FileTensor,
     TfliteFile,
     integers,
 )
@@ -82,7 +83,7 @@ class TfliteSource(Source):
             )
             operators = list(map(self._described, self._main.operators))
         tensors = [
-            ModelTensor(tensor.name, tensor.data is not None, tensor.type not in _NOT_PLAIN)
+            ModelTensor(tensor.name, tensor.data is not None, _is_plain(tensor))
             for tensor in self._main.tensors
         ]
         self._weights = WeightReader(self._file)
@@ -155,6 +156,15 @@ class TfliteSource(Source):
             return self.info(op.inputs[1]).shape[0]
         return None
 
+    def why_unverifiable(self) -> str:
+        for _, op in self._file.with_called(self._main, self._subgraph(self.whole).operators):
+            if op.is_custom and op.type.startswith(("Flex", "TensorList")):
+                return (
+                    f"no oracle runs {printable(op.type)}, which needs TensorFlow's kernels;"
+                    " cut the model before or after it with --outputs or --inputs"
+                )
+        return ""
+
     def foreseen_refusal(self, oracle: str) -> str:
         if oracle == "micro" and self.has_float_weights:
             return "it has no kernels for dynamic-range weights"
@@ -205,3 +215,8 @@ class TfliteSource(Source):
     @cached_property
     def _handles(self) -> dict[int, FileOperator]:
         return {t: op for op in self._main.operators if op.type == "VAR_HANDLE" for t in op.outputs}
+
+
+def _is_plain(tensor: FileTensor) -> bool:
+    is_packed_result = tensor.type in _PACKED and tensor.data is None  # no oracle returns one
+    return tensor.type not in _NOT_PLAIN and not is_packed_result
