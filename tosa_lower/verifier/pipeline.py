@@ -38,6 +38,8 @@ Progress = Callable[[str, int, int], None]
 
 @dataclass
 class Pipeline:
+    """The options of `verify`, ready to run on one oracle or another."""
+
     source: Source
     graph: StrPath | bytes | Serializable | None
     streams: Streams
@@ -81,11 +83,8 @@ class Pipeline:
             if step == 0:
                 observer.reset()
             if isinstance(observer, DumpObserver):
-                tally.add(
-                    observer.observe(right, dumped_tensors(self.dumps[number], pairing)),
-                    sample,
-                    step,
-                )
+                dumped = dumped_tensors(self.dumps[number], pairing)
+                tally.add(observer.observe(right, dumped), sample, step)
             else:
                 tally.add(observer.observe(right), sample, step)
             if arm and not (step and self.source.whole.is_stateful):

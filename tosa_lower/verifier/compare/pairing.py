@@ -17,7 +17,8 @@ from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.compare.tap_search import TapSearch
 from tosa_lower.verifier.sources.base import Part, Source
 
-_COPIES_HELD = 5  # the oracle's three, and ours in the network and alone
+# Of each tapped tensor: three between the oracle and us, and our results in the network and alone.
+_COPIES_HELD = 5
 
 
 class MismatchError(TosaLowerError):

@@ -15,7 +15,7 @@ TOLERANCE = 1e-4
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 _NARROW_UNITS = 4
 # A result that comes out near zero still has the rounding error of its operands, so the magnitude
-# counts as no less than this share of theirs (for sums), or of one (for these curves).
+# counts as no less than this share of theirs (for sums), or of one (for curves such as TANH).
 _LEAST_SHARE = 0.01
 
 

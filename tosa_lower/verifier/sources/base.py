@@ -213,7 +213,8 @@ class Source(ABC):
         declared = self.declared_info(tensor)
         is_resized = self.options.get("shapes") and tensor in self.producers
         operands = self.operands(self.producers[tensor]) if is_resized else []
-        # The importer has no tensor of this name, since the operator gives back its operand.
+        # An operator that only passes its operand on leaves no tensor of this name in the network,
+        # so a new input shape reaches it through that operand.
         return declared.with_shape(self.info(operands[0]).shape) if operands else declared
 
     def traits(self, tensor: int) -> OperatorTrait:
@@ -283,7 +284,7 @@ class Source(ABC):
         while name not in self.index_of and name.endswith(":output"):
             name = name.removesuffix(":output")
         if name not in self.index_of:  # it stands for an operator that has no mapping
-            convert(self.given, **self.options)  # which says why
+            convert(self.given, **self.options)  # raises, with the reason
             raise UnsupportedError(f"{printable(name)} cannot be verified")
         return self.index_of[name]
 

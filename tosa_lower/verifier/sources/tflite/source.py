@@ -173,7 +173,7 @@ class TfliteSource(Source):
     def refusal_cause(self, message: str) -> str:
         cause = _PLACE_IN_KERNEL.sub("", message).split(" failed: ", 1)[-1].partition("; Node ")[0]
         if cause.startswith("Hybrid") and any(t.type == "UINT8" for t in self._main.tensors):
-            return "it has no uint8 convolution"  # its own words mislead
+            return "it has no uint8 convolution"  # TFLite Micro calls that "hybrid"
         return cause
 
     def known_match_difference(self, part: Part) -> tuple[str, str]:

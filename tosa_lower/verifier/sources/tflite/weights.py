@@ -71,7 +71,7 @@ class WeightReader:
             return {index: self._dequantized(subgraph, index) for index in indices}
         op = _without_activation(op)
         if op.type == "FULLY_CONNECTED" and indices == [op.inputs[1]]:
-            with suppress(OracleError):  # DEQUANTIZE takes fewer kinds of weights
+            with suppress(OracleError):  # DEQUANTIZE refuses some kinds of weights
                 weights = {indices[0]: self._dequantized(subgraph, indices[0])}
                 if self._confirms(subgraph, op, weights):
                     return weights
@@ -84,10 +84,11 @@ class WeightReader:
 
     def _oracle(self, main: FileSubgraph, weights: dict[int, Array] | None = None) -> Oracle:
         model = write_model(self._file, main, lambda *_: weights or {})
-        try:
+        with suppress(OracleError):
             return Oracle("litert", model, TIMEOUT_SECONDS)
-        except OracleError:  # some blockwise weights have only an optimized kernel
+        with suppress(OracleError):  # some blockwise weights have no reference kernel
             return Oracle("litert-optimized", model, TIMEOUT_SECONDS)
+        return Oracle("xnnpack", model, TIMEOUT_SECONDS)
 
     def _dequantized(self, subgraph: FileSubgraph, index: int) -> Array:
         tensors, operators = list(subgraph.tensors), []
