@@ -6,6 +6,7 @@ from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require, require_indices
 from tosa_lower.armnn_graph.layers import ComparisonOperation, ScatterNdFunction
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
+from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.operator import Operator, reads
 from tosa_lower.importers.tflite.tensors import check_size
 
@@ -133,6 +134,8 @@ def segment(op: Operator) -> Tensor:
         "MAX": (ScatterNdFunction.MAX, least),
         "MIN": (ScatterNdFunction.MIN, most),
     }[op.type.rpartition("_")[2]]
+    if function in (ScatterNdFunction.MAX, ScatterNdFunction.MIN):
+        data = extremes.candidates(op, data, is_maximum=function is ScatterNdFunction.MAX)
     shape, at = (count, *data.shape[ids.info.rank :]), op.reshaped(ids, (*ids.shape, 1))
     return _scattered(op, function, shape, op.constant(start, dtype), at, data)
 

@@ -14,6 +14,7 @@ from tosa_lower.armnn_graph.network import check_output, infer
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError
 from tosa_lower.families import search_families
+from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, readable, union, vector
 from tosa_lower.importers.tflite.schema import enum_names
 from tosa_lower.importers.tflite.tensors import check_size
@@ -272,6 +273,8 @@ class Operator:
     def activated(self, x: Tensor, activation: int) -> Tensor:
         """`x` after a fused activation, which is given by its code in the schema."""
         descriptor = fused_activation(activation)
+        if self.type in extremes.CLAMPING_KERNELS:
+            descriptor = extremes.finite_clamp(self, x, descriptor)
         if descriptor is None:
             return x
         if not (descriptor.bounds or x.info.dtype.is_float):

@@ -2,6 +2,7 @@
 
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require_rank
+from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.convolution import window_padding
 from tosa_lower.importers.tflite.operator import Operator, reads
 
@@ -19,6 +20,8 @@ def pool_2d(op: Operator) -> Tensor:
     descriptor = layers.Pooling2d(algorithm, size, stride, padding)
     if options.fused_activation_function:
         op.check_scales()
+    if algorithm is layers.PoolingAlgorithm.MAX:
+        x = extremes.candidates(op, x, is_maximum=True)
     # The kernels pool the stored codes, whatever the output's scale says.
     pooled = op.relabelled(op.layer(descriptor, x), op.declared())
     return op.activated(pooled, options.fused_activation_function)

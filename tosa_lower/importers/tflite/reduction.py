@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.layers import ArgMinMaxFunction, ReduceOperation
+from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.operator import Operator, reads
 
 
@@ -13,7 +14,8 @@ def reduce(op: Operator) -> Tensor:
     keep_dims = op.options("ReducerOptions").keep_dims
     descriptor = layers.Reduce(operation, op.integers(1, "list of axes"), keep_dims)
     if operation in (ReduceOperation.MAX, ReduceOperation.MIN):
-        return op.layer(descriptor, op.input(0))
+        is_maximum = operation is ReduceOperation.MAX
+        return op.layer(descriptor, extremes.candidates(op, op.input(0), is_maximum=is_maximum))
     return op.result(descriptor, op.input(0))
 
 

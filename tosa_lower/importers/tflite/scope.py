@@ -10,6 +10,7 @@ import numpy as np
 from tosa_lower import provenance
 from tosa_lower.armnn_graph import DataType, Network, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
+from tosa_lower.armnn_graph.ranges import Ranges
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import (
     InvalidNetworkError,
@@ -50,6 +51,7 @@ class Session:
         #: When a network is cut, a faulty operator matters only if it is needed.
         self.lenient = lenient
         self.root = Network()
+        self.ranges = Ranges()
         #: What CALL_ONCE stores in each resource variable.
         self.initial: dict[str, tuple[TensorInfo, Array]] = {}
         #: Tensors that depend on an operator which could not be imported.
