@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 
 import tosa_lower
-from testkit.cases import CASES
-from testkit.differential import Trial, check, difference, oracle_stream, runner_stream
+from testkit import differential
+from testkit.cases import CASES, narrowings
+from testkit.cases.micro import micro_types
+from testkit.differential import Trial, check, difference
 from testkit.operators_page import page
-from testkit.tflite_builder import Model
+from tosa_lower.verifier.oracles import OracleError
 
 # Rows that every network uses, or that have many options, get more than one model a type.
 MORE_SEEDS = {"convolution": 3, "recurrent": 4, "resize": 3, "chains": 8}
+ALWAYS_WRONG_IN_MICRO = {("ADD", "int32"), ("GREATER", "int16")}
 
 
 @pytest.mark.parametrize("operator", CASES)
@@ -37,14 +40,41 @@ def test_the_wrong_rounding_is_noticed(monkeypatch):
     assert any("wrong by up to 1" in trial.check("litert").problem for trial in trials)
 
 
-def test_an_infinite_sum_stays_infinite_where_litert_clamps_it():
-    m, stream = Model(), [[np.float32([np.inf, -np.inf])]]
-    x = m.input("float32", [2])
-    model = m.output(m.op("ADD", [x, x], m.like(x), fused_activation_function="NONE")).to_bytes()
-    [[ours]] = runner_stream(tosa_lower.convert(model), stream)
-    [[theirs]] = oracle_stream("litert", model, stream)
-    assert np.isinf(ours).all()
-    assert theirs.tolist() == np.nan_to_num(ours).tolist()
+def test_every_row_that_micro_judges_fails_when_micro_does(monkeypatch):
+    def refuse(name, model, stream):
+        raise OracleError(f"{name} is out of order")
+
+    monkeypatch.setattr(differential, "oracle_stream", refuse)
+    for case in CASES.values():
+        for type_name in micro_types(case):
+            trials = (Trial(case, type_name, seed) for seed in range(60))
+            problems = (trial.check("micro").problem for trial in trials)
+            is_noticed = "OracleError: micro is out of order" in problems
+            assert is_noticed != ((case.operator, type_name) in ALWAYS_WRONG_IN_MICRO), (
+                f"{case.operator} {type_name}"
+            )
+
+
+@pytest.mark.parametrize("operator", ["ADD", "GELU", "SOFTMAX"])
+def test_micro_does_lack_the_types_that_it_is_said_to(operator):
+    case = CASES[operator]
+    for type_name in set(case.types) - set(micro_types(case)):
+        with pytest.raises(OracleError):
+            Trial(case, type_name, 0).expected("micro")
+
+
+def test_a_narrowing_must_name_the_operator_that_uses_it():
+    with pytest.raises(AssertionError, match="ADD is not in"):
+        CASES["ADD"].draw("int8", 0).avoids(narrowings.WIDE_ALPHA)
+
+
+def test_extreme_floats_are_drawn():
+    streams = (Trial(CASES["ADD"], "float32", seed).stream for seed in range(20))
+    x = np.hstack([array.ravel() for stream in streams for step in stream for array in step])
+    size, limits = np.abs(x), np.finfo(np.float32)
+    is_subnormal, is_negative_zero = (size > 0) & (size < limits.tiny), (x == 0) & np.signbit(x)
+    for found in (np.isnan(x), np.isinf(x), size == limits.max, is_subnormal, is_negative_zero):
+        assert found.any()
 
 
 @pytest.mark.parametrize("operator", ["ADD", "MUL", "CONV_2D", "FULLY_CONNECTED"])

@@ -3,8 +3,10 @@
     python tools/differential.py --count 20000 --arm
     python tools/differential.py --op CONV_2D pooling --type int8 --count 200
     python tools/differential.py --op ADD --type int16 --seed 7 --count 1 --keep failures
+    python tools/differential.py --lift
 
 Prints one entry for each operator, type and mode that fails, with its shortest failing model.
+With --lift, it draws what each narrowing avoids, and fails if one turns out not to be needed.
 """
 
 import argparse
@@ -18,6 +20,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 
 from testkit.cases import CASES, FAMILIES
+from testkit.cases.narrowings import NARROWINGS
 from testkit.cases.table import MODES
 from testkit.differential import LARGE_OPERATORS, Trial
 from tosa_lower.cli.progress import tracked
@@ -36,6 +39,7 @@ def parse():
     parser.add_argument("--match", choices=MODES, help="only this mode")
     parser.add_argument("--arm", action="store_true", help="also run Arm's reference model")
     parser.add_argument("--large", action="store_true", help="quantized sums on large tensors")
+    parser.add_argument("--lift", action="store_true", help="try what the generators avoid")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the models shown")
     parser.add_argument("--width", type=int, default=300, help="where to cut long lines")
     args = parser.parse_args()
@@ -73,8 +77,32 @@ def report(failures, runs, args):
             trial.keep(args.keep)
 
 
+def first_failure(narrowing, args):
+    """Why a model fails once `narrowing` is lifted, or None."""
+    rows = [row for row in args.rows if row[0].operator in narrowing.operators]
+    for seed in range(args.seed, args.seed + (args.count or 300)):
+        for case, type_name in rows:
+            trial = Trial(case, type_name, seed, lifted=narrowing)
+            for mode in MODES if trial.draw.has_lifted else ():
+                if problem := trial.check(mode).problem:
+                    return f"{case.operator} {type_name}, seed {seed}: {problem}"
+    return None
+
+
+def lift(args):
+    status, operators = 0, {case.operator for case, _ in args.rows}
+    for narrowing in NARROWINGS:
+        if operators.intersection(narrowing.operators):
+            failure = first_failure(narrowing, args)
+            status |= failure is None
+            print(f"{narrowing.avoided}\n  {failure or 'NOT NEEDED'}"[: args.width], flush=True)
+    return status
+
+
 def main():
     args = parse()
+    if args.lift:
+        return lift(args)
     total = 2 * len(args.rows) if args.count is None else args.count
     plan = ((*row, seed) for seed in count(args.seed) for row in args.rows)
     failures, runs, tally = defaultdict(list), Counter(), Counter()

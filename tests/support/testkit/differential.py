@@ -9,9 +9,10 @@ import numpy as np
 
 import tosa_lower
 from testkit.arm import run_on_arm
+from testkit.cases.micro import has_gap, micro_types
 from testkit.cases.table import MODES
 from tosa_lower.errors import TosaLowerError
-from tosa_lower.verifier.oracles import Oracle, OracleError
+from tosa_lower.verifier.oracles import Oracle
 
 # A float may be this far from the oracle's, times one plus its magnitude. Operands are near one.
 TOLERANCE = {"float32": 1e-5, "float16": 2e-3}
@@ -98,23 +99,21 @@ def io_stream(model, mode, stream):
 class Trial:
     """One model and its inputs."""
 
-    def __init__(self, case, type_name, seed, large=False):
+    def __init__(self, case, type_name, seed, large=False, lifted=None):
         self.case, self.type, self.seed = case, type_name, seed
-        self.draw = case.draw(type_name, seed, large=large)
+        self.draw = case.draw(type_name, seed, large=large, lifted=lifted)
         self.model, self.stream = self.draw.to_bytes(), self.draw.samples(case.steps)
         self.known = [known for known in case.known if known.when(self.draw)]
         self.expected = cache(lambda name: oracle_stream(name, self.model, self.stream))
 
     def oracle_for(self, mode):
+        """The oracle that the case table names. It never depends on what an oracle does."""
         if self.type in self.case.only:
             return self.case.only[self.type]
         if mode == "litert" or any(known.micro_is_wrong for known in self.known):
             return "litert"
-        try:
-            self.expected("micro")
-        except OracleError:
-            return "litert"
-        return "micro"
+        is_in_micro = self.type in micro_types(self.case) and not has_gap(self.draw)
+        return "micro" if is_in_micro else "litert"
 
     def check(self, mode, arm=False):
         """A model that its oracle refuses fails: it would prove nothing."""
@@ -146,8 +145,8 @@ class Trial:
     def _judge(self, got, want, mode, oracle):
         known = [k for k in self.known if mode in k.modes and k.oracle in (None, oracle)]
         if any(k.float_twin for k in known):
-            twin = self.case.draw(self.type, self.seed, float_weights=True).to_bytes()
-            if problem := difference(got, oracle_stream("litert", twin, self.stream)):
+            twin = self.case.draw(self.type, self.seed, float_weights=True, lifted=self.draw.lifted)
+            if problem := difference(got, oracle_stream("litert", twin.to_bytes(), self.stream)):
                 return f"against float weights, {problem}", False
         problem = difference(got, want, self.case.exact)
         if problem and (bound := max((k.bound for k in known), default=0)):

@@ -6,6 +6,8 @@ from textwrap import fill
 from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 from testkit.cases import CASES, FAMILIES
+from testkit.cases.micro import GAPS, micro_types
+from testkit.cases.narrowings import NARROWINGS
 from testkit.differential import TOLERANCE
 from tosa_lower.verifier.oracles import TITLES
 
@@ -23,11 +25,16 @@ INTRODUCTION = f"""\
 <!-- Written by tools/operators_page.py from tests/support/testkit/cases. Edit those. -->
 
 These {len(ROWS)} TFLite builtins convert, given static shapes. For every operator and type below,
-the tests build random models and compare `--match litert` with LiteRT's reference kernels, and the
-default with TFLite Micro (with LiteRT where TFLite Micro cannot run the model). Integers must be
-equal. A float32 result y must be within `{SINGLE}`, and a float16 one within
-`{HALF}`; where a row says "Exact", floats must be equal too. The exceptions are
-under [Known differences](#known-differences).
+the tests build random models and compare `--match litert` with LiteRT's reference kernels. They
+compare the default with TFLite Micro for the types in the column "Micro", and with LiteRT for the
+other types and for [what TFLite Micro lacks](#what-tflite-micro-lacks). An oracle that refuses a
+model meant for it fails the test.
+
+Integers must be equal. A float32 result y must be within `{SINGLE}`, and a float16
+one within `{HALF}`; where a row says "Exact", floats must be equal too. The sign of a
+zero is not compared. Half of the models are also given NaN, infinities, signed zeros, subnormals,
+tiny and huge floats, and large integers. The exceptions are under
+[Known differences](#known-differences) and [Inputs that are avoided](#inputs-that-are-avoided).
 
 `int8/int4` means int8 activations with int4 weights. int16 activations have int8 weights. int64
 values must fit int32. To run the comparison at any size:
@@ -49,16 +56,30 @@ of state; `tools/stateful_models.py` does the same for your own, over 50 steps.
 DIFFERENCES = """\
 ## Known differences
 
-An infinite result of float arithmetic stays infinite. Kernels that take a fused activation, such
-as ADD, MUL and CONV_2D, clamp it to the largest finite float32 even when the activation is NONE.
-
 Where TFLite Micro is plainly wrong, both modes give LiteRT's result.
 """
 
+AVOIDED = """\
+## Inputs that are avoided
 
-def _types(case):
+The random models leave these out, so results for them may differ from an oracle's.
+`python tools/differential.py --lift` draws each of them, and shows a model that then fails.
+"""
+
+
+def _table(heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return [*(f"| {' | '.join(map(str, cells))} |" for cells in lines), ""]
+
+
+def _in_micro(case):
+    names = micro_types(case)
+    return "All" if len(names) == len(case.types) else _types(names) or "None"
+
+
+def _types(names):
     targets = defaultdict(list)
-    for name in case.types:
+    for name in names:
         source, _, target = name.partition(">")
         targets[source if target else ""].append(target or source)
     sources = defaultdict(list)
@@ -93,20 +114,22 @@ def page():
     numbers = {reason: number for number, reason in enumerate(differences, 1)}
     lines = [INTRODUCTION]
     for family in dict.fromkeys(case.family for case in ordered):
-        lines += [f"## {family.capitalize()}", "", "| Operator | Types | Notes |", "|---|---|---|"]
-        lines += [
-            f"| {case.operator} | {_types(case)} | {_notes(case, numbers)} |"
+        rows = [
+            (case.operator, _types(case.types), _in_micro(case), _notes(case, numbers))
             for case in ordered
             if case.family == family
         ]
-        lines.append("")
-    lines += [DIFFERENCES]
-    lines += ["| | `--match` | Bound | Reason |", "|---|---|---|---|"]
-    lines += [
-        f"| {numbers[reason]} | {', '.join(known.modes)} | {_bound(known)} | {reason} |"
+        lines += [f"## {family.capitalize()}", ""]
+        lines += _table(("Operator", "Types", "Micro", "Notes"), rows)
+    rows = [
+        (numbers[reason], ", ".join(known.modes), _bound(known), reason)
         for reason, known in differences.items()
     ]
-    lines += ["", "## Not supported", ""]
+    lines += [DIFFERENCES, *_table(("", "`--match`", "Bound", "Reason"), rows)]
+    rows = [(", ".join(gap.operators.split()), gap.lacked) for gap in GAPS]
+    lines += ["## What TFLite Micro lacks", "", *_table(("Operators", "It refuses"), rows)]
+    rows = [(each.avoided, each.reason, ", ".join(each.operators)) for each in NARROWINGS]
+    lines += [AVOIDED, *_table(("Input", "Reason", "Operators"), rows), "## Not supported", ""]
     lines += ["`convert` lists each such operator of a model, with its place and the reason.", ""]
     lines += [fill(", ".join(sorted(BUILTINS - CASES.keys())) + ".", 100), ""]
     return "\n".join(lines)

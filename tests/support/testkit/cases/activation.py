@@ -1,3 +1,4 @@
+from testkit.cases import narrowings
 from testkit.cases.draw import between, noise, reach
 from testkit.cases.elementwise import every_code
 from testkit.cases.table import FLOATS, QUANTIZED, case, micro_is_wrong
@@ -53,6 +54,8 @@ def tanh(d):
 @case("HARD_SWISH", "float32 int8 uint8")
 @case("ELU", "float32 int8")
 def smooth(d):
+    if d.operator == "HARD_SWISH":
+        d.omit(narrowings.HARD_SWISH_OVERFLOW, "huge")
     x = operand(d, 5)
     d.emit([x], d.result(x.shape, reach(x)))
 
@@ -74,7 +77,6 @@ def leaky_relu(d):
 @case("PRELU", f"float32 {QUANTIZED}", exact=True)
 def prelu(d):
     x = d.main(1, 4)
-    alpha = d.operand(
-        d.broadcastable(x.shape, grow=False), {"int16": "int8"}.get(d.dtype), reach=0.7
-    )
+    dtype = "int8" if d.dtype == "int16" and d.avoids(narrowings.WIDE_ALPHA) else d.dtype
+    alpha = d.operand(d.broadcastable(x.shape, grow=False), dtype, reach=0.7)
     d.emit([x, alpha], d.result(x.shape, reach(x)))

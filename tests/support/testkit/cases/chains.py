@@ -2,6 +2,7 @@
 
 import math
 
+from testkit.cases import narrowings
 from testkit.cases.table import QUANTIZED, ROWS, case
 
 # Operators whose generators take any operand, and on which the oracles have no known fault.
@@ -15,9 +16,11 @@ LINKS = """
 @case("CHAIN", f"float32 {QUANTIZED}")
 def chain(d):
     builders = {row.operator: row.build for row in ROWS}
-    # TFLite Micro has no uint8, so nothing says how the default must round FULLY_CONNECTED there.
-    links = [name for name in LINKS.split() if (name, d.dtype) != ("FULLY_CONNECTED", "uint8")]
-    d.style = d.choice("typical", "ties")
+    links = LINKS.split()
+    if d.dtype == "uint8" and d.avoids(narrowings.UINT8_FULLY_CONNECTED):
+        links.remove("FULLY_CONNECTED")
+    d.omit(narrowings.EXTREMES_IN_CHAINS, "nan", "infinite", "huge")
+    d.keep_scales_usual(narrowings.INNER_OVERFLOW)
     d.chain = [d.x((1, *d.ints(3, 2, 6)))]
     for _ in range(d.int(2, 6)):
         d.operator = d.choice(*links)

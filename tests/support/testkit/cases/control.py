@@ -1,4 +1,4 @@
-from testkit.cases.draw import between, reach
+from testkit.cases.draw import INT32_MAX, between, reach
 from testkit.cases.table import case
 
 TYPES = "float32 int8 int16 int32"
@@ -20,6 +20,7 @@ def function(d, operands, results):
 
 
 def call(d):
+    d.limit_integers(INT32_MAX // 2)
     x = d.main(1, 3)
     results = [d.result(x.shape, 2 * reach(x)) for _ in range(d.int(1, 2))]
     return [x, d.operand(x.shape, reach=reach(x))], results
@@ -56,6 +57,7 @@ def composite(d):
 
 @case("WHILE", TYPES, steps=3, note="Shapes must not change between iterations.")
 def while_loop(d):
+    d.limit_integers(INT32_MAX // 6)
     x, counter = d.main(1, 3), d.choice((), (1,))
     count = d.operand(counter, "int32", between(0, 5))
     carried = [
@@ -78,6 +80,7 @@ def while_loop(d):
 @case("VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE CALL_ONCE", TYPES, exact=True, steps=5)
 def variables(d):
     """A window that slides over a stream, and sometimes a running sum of it."""
+    d.limit_integers(INT32_MAX // 6)
     x, length, start = d.x((1, d.int(1, 2), d.int(1, 4))), d.int(1, 3), d.subgraph()
     shape, wider = ((1, n, x.shape[2]) for n in (length, length + x.shape[1]))
     d.op("CALL_ONCE", [], [], init_subgraph_index=start)

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from testkit.cases import narrowings
 from testkit.cases.draw import reach
 from testkit.cases.table import HYBRID, QUANTIZED, Known, case, micro_is_wrong
 
@@ -37,10 +38,13 @@ def bias_type(d, bias):
 
 @case("CONV_2D", f"{TYPES} float32/int4", known=(HYBRID,))
 def conv_2d(d):
+    d.prepare_sums()
     x = image(d)
     batch, *sizes, depth = x.shape
     groups = d.choice(1, d.choice(*(n for n in range(1, depth + 1) if depth % n == 0)))
-    groups, (kernel, output, options) = 1 if d.hybrid else groups, window(d, sizes)
+    if d.hybrid and d.avoids(narrowings.HYBRID_OPTIONS):
+        groups = 1
+    kernel, output, options = window(d, sizes)
     shape = (groups * d.int(1, 4), *kernel, depth // groups)
     weights = d.weights(shape, math.prod(shape[1:]), axis=0)
     if d.type in ("float32", "int8") and d.chance(0.1) and not np.ndim(weights.scale):
@@ -51,10 +55,12 @@ def conv_2d(d):
 
 @case(
     "DEPTHWISE_CONV_2D",
-    TYPES.replace(" int16/int4", ""),  # LiteRT does not unpack int4 weights for int16
+    TYPES.replace(" int16/int4", ""),
+    note="int16/int4 converts too, but no oracle unpacks its weights.",
     known=(HYBRID,),
 )
 def depthwise_conv_2d(d):
+    d.prepare_sums()
     x, multiplier = image(d), d.choice(1, 1, 2, 3)
     kernel, output, options = window(d, x.shape[1:3])
     channels = x.shape[3] * multiplier
@@ -76,6 +82,7 @@ def depthwise_conv_2d(d):
     ),
 )
 def transpose_conv(d):
+    d.prepare_sums()
     shape = d.batched((d.choice(1, 1, 2), *d.ints(2, 1, 10), d.int(1, 4)))
     kernel, sizes, options = window(d, shape[1:3], dilate=False)
     x = d.x((shape[0], *sizes, d.int(1, 4)))
@@ -87,6 +94,7 @@ def transpose_conv(d):
 
 @case("CONV_3D CONV_3D_TRANSPOSE", "float32")
 def conv_3d(d):
+    d.prepare_sums()
     large = (d.choice(1, 1, 2), *d.ints(3, 1, 6), d.int(1, 3))
     kernel, sizes, options = window(d, large[1:4], "dhw")
     small = (large[0], *sizes, d.int(1, 3))
@@ -117,6 +125,7 @@ ROUNDS_TWICE = Known(
     only={"float32/int4-blockwise": "litert-optimized"},
 )
 def fully_connected(d):
+    d.prepare_sums()
     depth = 32 * d.int(1, 3) if "blockwise" in d.type else d.choice(d.int(1, 40), 64, 300)
     x = d.main(1, 4, shape=(1, 16) if d.large else (*d.ints(d.int(0, 3), 1, 3), depth))
     depth, units, keep = x.shape[-1], d.int(4 if "blockwise" in d.type else 1, 12), d.chance(0.4)
@@ -140,10 +149,11 @@ def fully_connected(d):
 
 @case("BATCH_MATMUL", "float32 int8 int16 int8>int32 int16/int8 float32/int8", known=(HYBRID,))
 def batch_matmul(d):
+    d.prepare_sums()
     rows, depth, columns = d.int(1, 5) * (4000 if d.large else 1), d.int(1, 12), d.int(1, 5)
     batches = [d.ints(d.int(0, 3), 1, 3)]
     batches.insert(d.int(0, 1), d.broadcastable(batches[0]))
-    if d.hybrid:  # LiteRT's hybrid kernel is wrong for batches
+    if d.hybrid and d.avoids(narrowings.HYBRID_OPTIONS):
         batches = [[1] * len(sizes) for sizes in batches]
     adj_x, adj_y = d.chance(0.3), d.chance(0.3)
     x = d.x((*batches[0], *((depth, rows) if adj_x else (rows, depth))))

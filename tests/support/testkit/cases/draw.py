@@ -1,15 +1,20 @@
 """A model under construction, and the random choices that its generator makes."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from testkit.cases import narrowings
 from testkit.tflite_builder import Model
 
 NARROW = ("int8", "uint8", "int16")
 LARGE = 400_000  # elements
 ACTIVATIONS = ("NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1")
+EXTREMES = ("nan", "infinite", "zero", "subnormal", "tiny", "huge")  # kinds of float
+INT32_MAX = 2**31 - 1
 
 
 def half_range(dtype):
@@ -28,8 +33,7 @@ def noise(rng, tensor, wide=False):
         return rng.random(shape) < rng.choice([0.1, 0.5, 0.5, 0.9])
     if dtype.kind == "f":
         values = rng.normal(0, 1.5, shape)
-        values = np.where(rng.random(shape) < 0.25, np.round(values * 2) / 2, values)
-        return np.where(rng.random(shape) < 0.03 * wide, np.copysign(np.inf, values), values)
+        return np.where(rng.random(shape) < 0.25, np.round(values * 2) / 2, values)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     if dtype.itemsize > 2:
         low, high = (-(2**31), 2**31 - 1) if wide else (-1000, 1000)
@@ -49,6 +53,34 @@ def noise(rng, tensor, wide=False):
 wide = partial(noise, wide=True)
 
 
+def extreme_floats(rng, tensor, kinds):
+    """Floats of the given kinds, of either sign."""
+    limits, shape = np.finfo(tensor.dtype), tensor.shape
+
+    def spread(low, high):
+        inside = 2.0 ** rng.uniform(math.log2(low), math.log2(high), shape)
+        return np.where(rng.random(shape) < 0.2, rng.choice([low, high], shape), inside)
+
+    least, normal, most = map(float, (limits.smallest_subnormal, limits.tiny, limits.max))
+    sizes = {
+        "nan": np.nan,
+        "infinite": np.inf,
+        "zero": 0.0,
+        "subnormal": spread(least, normal - least),
+        "tiny": spread(normal, 2**-4),
+        "huge": spread(2**4, most),
+    }
+    chosen = rng.integers(len(kinds), size=shape)
+    return np.choose(chosen, [sizes[kind] for kind in kinds]) * rng.choice([-1, 1], shape)
+
+
+def large_integers(rng, tensor, largest):
+    """Integers of every length up to `largest`, of either sign."""
+    sizes = np.minimum(2.0 ** rng.uniform(0, math.log2(largest) + 2, tensor.shape), largest)
+    values = sizes.astype(np.int64) * rng.choice([-1, 1], tensor.shape)
+    return np.where(values == -INT32_MAX, -INT32_MAX - 1, values)
+
+
 def between(low, high):
     """Values from `low` to `high`, both included."""
 
@@ -60,13 +92,6 @@ def between(low, high):
     return sample
 
 
-def nonzero(rng, tensor):
-    values, zero = noise(rng, tensor), tensor.zero_point
-    if np.dtype(tensor.dtype).kind == "f":
-        return np.where(np.abs(values) < 0.1, 0.5, values)
-    return np.where(values == zero, zero + (1 if zero < 100 else -1), values)
-
-
 def positive(rng, tensor):
     """Real values above zero. A quantized tensor needs room above its zero point."""
     if np.dtype(tensor.dtype).kind == "f":
@@ -75,14 +100,28 @@ def positive(rng, tensor):
     return np.where(values > zero, values, between(zero + 1, zero + 20)(rng, tensor))
 
 
-class Draw(Model):
-    """Scales have one of three styles: typical, powers of two that force ties, or extreme."""
+@dataclass(frozen=True)
+class Final:
+    """A sampler among whose values no extremes are strewn. It needs a narrowing as its reason."""
 
-    def __init__(self, operator, type_name, rng, plain=False, float_weights=False, large=False):
+    sample: Callable
+
+
+class Draw(Model):
+    """Scales have one of three styles: typical, powers of two that force ties, or extreme.
+
+    In half of the models, extreme floats and large integers are strewn among the usual values.
+    `lifted` is a narrowing to ignore.
+    """
+
+    def __init__(
+        self, operator, type_name, rng, plain=False, float_weights=False, large=False, lifted=None
+    ):
         super().__init__()
         self.operator, self.type, self.rng, self.plain = operator, type_name, rng, plain
         self.dtype, _, self.other_type = type_name.replace(">", "/").partition("/")
-        self.hybrid = self.dtype == "float32" and "/int" in type_name
+        has_integer_weights = self.dtype == "float32" and "/int" in type_name
+        self.hybrid = has_integer_weights and operator != "EMBEDDING_LOOKUP"
         self.style = self.choice("typical", "typical", "typical", "ties", "ties", "extreme")
         self.large = large
         if large:
@@ -90,6 +129,41 @@ class Draw(Model):
         self.chain = None  # in a chain: the tensors so far
         self.operands, self.results, self.options = [], [], {}  # of the last `emit`
         self._samplers, self._float_weights = [], float_weights
+        self.lifted, self.has_lifted = lifted, False
+        self._extreme_share = self.choice(0, 0, 0, 0.03, 0.2, 0.7)
+        self._extremes, self._largest = EXTREMES, INT32_MAX
+        if self.hybrid:
+            self.omit(narrowings.HYBRID_EXTREMES, *EXTREMES)
+            self.keep_scales_usual(narrowings.HYBRID_EXTREMES)
+
+    # Narrowings. A limit holds for every input, and for the constants that are made after it.
+
+    def avoids(self, narrowing):
+        """Whether to keep clear of what `narrowing` describes: always, unless it is lifted."""
+        assert self.operator in narrowing.operators, f"{self.operator} is not in {narrowing}"
+        self.has_lifted |= narrowing is self.lifted
+        return narrowing is not self.lifted
+
+    def omit(self, narrowing, *kinds):
+        """Draw no floats of these kinds."""
+        if self.avoids(narrowing):
+            self._extremes = tuple(kind for kind in self._extremes if kind not in kinds)
+
+    def limit_integers(self, largest):
+        """Draw no int32 or int64 noise larger than this."""
+        if self.avoids(narrowings.INT32_OVERFLOW):
+            self._largest = largest
+
+    def keep_scales_usual(self, narrowing):
+        if self.style == "extreme" and self.avoids(narrowing):
+            self.style = "typical"
+
+    def prepare_sums(self, terms=2**16):
+        """Draw values of which this many can be added up in any order."""
+        if self.dtype.startswith("float"):
+            self.omit(narrowings.HUGE_TERMS, "huge")
+        elif self.dtype in ("int32", "int64"):
+            self.limit_integers(INT32_MAX // terms)
 
     # Choices
 
@@ -154,16 +228,17 @@ class Draw(Model):
         }
 
     def activation(self, output):
-        name = self.choice(*ACTIVATIONS)
-        # LiteRT refuses a bound whose code does not fit int32.
-        return {"fused_activation_function": name if (output.scale or 1) > 1e-8 else "NONE"}
+        name = self.choice(*ACTIVATIONS) if self.avoids(narrowings.FUSED_TANH) else "TANH"
+        if (output.scale or 1) < 1e-8 and self.avoids(narrowings.ACTIVATION_PAST_INT32):
+            name = "NONE"
+        return {"fused_activation_function": name}
 
     # Tensors
 
     def x(self, shape, dtype=None, values=noise, reach=None, **quantization):
         """An input. `values(rng, tensor)` samples it."""
         dtype = dtype or self.dtype
-        self._samplers.append(self._tamed(values))
+        self._samplers.append(self.strewn(values))
         return self.input(dtype, shape, **(quantization or self.quantization(dtype, reach)))
 
     def main(self, lowest=0, highest=5, shape=None, **keywords):
@@ -188,11 +263,33 @@ class Draw(Model):
         dtype = dtype or self.dtype
         quantization = quantization or self.quantization(dtype, reach)
         model = Model().tensor(dtype, shape, **quantization)
-        return self.constant(self._tamed(values)(self.rng, model), dtype, **quantization)
+        return self.constant(self.strewn(values)(self.rng, model), dtype, **quantization)
 
-    def _tamed(self, values):
-        """Infinities stay out of chains, where arithmetic would meet them."""
-        return noise if self.chain and values is wide else values
+    def strewn(self, values):
+        """The sampler `values`, with extremes among its floats, or among its 32-bit noise."""
+        if isinstance(values, Final):
+            return values.sample
+
+        def sample(rng, tensor):
+            usual = values(rng, tensor)
+            if tensor.dtype.startswith("float") and self._extremes:
+                extreme = extreme_floats(rng, tensor, self._extremes)
+            elif tensor.dtype in ("int32", "int64") and values is noise:
+                extreme = large_integers(rng, tensor, self._largest)
+            else:
+                return usual
+            return np.where(rng.random(tensor.shape) < self._extreme_share, extreme, usual)
+
+        return sample
+
+    def replacing(self, values, is_avoided, substitute):
+        """The sampler `values`, extremes included, but with `substitute` for what is avoided."""
+
+        def sample(rng, tensor):
+            drawn = np.asarray(self.strewn(values)(rng, tensor)).astype(tensor.dtype)
+            return np.where(is_avoided(drawn, tensor), substitute(tensor), drawn)
+
+        return Final(sample)
 
     def indices(self, values, types=("int32", "int32", "int64")):
         return self.constant(values, self.choice(*types))
@@ -214,11 +311,11 @@ class Draw(Model):
         if dtype == "float32":
             return self.constant(self.rng.normal(0, fan_in**-0.5, shape), dtype)
         top = half_range(dtype) - 1
-        codes = self.rng.integers(-top, top, shape, endpoint=True)
+        least = -top if self.hybrid and self.avoids(narrowings.HYBRID_LOWEST) else -top - 1
+        codes = self.rng.integers(least, top, shape, endpoint=True)
         per_axis = axis is not None and dtype != "uint8" and self.chance(0.6)
-        per_axis |= self.hybrid and self.operator == "DEPTHWISE_CONV_2D"  # its kernel needs that
-        if self.hybrid:
-            self.style = "typical"
+        if self.hybrid and self.operator == "DEPTHWISE_CONV_2D":
+            per_axis |= self.avoids(narrowings.HYBRID_OPTIONS)
         scale = self.scale(1.7 * fan_in**-0.5 / top, shape[axis] if per_axis else None)
         if per_axis and self.style == "extreme":
             scale[self.int(0, shape[axis] - 1)] *= 2.0 ** -self.int(8, 30)  # a dead channel
@@ -246,6 +343,8 @@ class Draw(Model):
             return self.constant(real, "float32")
         dtype = dtype or (self.choice("int64", "int64", "int32") if x.dtype == "int16" else "int32")
         scale, limit = np.multiply(x.scale, weights.scale), 2 ** (38 if dtype == "int64" else 30)
+        if not self.avoids(narrowings.BIAS_OVERFLOW):
+            limit = 2**62 if dtype == "int64" else INT32_MAX
         return self.constant(np.clip(np.round(real / scale), -limit, limit), dtype, scale)
 
     # The model

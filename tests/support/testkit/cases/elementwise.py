@@ -1,6 +1,9 @@
+import math
+
 import numpy as np
 
-from testkit.cases.draw import between, half_range, noise, nonzero, positive, reach, wide
+from testkit.cases import narrowings
+from testkit.cases.draw import INT32_MAX, between, half_range, noise, positive, reach, wide
 from testkit.cases.table import EVERY_TYPE, FLOATS, INTEGERS, QUANTIZED, case, micro_is_wrong
 
 
@@ -19,7 +22,18 @@ def pair(d, first=noise, second=noise, rank=6, same_quantization=False, swap=Tru
 
 def maybe_plain_pair(d, has_kernel):
     d.plain = has_kernel and d.dtype == "int16" and d.chain is None and d.chance(0.1)
-    return pair(d, *[between(-150, 150)] * 2) if d.plain else pair(d)
+    return pair(d, *[d.choice(noise, between(-150, 150))] * 2) if d.plain else pair(d)
+
+
+def divisors(d, takes_zero=False):
+    """Not zero, unless the kernel takes it."""
+    if takes_zero or not d.avoids(narrowings.ZERO_DIVISOR):
+        return noise
+    return d.replacing(
+        noise,
+        lambda values, tensor: values == tensor.zero_point,
+        lambda tensor: tensor.zero_point + (1 if tensor.zero_point < 100 else -1),
+    )
 
 
 def every_code(d):
@@ -41,10 +55,11 @@ def every_code(d):
 )
 @case("SUB", f"float32 {QUANTIZED} {INTEGERS}", exact=True)
 def add(d):
+    d.limit_integers(INT32_MAX // 2)
     if d.dtype == "int16" and d.chain is None and d.chance(0.15):
-        # The kernel for scales that are powers of two shifts at most one operand.
         shape, scale = d.shape(1, 4), 2.0 ** -d.int(8, 15)
-        operands = [d.x(shape, scale=scale / 2**n) for n in d.rng.permutation([0, d.int(0, 5)])]
+        shifts = [0 if d.avoids(narrowings.SHIFTED_OPERANDS) else 1, d.int(0, 5)]
+        operands = [d.x(shape, scale=scale / 2**n) for n in d.rng.permutation(shifts)]
         out = d.tensor("int16", shape, scale)
         d.emit(operands, out, pot_scale_int16=True, **d.activation(out))
         return
@@ -62,21 +77,20 @@ def add(d):
     ),
 )
 def multiply(d):
+    d.limit_integers(math.isqrt(INT32_MAX))
     x, y, shape = maybe_plain_pair(d, d.type == "int16")
     out = d.result(shape, reach(x) * reach(y))
     d.emit([x, y], out, **d.activation(out))
 
 
-@case(
-    "DIV",
-    f"float32 {QUANTIZED} int32",
-    note="With a quantized dividend at or near zero, or a quotient far past the range, the oracles "
-    "shift by more than 31 bits or less than 0, and give arbitrary codes. The right ones are "
-    "given here.",
-)
+@case("DIV", f"float32 {QUANTIZED} int32")
 def divide(d):
     if d.dtype not in QUANTIZED.split():
-        x, y, shape = pair(d, second=nonzero, swap=False)
+        d.limit_integers(INT32_MAX - 1)
+        second = divisors(d, takes_zero=d.dtype == "float32")
+        if d.dtype == "float32" and d.avoids(narrowings.SUBNORMAL_DIVISOR):
+            second = d.replacing(noise, lambda y, _: (y != 0) & (abs(y) < 2**-126), lambda _: 1)
+        x, y, shape = pair(d, second=second, swap=False)
         out = d.result(shape)
     else:
         exponent = d.int(4, 8) + 8 * (d.dtype == "int16")  # of the multiplier, give or take one
@@ -87,8 +101,8 @@ def divide(d):
             fits = (size > 4 * half_range(d.dtype) >> exponent) & (size < 1 << 28 - exponent)
             return rng.choice(codes[fits], tensor.shape)
 
-        x = d.x(d.shape(), values=within_31_bits)
-        y = d.operand(d.broadcastable(x.shape), values=nonzero, reach=reach(x))
+        x = d.x(d.shape(), values=within_31_bits if d.avoids(narrowings.QUOTIENT_SHIFT) else noise)
+        y = d.operand(d.broadcastable(x.shape), values=divisors(d), reach=reach(x))
         scale = (
             x.scale / y.scale / 2**exponent * (1 if d.style == "ties" else d.rng.uniform(0.5, 1))
         )
@@ -97,24 +111,23 @@ def divide(d):
     d.emit([x, y], out, **d.activation(out))
 
 
-def clear_of_multiples(rng, tensor):
-    """Divisors. Those that are floats are short, so that no quotient is a hair from an integer."""
-    if np.dtype(tensor.dtype).kind == "f":
-        return rng.choice([-3, -2, -1.5, -0.5, 0.25, 0.75, 1, 2, 3, 7], tensor.shape)
-    values = nonzero(rng, tensor)
-    return np.where(values == -1, -2, values)  # the lowest code over -1 overflows
+def tenths(rng, tensor):
+    """Floats whose quotients are often a hair from an integer."""
+    return rng.choice([-1, 1], tensor.shape) * rng.integers(1, 30, tensor.shape) / 10
 
 
-@case("FLOOR_DIV", "float32 int8 int16 int32", plain=True)
-@case("FLOOR_MOD", f"float32 int8 int16 {INTEGERS}", plain=True)
+@case("FLOOR_DIV", "float32 int8 int16 int32", exact=True, plain=True)
+@case("FLOOR_MOD", f"float32 int8 int16 {INTEGERS}", exact=True, plain=True)
 def floor_divide(d):
-    x, y, shape = pair(
-        d,
-        noise if d.dtype == "float32" else d.choice(noise, wide),
-        clear_of_multiples,
-        rank=4,
-        swap=False,
-    )
+    d.limit_integers(INT32_MAX - 1)
+    samplers = noise, divisors(d, takes_zero=(d.operator, d.dtype) == ("FLOOR_MOD", "float32"))
+    if d.dtype == "float32" and d.chance(0.4):
+        samplers = tenths, d.replacing(tenths, lambda y, _: y == 0, lambda _: 0.1)
+    is_narrow_quotient = d.operator == "FLOOR_DIV" and d.dtype in ("int8", "int16")
+    if is_narrow_quotient and d.avoids(narrowings.LOWEST_OVER_MINUS_ONE):
+        lowest = np.iinfo(d.dtype).min
+        samplers = d.replacing(noise, lambda x, _: x == lowest, lambda _: lowest + 1), samplers[1]
+    x, y, shape = pair(d, *samplers, rank=4, swap=False)
     d.emit([x, y], d.result(shape))
 
 
@@ -124,21 +137,26 @@ def power(d):
         return rng.integers(-2, 4, tensor.shape)
 
     if d.dtype == "int32":
-        samplers = between(-9, 9), between(0, 8)
+        least = 0 if d.avoids(narrowings.NEGATIVE_EXPONENT) else -2
+        most = d.choice(1, 2, 3, 8, 30, 100)
+        base = int(INT32_MAX ** (1 / most)) if d.avoids(narrowings.INT32_OVERFLOW) else 1000
+        samplers = between(-base, base), between(least, most)
     else:
-        samplers = d.choice((between(0.05, 4), noise), (nonzero, whole))
+        samplers = d.choice(between(0.05, 4), noise), d.choice(noise, whole)
     x, y, shape = pair(d, *samplers, rank=4, swap=False)
     d.emit([x, y], d.result(shape))
 
 
 @case("SQUARED_DIFFERENCE", "float32 int8 int16 int32", only={"int16": "micro"})
 def squared_difference(d):
+    d.limit_integers(math.isqrt(INT32_MAX) // 2)
     x, y, shape = pair(d, rank=4)
     d.emit([x, y], d.result(shape, (reach(x) + reach(y)) ** 2))
 
 
 @case("MAXIMUM MINIMUM", f"{FLOATS} {QUANTIZED} {INTEGERS}", exact=True)
 def extreme(d):
+    d.omit(narrowings.MAXIMUM_OF_NAN, "nan")
     x, y, shape = pair(d, wide, wide, same_quantization=True)
     d.emit([x, y], d.relabelled(x, shape))
 
@@ -147,8 +165,6 @@ def extreme(d):
 @case(
     "LESS LESS_EQUAL GREATER GREATER_EQUAL",
     f"{FLOATS} {QUANTIZED} {INTEGERS}",
-    note="LiteRT orders int16 codes without their scales. Real values are ordered here, "
-    "which is the same when the two scales are.",
     known=(
         micro_is_wrong(
             "TFLite Micro's int16 GREATER uses multipliers that it never sets.",
@@ -162,10 +178,12 @@ def compare(d):
         return low + rng.integers(0, 7, tensor.shape)
 
     values = wide if d.dtype == "bool" else d.choice(wide, close)
-    if d.dtype in QUANTIZED.split():  # the kernel takes only scales below one
-        x = d.x(d.shape(0, 4), values=values, reach=2)
-        quantization = d.choice(x.quantization, {"reach": 2})
-        if d.dtype == "int16" and d.operator.startswith(("LESS", "GREATER")):
+    if d.dtype in QUANTIZED.split():
+        extent = 2 if d.avoids(narrowings.COMPARED_SCALES) else 500
+        x = d.x(d.shape(0, 4), values=values, reach=extent)
+        quantization = d.choice(x.quantization, {"reach": extent})
+        is_ordering = d.operator.startswith(("LESS", "GREATER"))
+        if d.dtype == "int16" and is_ordering and d.avoids(narrowings.INT16_ORDER):
             quantization = x.quantization
         y = d.operand(d.broadcastable(x.shape), values=values, **quantization)
     else:
@@ -197,6 +215,10 @@ def shift(d):
 )
 @case("STABLEHLO_AND", f"{QUANTIZED} {INTEGERS} bool", plain=True)
 def same_shapes(d):
+    if d.operator in ("STABLEHLO_MAXIMUM", "STABLEHLO_MINIMUM"):
+        d.omit(narrowings.MAXIMUM_OF_NAN, "nan")
+    if d.operator in ("STABLEHLO_ADD", "STABLEHLO_MULTIPLY"):
+        d.limit_integers(INT32_MAX // 2 if d.operator == "STABLEHLO_ADD" else math.isqrt(INT32_MAX))
     x = d.main(1, 4)
     d.emit([x, d.operand(x.shape)], d.like(x))
 
@@ -204,12 +226,15 @@ def same_shapes(d):
 @case("STABLEHLO_SHIFT_LEFT", "int8 int16 int32", plain=True)
 def shift_left(d):
     x = d.main(1, 4)
-    amounts = between(0, 8 * np.dtype(d.dtype).itemsize - 1)
+    bits = 8 * np.dtype(d.dtype).itemsize
+    amounts = between(0, bits - 1) if d.avoids(narrowings.SHIFT_RANGE) else between(-2, 40)
     d.emit([x, d.operand(x.shape, values=amounts)], d.like(x))
 
 
 @case("ADD_N", "float32 int32")
 def add_n(d):
+    d.omit(narrowings.PARTIAL_SUMS, "infinite", "huge")
+    d.limit_integers(INT32_MAX // 5)
     x = d.main(1)
     d.emit([x, *(d.operand(x.shape) for _ in range(d.int(1, 4)))], d.like(x))
 
@@ -235,6 +260,8 @@ def unary(d):
     def sometimes_large(rng, tensor):
         return noise(rng, tensor) * 2.0 ** rng.choice([0, 0, 0, 3, 22, 23, 40], tensor.shape)
 
+    if d.operator == "NEG":
+        d.limit_integers(INT32_MAX - 1)
     x = d.main(values=sometimes_large if d.dtype == "float32" else noise)
     d.emit([x], d.like(x))
 
@@ -247,6 +274,7 @@ def periodic(d):
 
 @case("ABS", "float32 int8 int16 int32", exact=True)
 def absolute(d):
+    d.limit_integers(INT32_MAX - 1)
     x = d.main(shape=every_code(d))
     d.emit([x], d.like(x) if d.chance(0.3) else d.result(x.shape, reach(x)))
 
@@ -257,18 +285,22 @@ def exponential(d):
     d.emit([x], d.result(x.shape, 10))
 
 
-@case("LOG SQRT RSQRT", "float32 int8 int16", note="Inputs must be above zero.")
+@case("LOG SQRT RSQRT", "float32 int8 int16")
 def of_positive(d):
-    quantization = d.quantization(reach=4)
-    if quantization.get("zero_point", 0) > 100:
+    quantization, values = d.quantization(reach=4), d.choice(noise, positive)
+    if quantization.get("zero_point", 0) > 100:  # leave room for positive values
         quantization["zero_point"] = -128
-    x = d.main(shape=every_code(d), values=positive, **quantization)
+    if quantization and d.operator != "LOG" and d.avoids(narrowings.NEGATIVE_ROOT):
+        values = d.replacing(values, lambda x, t: x < t.zero_point, lambda t: t.zero_point)
+    x = d.main(shape=every_code(d), values=values, **quantization)
     largest = {"LOG": 5, "SQRT": reach(x) ** 0.5, "RSQRT": 8 * reach(x) ** -0.5}[d.operator]
     d.emit([x], d.result(x.shape, largest))
 
 
 @case("RFFT2D REAL IMAG COMPLEX_ABS", "float32", note="Complex values stay inside the graph.")
 def spectrum(d):
+    d.omit(narrowings.NONFINITE_SPECTRUM, "nan", "infinite")
+    d.prepare_sums()
     height, width = 2 ** d.int(0, 2), 2 ** d.int(1, 4)
     batch = d.ints(d.int(0, 2), 1, 2)
     size = d.choice((height, width), (d.int(1, height + 1), d.int(1, width + 2)))

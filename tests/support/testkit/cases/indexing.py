@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from testkit.cases import narrowings
 from testkit.cases.draw import between, noise, wide
 from testkit.cases.layout import NUMBERS, moved
 from testkit.cases.table import EVERY_TYPE, INTEGERS, case, micro_is_wrong
@@ -125,8 +126,8 @@ def scatter_nd(d):
     shape, outer = d.shape(1, 3), d.ints(d.int(1, 2), 1, 3)
     depth = d.int(1, len(shape))
     indices = d.operand((*outer, depth), "int32", positions(shape[:depth]))
-    values = between(0, 12) if d.dtype.endswith("int8") else noise  # repeated indices add up
-    updates = d.x((*outer, *shape[depth:]), values=values)
+    d.prepare_sums(terms=9)  # repeated indices add up
+    updates = d.x((*outer, *shape[depth:]))
     d.emit([indices, updates, d.constant(shape)], d.result(shape))
 
 
@@ -135,7 +136,9 @@ def sparse_to_dense(d):
     shape, dtype = d.shape(1, 4), index_type(d)
     count = d.int(1, min(5, math.prod(shape)))
     form = (count,) if len(shape) == 1 and d.chance() else (count, len(shape))
-    indices = d.operand(form, dtype, positions(shape, distinct=True))
+    indices = d.operand(
+        form, dtype, positions(shape, distinct=d.avoids(narrowings.OVERLAPPING_UPDATES))
+    )
     operands = [indices, d.constant(shape, dtype), d.x(d.choice((), (count,))), d.operand(())]
     d.emit(operands, d.result(shape), validate_indices=False)
 
@@ -173,7 +176,7 @@ def matrix_set_diag(d):
 
 @case("BUCKETIZE", f"float32 {INTEGERS}")
 def bucketize(d):
-    x = d.main(1, 4, values=noise if d.dtype == "float32" else between(-4, 4))
+    x = d.main(1, 4, values=d.choice(noise, between(-4, 4)))
     boundaries = sorted(n / 2 for n in d.ints(d.int(1, 6), -6, 6))
     d.emit([x], d.tensor("int32", x.shape), boundaries=boundaries)
 
@@ -207,14 +210,18 @@ def stablehlo_gather(d):
 
 @case("STABLEHLO_SCATTER", "float32 int32")
 def stablehlo_scatter(d):
-    x, indices, addressed, _, dropped, window_axes, shape = windows(d)
     body, function = d.subgraph(), d.choice("ADD", "MAXIMUM", "MINIMUM", None)
+    if function == "ADD":
+        d.prepare_sums(terms=10)
+    elif function:
+        d.omit(narrowings.MAXIMUM_OF_NAN, "nan")
+    x, indices, addressed, _, dropped, window_axes, shape = windows(d)
     operands = [body.input(d.dtype, ()), body.input(d.dtype, ())]
     if function:
         operands.append(body.op(f"STABLEHLO_{function}", operands[:], body.tensor(d.dtype, ())))
     body.output(operands[-1])
-    # Where windows overlap, the order of plain updates is not defined: make them all alike.
-    updates = d.x(shape) if function else d.constant(np.full(shape, 7), d.dtype)
+    are_alike = not function and d.avoids(narrowings.OVERLAPPING_UPDATES)
+    updates = d.constant(np.full(shape, 7), d.dtype) if are_alike else d.x(shape)
     d.emit(
         [x, indices, updates],
         d.like(x),

@@ -2,7 +2,8 @@ import math
 
 import numpy as np
 
-from testkit.cases.draw import between, reach, wide
+from testkit.cases import narrowings
+from testkit.cases.draw import INT32_MAX, between, reach, wide
 from testkit.cases.table import EVERY_TYPE, FLOATS, INTEGERS, QUANTIZED, case, micro_is_wrong
 
 NUMBERS = f"float32 {QUANTIZED} {INTEGERS}"
@@ -159,7 +160,9 @@ def broadcast_to(d):
 def reverse(d):
     x = moved(d)
     axis, written = d.axis(len(x.shape))
-    run = list(range(axis, d.int(axis + 1, len(x.shape))))  # the kernel takes only neighbours
+    run = list(range(axis, d.int(axis + 1, len(x.shape))))
+    if not d.avoids(narrowings.DISTANT_AXES):
+        run = d.axes(len(x.shape))
     d.emit([x, d.constant(d.choice([written], run))], d.like(x))
 
 
@@ -202,6 +205,7 @@ def space_and_batch(d):
 
 
 def offset_input(d, folded):
+    d.limit_integers(INT32_MAX - 100)
     x = d.x(folded.shape, folded.dtype)
     d.output(d.op("ADD", [x, folded], d.like(x)))
 
@@ -234,11 +238,13 @@ def broadcast_args(d):
 
 @case("RANGE", f"float32 {INTEGERS}", note=FOLDED)
 def range_of(d):
-    unit = d.choice(0.25, 0.5, 1) if d.dtype == "float32" else 1
+    unit = d.choice(0.25, 0.5, 1, 0.1, 0.7) if d.dtype == "float32" else 1
     start, step = d.int(-9, 9), d.choice(1, 1, 2, 3, -1, -2)
     bounds = (start, start + np.sign(step) * d.int(1, 20), step)
     operands = [d.constant(n * unit, d.dtype) for n in bounds]
-    offset_input(d, d.op("RANGE", operands, d.result([len(range(*bounds))])))
+    first, limit, delta = (operand.values for operand in operands)
+    count = math.ceil((limit - first) / delta)  # in float32, as the kernel counts
+    offset_input(d, d.op("RANGE", operands, d.result([count])))
 
 
 @case("FILL", EVERY_TYPE, exact=True)

@@ -1,3 +1,4 @@
+from testkit.cases import narrowings
 from testkit.cases.activation import signed_unit_interval, unit_interval
 from testkit.cases.draw import between, noise
 from testkit.cases.table import FLOATS, QUANTIZED, case
@@ -40,6 +41,7 @@ def l2_normalization(d):
     "Results equal its optimized kernel's, which has the whole window.",
 )
 def local_response_normalization(d):
+    d.omit(narrowings.RUNNING_SQUARES, "nan", "infinite", "huge")
     x = d.main(4, 4, shape=(*d.ints(3, 1, 3), d.int(1, 12)))
     options = {"bias": d.choice(1.0, 2.0, 0.1), "alpha": d.choice(1e-4, 0.3, 1.0)}
     d.emit([x], d.like(x), radius=d.int(0, 6), beta=d.choice(0.5, 0.75, 1.0), **options)

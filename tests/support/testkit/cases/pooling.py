@@ -1,5 +1,5 @@
+from testkit.cases import narrowings
 from testkit.cases.convolution import image, window
-from testkit.cases.draw import between
 from testkit.cases.table import QUANTIZED, case
 
 
@@ -7,6 +7,8 @@ from testkit.cases.table import QUANTIZED, case
 @case("AVERAGE_POOL_2D", f"float32 {QUANTIZED}")
 @case("L2_POOL_2D", "float32")
 def pool(d):
+    if d.operator == "AVERAGE_POOL_2D":
+        d.prepare_sums()
     x = image(d, d.choice(9, 9, 9, 48))
     (height, width), output, options = window(d, x.shape[1:3], dilate=False)
     if d.chance(0.15):  # global
@@ -17,7 +19,12 @@ def pool(d):
 
 @case("REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", "float32 int32")
 def reduce_window(d):
-    x, function = d.main(1, 4, values=between(-9, 9)), d.choice("ADD", "MAXIMUM", "MINIMUM")
+    function = d.choice("ADD", "MAXIMUM", "MINIMUM")
+    if function == "ADD":
+        d.prepare_sums(terms=3**4)
+    else:
+        d.omit(narrowings.MAXIMUM_OF_NAN, "nan")
+    x = d.main(1, 4)
     rank, stable = len(x.shape), d.operator.startswith("STABLEHLO")
     strides, dilations = d.ints(rank, 1, 2), d.ints(rank, 1, 2)
     pads = [d.ints(2, 0, stable) for _ in x.shape]

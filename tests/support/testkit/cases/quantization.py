@@ -1,5 +1,6 @@
 import numpy as np
 
+from testkit.cases import narrowings
 from testkit.cases.draw import between, half_range, reach, wide
 from testkit.cases.table import Known, case, micro_is_wrong
 
@@ -40,16 +41,15 @@ def per_axis(d, shape, dtype):
             bound=1,
             modes=("micro",),
         ),
-        micro_is_wrong(
-            "TFLite Micro uses only the first of per-axis scales.",
-            lambda d: np.ndim(d.results[0].scale),
-        ),
     ),
 )
 def quantize(d):
     shape, to = d.choice(d.shape(1), (2, 128)), d.other_type
     if d.dtype == "float32":
-        is_per_axis = to != "int16" and d.chance(0.2)
+        d.omit(narrowings.QUANTIZED_PAST_INT32, "nan", "infinite", "huge")
+        is_per_axis = d.chance(0.2)
+        if to == "int16" and max(shape) > 64 and d.avoids(narrowings.MANY_THRESHOLDS):
+            is_per_axis = False
         y = (
             d.tensor(to, shape, **per_axis(d, shape, to))
             if is_per_axis
@@ -136,11 +136,17 @@ def fake_quant(d):
 )
 def cast(d):
     to, values = d.other_type, wide
-    if to == "float16" and d.dtype in ("int32", "int64"):
-        values = between(-60000, 60000)
-    elif np.dtype(d.dtype).kind == "f" and np.dtype(to).kind in "iu":
-        top = min(np.iinfo(to).max, d.choice(3, 100, 30000 if d.dtype == "float16" else 2**30))
-        values = between(0 if to == "uint8" else -top, top)
+    if np.dtype(d.dtype).kind == "f" and np.dtype(to).kind in "iu":
+        limits = np.iinfo("int32" if to == "int64" else to)
+        top = min(limits.max, d.choice(3, 100, 60000 if d.dtype == "float16" else 2**31))
+
+        def is_outside(x, tensor):
+            whole = np.trunc(x, dtype=np.float64)
+            return ~((limits.min <= whole) & (whole <= limits.max))
+
+        values = between(max(limits.min, -top), top)
+        if d.avoids(narrowings.CAST_RANGE):
+            values = d.replacing(values, is_outside, lambda _: 1)
     x = d.main(values=values)
     d.emit([x], d.tensor(to, x.shape))
 

@@ -1,10 +1,16 @@
 import numpy as np
 
+from testkit.cases import narrowings
 from testkit.cases.draw import between
 from testkit.cases.table import HYBRID, case, micro_is_wrong
 
 STEPS = 4
 GATES = ("input", "forget", "cell", "output")
+
+
+def prepare_cells(d):
+    d.prepare_sums()
+    d.omit(narrowings.NONFINITE_STATE, "nan", "infinite")
 
 
 def sequence(d, batch, time_major, depth, time):
@@ -33,6 +39,7 @@ def rnn_options(d):
 
 @case("RNN", "float32 float32/int8", steps=STEPS, known=(HYBRID,))
 def rnn(d):
+    prepare_cells(d)
     x = d.x((d.int(1, 3), d.int(1, 6)))
     cell, units = rnn_cell(d, *x.shape)
     d.emit([x, *cell], d.result((x.shape[0], units)), **rnn_options(d))
@@ -40,6 +47,7 @@ def rnn(d):
 
 @case("UNIDIRECTIONAL_SEQUENCE_RNN", "float32 float32/int8", steps=STEPS, known=(HYBRID,))
 def sequence_rnn(d):
+    prepare_cells(d)
     batch, time, depth, time_major = d.int(1, 3), d.int(1, 4), d.int(1, 6), d.chance()
     x = d.x(sequence(d, batch, time_major, depth, time))
     cell, units = rnn_cell(d, batch, depth)
@@ -68,15 +76,14 @@ def both_results(d, x, sizes, options):
     "BIDIRECTIONAL_SEQUENCE_RNN",
     "float32 float32/int8",
     steps=STEPS,
-    note="A second input without weights feeds the backward direction; "
-    "LiteRT forgets this unless the model is time-major.",
     known=(HYBRID,),
 )
 def bidirectional_rnn(d):
-    # Time-major, LiteRT's hybrid kernel runs the whole sequence once for each of its steps.
-    x, batch, second, cross, options = both_directions(d, may_be_time_major=not d.hybrid)
-    second = second if cross or options["time_major"] else None
-
+    prepare_cells(d)
+    may_be_time_major = not (d.hybrid and d.avoids(narrowings.HYBRID_OPTIONS))
+    x, batch, second, cross, options = both_directions(d, may_be_time_major)
+    if not (cross or options["time_major"]) and d.avoids(narrowings.BACKWARD_INPUT):
+        second = None
     depth = x.shape[2]
     (forward, backward), sizes = zip(*(rnn_cell(d, batch, depth) for _ in range(2)), strict=True)
     extra = [d.weights((units, depth), 2 * depth) if cross else None for units in sizes]
@@ -94,9 +101,10 @@ class LstmCell:
         )
         self.normalized &= may_normalize
         self.gates = GATES[coupled:]
-        self.units = units = d.int(4, 9) if self.normalized else d.int(1, 7)
-        # LiteRT's integer peephole reads as many values as there are outputs.
-        self.size = size = d.int(1, 5) if projects and not (peephole and self.integer) else units
+        fewest = 4 if self.normalized and d.avoids(narrowings.FEW_NORMALIZED) else 1
+        self.units = units = d.int(fewest, 9)
+        keeps_size = peephole and self.integer and d.avoids(narrowings.PROJECTED_PEEPHOLE)
+        self.size = size = d.int(1, 5) if projects and not keeps_size else units
         if sizes:
             self.units, self.size = units, size = sizes
             projects |= size != units
@@ -154,8 +162,8 @@ class LstmCell:
 
 
 def lstm_input(d, shape):
-    if d.style == "extreme":
-        d.style = "typical"  # further out, the kernels' own 32-bit arithmetic overflows
+    if d.dtype != "float32":
+        d.keep_scales_usual(narrowings.INNER_OVERFLOW)
     return d.x(shape, reach=2)
 
 
@@ -170,8 +178,9 @@ def lstm_options(d):
 
 
 def emit_lstm(d, x, cell, **options):
-    # Old models have 20 operands. TFLite Micro, the only oracle for its own rounding, refuses them.
-    is_old = not cell.normalized and d.chance(0.2) and not (cell.integer and len(x.shape) == 3)
+    is_old = not cell.normalized and d.chance(0.2)  # old models have 20 operands
+    if cell.integer and len(x.shape) == 3 and d.avoids(narrowings.BEYOND_ONLY_ORACLE):
+        is_old = False
     norms = [] if is_old else cell.norms
     y = d.like(cell.hidden, (*x.shape[:-1], cell.size))
     operands = [x, *cell.weights, cell.hidden, cell.cell, *norms]
@@ -187,7 +196,7 @@ def basic_lstm(d):
         d.variable(d.dtype, (batch, units), *unit),
         d.variable(wide, (batch, units), *memory),
     )
-    if unit or d.chance():  # LiteRT starts a uint8 variable at code 0, not at real zero
+    if (unit and d.avoids(narrowings.UINT8_STATE)) or d.chance():
         output = d.x(output.shape, **output.quantization)
         cell = d.x(cell.shape, wide, **cell.quantization)
     weights = d.weights((4 * units, depth + units), 1)
@@ -205,6 +214,7 @@ def basic_lstm(d):
     known=(HYBRID,),
 )
 def lstm(d):
+    prepare_cells(d)
     if d.type == "uint8" or (d.type == "float32" and d.chance(0.2)):
         basic_lstm(d)
         return
@@ -232,26 +242,27 @@ def beyond_micro(d):
     ),
 )
 def sequence_lstm(d):
+    prepare_cells(d)
     batch, time_major = d.int(1, 3), d.chance()
     x = lstm_input(d, sequence(d, batch, time_major, d.int(1, 6), d.int(1, 4)))
-    emit_lstm(
-        d, x, LstmCell(d, x, batch, plain=d.chance() or d.dtype == "int16"), time_major=time_major
-    )
+    plain = d.chance() or (d.dtype == "int16" and d.avoids(narrowings.BEYOND_ONLY_ORACLE))
+    emit_lstm(d, x, LstmCell(d, x, batch, plain), time_major=time_major)
 
 
 @case(
     "BIDIRECTIONAL_SEQUENCE_LSTM",
     "float32 float32/int8",
     steps=STEPS,
-    note="Merged batch-major outputs are right for every batch; LiteRT's only for the first.",
     known=(HYBRID,),
 )
 def bidirectional_lstm(d):
+    prepare_cells(d)
     x, batch, second, cross, options = both_directions(d)
-    # Merging batch-major outputs, LiteRT looks for a later batch's state outside its tensor.
-    options["merge_outputs"] &= options["time_major"] or batch == 1
+    if not options["time_major"] and batch > 1 and d.avoids(narrowings.MERGED_BATCHES):
+        options["merge_outputs"] = False
     cells, depth = [LstmCell(d, x, batch, may_normalize=False)], x.shape[2]
-    cells.append(LstmCell(d, x, batch, may_normalize=False, sizes=(cells[0].units, cells[0].size)))
+    sizes = (cells[0].units, cells[0].size) if d.avoids(narrowings.UNEQUAL_DIRECTIONS) else None
+    cells.append(LstmCell(d, x, batch, may_normalize=False, sizes=sizes))
     operands = [x, *cells[0].weights, *cells[1].weights]
     operands += [*(t for cell in cells for t in (cell.hidden, cell.cell)), second]
     for cell in cells:
@@ -269,6 +280,7 @@ def bidirectional_lstm(d):
     known=(HYBRID,),
 )
 def svdf(d):
+    prepare_cells(d)
     batch, depth, units, rank, memory = (
         d.int(1, 3),
         d.int(1, 8),
@@ -283,7 +295,7 @@ def svdf(d):
         time, state = d.weights((filters, memory), memory * rank), d.variable("float32", shape)
         options = rnn_options(d)
     else:
-        # Converters keep the time weights to 10 bits; with more, the kernels' sums can wrap.
+        # Converters keep the time weights to 10 bits.
         top = d.choice(512, 512, 512, 32767) if d.other_type == "int16" else 127
         time = d.fixed(
             (filters, memory), d.other_type, between(-top, top), scale=d.scale(0.5 / top)
@@ -293,6 +305,6 @@ def svdf(d):
             d.other_type, shape, d.quantization(d.other_type, 4)["scale"], zero_point
         )
         options = {"fused_activation_function": "RELU"}
-    has_bias = d.chance(0.8) or d.type == "int8/int8"  # TFLite Micro needs one
+    has_bias = d.chance(0.8) or (d.type == "int8/int8" and d.avoids(narrowings.BEYOND_ONLY_ORACLE))
     bias = d.bias(units, state, time, "int32") if has_bias else None
     d.emit([x, feature, time, bias, state], d.result((batch, units), 2), rank=rank, **options)

@@ -1,6 +1,10 @@
 import math
 
-from testkit.cases.draw import between, noise, reach, wide
+import numpy as np
+
+from testkit.cases import narrowings
+from testkit.cases.draw import Final, between, noise, reach, wide
+from testkit.cases.micro import has_gap
 from testkit.cases.table import INTEGERS, QUANTIZED, case
 
 
@@ -18,6 +22,7 @@ def reduced(d, x):
 
 @case("MEAN SUM", f"float32 {QUANTIZED} {INTEGERS}")
 def total(d):
+    d.prepare_sums(terms=2**11)
     x = d.main(1, shape=d.choice(d.shape(1), (d.int(1, 2), *d.ints(3, 1, 8))))
     operands, shape, count, options = reduced(d, x)
     gain = count**0.5 if d.operator == "SUM" else 0.7
@@ -28,18 +33,20 @@ def total(d):
 @case("REDUCE_MAX REDUCE_MIN", f"float32 {QUANTIZED} {INTEGERS}", exact=True)
 @case("REDUCE_ANY REDUCE_ALL", "bool")
 def extreme(d):
-    x = d.main(1, values=noise if d.dtype == "float32" else wide)
+    x = d.main(1, values=wide)
     operands, shape, _, options = reduced(d, x)
     d.emit(operands, d.like(x, shape), **options)
 
 
 @case("REDUCE_PROD", f"float32 int8 int16 {INTEGERS}")
 def product(d):
-    values = between(-3, 3) if d.dtype in INTEGERS else noise
+    d.prepare_sums()
+    values = (
+        between(-10, 10) if d.dtype in INTEGERS and d.avoids(narrowings.INT32_OVERFLOW) else noise
+    )
     x = d.x(d.ints(d.int(1, 3), 1, 2) if d.chance() else d.ints(2, 1, 3), values=values, reach=1.5)
     operands, shape, count, options = reduced(d, x)
-    if d.style == "extreme":
-        d.style = "typical"  # further out, the kernel's running product overflows
+    d.keep_scales_usual(narrowings.INNER_OVERFLOW)
     d.emit(operands, d.result(shape, reach(x) ** count), **options)
 
 
@@ -49,22 +56,26 @@ def arg_extreme(d):
     (axis, written), dtype = d.axis(len(x.shape)), d.choice("int32", "int64")
     y = d.tensor(dtype, x.shape[:axis] + x.shape[axis + 1 :])
     d.emit([x, d.indices(d.choice(written, [written]))], y, output_type=dtype)
+    if has_gap(d):
+        d.omit(narrowings.LEADING_NAN, "nan")
 
 
 @case(
     "CUMSUM",
     f"float32 int8 {INTEGERS}",
     only={"int8": "micro"},
-    note="The sum starts at zero; TFLite Micro starts it at the value of code 0.",
 )
 def cumsum(d):
-    x = d.main(1, 4, **{"scale": d.scale(0.02)} if d.dtype == "int8" else {})
+    d.prepare_sums(terms=40)
+    is_centred = d.dtype == "int8" and d.avoids(narrowings.CUMSUM_ZERO_POINT)
+    x = d.main(1, 4, **{"scale": d.scale(0.02)} if is_centred else {})
     axis = d.constant(d.axis(len(x.shape))[1])
     d.emit([x, axis], d.result(x.shape, 3 * reach(x)), exclusive=d.chance(), reverse=d.chance())
 
 
 @case("TOPK_V2", f"float32 {QUANTIZED} {INTEGERS}", exact=True)
 def top_k(d):
+    d.omit(narrowings.UNORDERED, "nan")
     x = d.main(1, 3, values=d.choice(wide, between(0, 3)))
     shape = (*x.shape[:-1], d.int(1, x.shape[-1]))
     d.emit([x, d.constant(shape[-1])], [d.like(x, shape), d.tensor("int32", shape)])
@@ -72,6 +83,7 @@ def top_k(d):
 
 @case("SEGMENT_SUM", "float32 int32", note="Segment numbers must be constant.")
 def segment_sum(d):
+    d.prepare_sums(terms=40)
     x = d.main(1, 3)
     ids = [0]
     while len(ids) < x.shape[0]:
@@ -84,7 +96,12 @@ def segment_sum(d):
     "float32 int32",
 )
 def unsorted_segment(d):
-    x, segments = d.x(d.ints(d.int(1, 3), 1, 4), values=between(-2, 2)), d.int(1, 4)
+    values = noise
+    if d.operator.endswith(("SUM", "PROD")):
+        d.prepare_sums(terms=16)
+    if d.operator.endswith("PROD") and d.avoids(narrowings.INT32_OVERFLOW):
+        values = between(-3, 3)
+    x, segments = d.x(d.ints(d.int(1, 3), 1, 4), values=values), d.int(1, 4)
     rank = d.int(1, min(2, len(x.shape)))
     ids = d.operand(x.shape[:rank], "int32", between(-1, segments - 1))
     d.emit([x, ids, d.constant([segments])], d.like(x, (segments, *x.shape[rank:])))
@@ -93,14 +110,22 @@ def unsorted_segment(d):
 @case(
     "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
     "float32",
-    note="Keeps a constant number of boxes, up to 1,000. Of equal scores the first wins. "
-    "A box with no area is kept once; LiteRT keeps it again and again.",
+    note="Keeps a constant number of boxes, up to 1,000.",
 )
 def non_max_suppression(d):
     count, kept, is_soft = d.int(1, 20), d.int(1, 8), d.operator.endswith("V5")
-    odd_ends = [0, 0, 1, 1]  # so that every box has an area
-    boxes = d.x((count, 4), values=lambda rng, t: (2 * rng.integers(0, 4, t.shape) + odd_ends) / 3)
-    scores = d.x((count,), values=lambda rng, t: rng.random(t.shape))
+    d.omit(narrowings.UNORDERED, "nan")
+
+    def with_area(rng, tensor):
+        return (2 * rng.integers(0, 4, tensor.shape) + [0, 0, 1, 1]) / 3
+
+    def distinct(rng, tensor):
+        drawn = np.float32(d.strewn(between(0, 1))(rng, tensor))
+        is_repeat = np.tril(drawn == drawn[:, None], -1).any(axis=1)
+        return np.where(is_repeat, rng.random(tensor.shape), drawn)
+
+    boxes = d.x((count, 4), values=Final(with_area) if d.avoids(narrowings.EMPTY_BOXES) else noise)
+    scores = d.x((count,), values=Final(distinct) if d.avoids(narrowings.TIED_SCORES) else noise)
     limits = [kept, d.choice(0.25, 1 / 3, 0.5, 1.0), d.choice(-1.0, 0.0, 0.4)]
     limits += [d.choice(0.0, 0.5)] * is_soft
     results = [d.tensor("int32", (kept,)), d.tensor("float32", (kept,)), d.tensor("int32", ())]

@@ -1,3 +1,4 @@
+from testkit.cases import narrowings
 from testkit.cases.table import FLOATS, QUANTIZED, Known, case
 
 
@@ -15,6 +16,9 @@ from testkit.cases.table import FLOATS, QUANTIZED, Known, case
 )
 @case("RESIZE_NEAREST_NEIGHBOR", f"{FLOATS} {QUANTIZED} int32 bool", exact=True)
 def resize(d):
+    if d.operator == "RESIZE_BILINEAR":
+        d.prepare_sums()
+        d.omit(narrowings.NONFINITE_PIXELS, "nan", "infinite")
     x = d.main(
         4, 4, shape=(d.choice(1, 1, 2), *d.choice(d.ints(2, 1, 7), (1, 1), (16, 33)), d.int(1, 3))
     )
