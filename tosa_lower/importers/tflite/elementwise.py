@@ -2,6 +2,7 @@
 
 from tosa_lower.armnn_graph import DataType, Descriptor, Tensor, layers
 from tosa_lower.armnn_graph.layers import BinaryOperation, ComparisonOperation, UnaryOperation
+from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.operator import Operator, reads
 
 _ARITHMETIC = {
@@ -19,8 +20,6 @@ _BINARY = {
 }
 # TFLite's kernels for these work on the stored codes, whatever their scales.
 _ON_CODES = {
-    "MAXIMUM": BinaryOperation.MAXIMUM,
-    "MINIMUM": BinaryOperation.MINIMUM,
     "FLOOR_DIV": BinaryOperation.FLOOR_DIV,
     "FLOOR_MOD": BinaryOperation.FLOOR_MOD,
     "BITWISE_XOR": BinaryOperation.BITWISE_XOR,
@@ -56,6 +55,12 @@ def on_codes(op: Operator) -> Tensor:
     if op.type == "STABLEHLO_AND" and x.info.dtype is DataType.BOOLEAN:
         return op.layer(layers.LogicalBinary(layers.LogicalBinaryOperation.LOGICAL_AND), x, y)
     return op.layer(layers.ElementwiseBinary(_ON_CODES[op.type]), x, y)
+
+
+@reads("MAXIMUM", "MINIMUM")
+def maximum_or_minimum(op: Operator) -> Tensor:
+    x, y = op.codes(op.input(0)), op.codes(op.input(1))
+    return extremes.maximum_or_minimum(op, x, y, is_maximum=op.type == "MAXIMUM")
 
 
 @reads("SQUARE")

@@ -156,7 +156,6 @@ def squared_difference(d):
 
 @case("MAXIMUM MINIMUM", f"{FLOATS} {QUANTIZED} {INTEGERS}", exact=True)
 def extreme(d):
-    d.omit(narrowings.MAXIMUM_OF_NAN, "nan")
     x, y, shape = pair(d, wide, wide, same_quantization=True)
     d.emit([x, y], d.relabelled(x, shape))
 

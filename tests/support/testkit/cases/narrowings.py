@@ -161,8 +161,7 @@ QUANTIZED_PAST_INT32 = narrowing(
     "saturate, and the code of NaN is unpredictable.",
 )
 MAXIMUM_OF_NAN = narrowing(
-    "STABLEHLO_MAXIMUM STABLEHLO_MINIMUM REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER "
-    "MAXIMUM MINIMUM",
+    "STABLEHLO_MAXIMUM STABLEHLO_MINIMUM REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER",
     "NaN in a maximum or minimum",
     "LiteRT keeps or drops it by its position. It is kept here, as StableHLO says.",
 )
