@@ -11,7 +11,7 @@ from tosa_lower.arithmetic import Arithmetic, Match, arithmetic_of
 from tosa_lower.armnn_graph import Network
 from tosa_lower.armnn_graph.accumulators import overflows
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.errors import InputError, naming
+from tosa_lower.errors import InputError, InvalidNetworkError, UnsupportedError, naming
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.tflite import import_model
 from tosa_lower.tosa_ir import Graph, Target, check
@@ -84,25 +84,37 @@ def convert(
     given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
     loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
     lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize)
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     if isinstance(source, Network):
         if shapes or signature or inputs or outputs:
             raise InputError("shapes, signature, inputs and outputs apply only to a .tflite")
-        network = source
-    elif isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
-        network = import_model(
-            read_file(source) if isinstance(source, str | os.PathLike) else source,
+        return _lowered(source, lowering, state)
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    data = read_file(source) if isinstance(source, str | os.PathLike) else source
+
+    def imported_with(more_shapes: Mapping[str, Sequence[int]]) -> Network:
+        return import_model(
+            data,
             name,
             signature=signature,
-            shapes=shapes,
+            shapes={**(shapes or {}), **more_shapes},
             inputs=inputs,
             outputs=outputs,
             converters=converters_of(loaded),
         )
-    else:
-        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
-    with naming(name):
-        return _lowered(network, lowering, state)
+
+    network = None
+    try:
+        network = imported_with({})
+        with naming(name):
+            return _lowered(network, lowering, state)
+    except (InvalidNetworkError, UnsupportedError) as error:
+        from tosa_lower.api.dynamic_shapes import advise
+        from tosa_lower.importers.tflite.dynamic import dynamic_inputs
+
+        advise(error, network, dynamic_inputs(data, signature, inputs, shapes or {}), imported_with)
+        raise
 
 
 def _lowered(network: Network, lowering: Lowering, state: StateForm) -> Converted:

@@ -42,9 +42,10 @@ def main(args: argparse.Namespace) -> int:
             reports.append({"model": model, **_report(converted, path)})
         except TosaLowerError as error:
             progress.clear()
-            complain(str(error) + _way_round(args, model, path, getattr(error, "outputs", [])))
+            purpose, command = _way_round(args, model, path, error)
+            complain(f"{error}\n{purpose}, run:\n  {command}" if command else str(error))
             status = max(status, error.exit_status)
-            reports.append({"model": model, "error": str(error)})
+            reports.append({"model": model, "error": str(error), "suggested_command": command})
             continue
         if not args.json:
             print(_summary(reports[-1]), flush=True)
@@ -110,11 +111,25 @@ def _summary(report: dict[str, Any]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _way_round(args: argparse.Namespace, model: str, path: Path, outputs: list[str]) -> str:
-    """The command that converts all that comes before an unsupported tail."""
-    if not outputs:
-        return ""
-    words = ["tosa-lower", "convert", model, "-o", str(path)]
+def _way_round(
+    args: argparse.Namespace, model: str, path: Path, error: TosaLowerError
+) -> tuple[str, str | None]:
+    """What another command would do, and that command: other shapes, or a cut before a tail."""
+    shapes = getattr(error, "shapes", {})
+    given = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
+    if given:
+        return "to convert it at that size", _command(args, model, path, given, args.outputs)
+    if outputs := getattr(error, "outputs", []):
+        return "to convert the part before that", _command(args, model, path, [], outputs)
+    return "", None
+
+
+def _command(
+    args: argparse.Namespace, model: str, path: Path, shapes: list[str], outputs: list[str]
+) -> str:
+    """This call again, quoted for a shell, with more `shapes` and these `outputs`."""
+    model, output = (f"./{file}" if file.startswith("-") else file for file in (model, str(path)))
+    words = ["tosa-lower", "convert", model, "-o", output]
     defaults = {"match": "micro", "target": "all", "state": "variables", "signature": None}
     flags = [
         (name, getattr(args, name))
@@ -124,9 +139,10 @@ def _way_round(args: argparse.Namespace, model: str, path: Path, outputs: list[s
     flags += [
         (name, value) for name in ("shape", "plugin", "inputs") for value in getattr(args, name)
     ]
-    for name, value in flags + [("outputs", output) for output in outputs]:
+    flags += [("shape", shape) for shape in shapes] + [("outputs", name) for name in outputs]
+    for name, value in flags:
         words += [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
-    return "\nto convert the part before that, run:\n  " + " ".join(map(_quoted, words))
+    return " ".join(map(_quoted, words))
 
 
 def _quoted(word: str) -> str:

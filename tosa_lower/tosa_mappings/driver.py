@@ -18,6 +18,7 @@ from tosa_lower.errors import (
 from tosa_lower.tosa_ir import Block, Builder, Graph, Operator, Target, Value
 from tosa_lower.tosa_mappings.boundary import Variable, to_signed, to_unsigned
 from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.high_rank import limit_rank
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import Entry, Mappings, Registry, standard
 from tosa_lower.tosa_mappings.rounded import rounded_tensors
@@ -65,6 +66,8 @@ class Lowering:
             main = _Splicer(self, network, Block()).run(state)
         if self.refusals:
             raise RefusedError(self.refusals)
+        for block in (main, *self.blocks.values()):
+            limit_rank(block, self.target.bounds.rank)
         return Graph({"main": main, **self.blocks})
 
     def nested_block(self, network: Network) -> Block:

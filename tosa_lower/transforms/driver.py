@@ -7,11 +7,15 @@ import numpy as np
 
 from tosa_lower.armnn_graph import Layer, Network
 from tosa_lower.armnn_graph.edit import NetworkEditor, trimmed_copy
+from tosa_lower.transforms.bounds import narrow_bounds
 from tosa_lower.transforms.islands import tabulate_island
 from tosa_lower.transforms.settings import Settings, Transform
 
-#: These make results exact, so even the plain lowering has them.
-REQUIRED: tuple[Transform, ...] = (tabulate_island,)
+#: These make results exact or possible, so even the plain lowering has them.
+REQUIRED: tuple[Transform, ...] = (
+    narrow_bounds,
+    tabulate_island,
+)
 
 
 def transformed(network: Network, transforms: Sequence[Transform], settings: Settings) -> Network:

@@ -13,6 +13,7 @@ from tosa_lower.importers.tflite.operator import Operator
 
 _MOST_ENTRIES = 64  # two for each axis, as in a padding
 _MOST_LAYERS = 64  # how far back a computation is followed
+_GREATEST = DataType.SIGNED32.limits[1]
 _WIDE = (DataType.SIGNED32, DataType.SIGNED64)
 
 
@@ -99,6 +100,10 @@ def _through(layer: Layer, seen: dict[Tensor, Array], depth: int) -> Array | Non
             return np.asarray(operands()[0] * factors.astype(object))
         case layers.ElementwiseBinary(operation="mul"), [np.ndarray() as factors, None]:
             return np.asarray(operands()[1] * factors.astype(object))
+        case layers.ElementwiseBinary(operation="minimum"), [None, np.ndarray() as bound]:
+            is_unbounded = bound.min(initial=_GREATEST) >= _GREATEST
+            if is_unbounded and layer.inputs[0].shape == layer.outputs[0].shape:
+                return operands()[0]
         case layers.ElementwiseUnary(operation="neg"), _:
             return np.asarray(operands()[0] * -1)
     return None

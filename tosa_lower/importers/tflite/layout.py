@@ -11,6 +11,8 @@ from tosa_lower.armnn_graph.layers.windows import Padding
 from tosa_lower.armnn_graph.network import infer
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
 from tosa_lower.importers.tflite import pieces
+from tosa_lower.importers.tflite.affine import Affine, entries
+from tosa_lower.importers.tflite.indexing import take_window
 from tosa_lower.importers.tflite.operator import Operator, reads
 
 
@@ -111,7 +113,36 @@ def padded(op: Operator, x: Tensor, padding: Padding, value: Tensor) -> Tensor:
 
 @reads("PAD", "PADV2")
 def pad(op: Operator) -> Tensor:
-    x, padding, value = op.input(0), op.pairs(1, "padding"), op.optional(2)
+    if op.input(1).data is None:
+        return _moving_pad(op)
+    return _constant_pad(op, op.pairs(1, "padding"))
+
+
+def _moving_pad(op: Operator) -> Tensor:
+    """Where each axis gains a fixed amount, both ends get all of it, and a window is taken."""
+    x, amounts = op.input(0), entries(op.input(1))
+    require(len(amounts) == 2 * x.info.rank, f"the padding does not fit {x.info}")
+    padding, windows = [], []
+    for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+        if before.known is not None and after.known is not None:
+            padding.append((before.known, after.known))
+            continue
+        total = (before + after).known
+        if total is None:
+            shape = op.fixed_shape()
+            require(len(shape) == x.info.rank, f"the output does not have the rank of {x.info}")
+            total = shape[axis] - x.shape[axis]
+            op.scope.note(f"{op.origin} keeps its declared shape, whatever input 1 holds")
+        padding.append((total, total))
+        windows.append((axis, Affine(total) - before, x.shape[axis] + total))
+    x = _constant_pad(op, tuple(padding))
+    for axis, start, length in windows:
+        x = take_window(op, x, axis, start.computed(op), length)
+    return x
+
+
+def _constant_pad(op: Operator, padding: Padding) -> Tensor:
+    x, value = op.input(0), op.optional(2)
     if value is None:
         return op.layer(layers.Pad(padding), op.relabelled(x, op.declared()))
     return padded(op, x, padding, value)

@@ -1,9 +1,14 @@
-"""The Fourier transform, and the parts of its complex result."""
+"""The Fourier and Hadamard transforms, and the parts of a complex result."""
 
-from tosa_lower.armnn_graph import Tensor, layers
+import numpy as np
+
+from tosa_lower.armnn_graph import DataType, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
-from tosa_lower.errors import UnsupportedError
-from tosa_lower.importers.tflite.operator import Operator, reads
+from tosa_lower.errors import InvalidNetworkError, UnsupportedError
+from tosa_lower.importers.tflite.flexbuffer import read_map
+from tosa_lower.importers.tflite.operator import Operator, reads, reads_custom
+
+_MOST_HADAMARD_ROWS = 32  # of one factor's matrix
 
 
 @reads("RFFT2D")
@@ -29,3 +34,30 @@ def part(op: Operator) -> Tensor:
     squares = [op.layer(layers.Multiplication(), x, x) for x in (real, imaginary)]
     total = op.layer(layers.Addition(), *squares)
     return op.layer(layers.ElementwiseUnary(layers.UnaryOperation.SQRT), total)
+
+
+@reads_custom("aeq.hadamard_rotation")
+def hadamard_rotation(op: Operator) -> Tensor:
+    """hadamard_rotation.cc: each run of n elements times the Hadamard matrix, over sqrt(n).
+
+    That matrix is the Kronecker product of smaller ones, which are applied in turn. Like the
+    kernel, this ignores `random_binary_vector`.
+    """
+    x, size = op.input(0), read_map(op.custom_options, "its options").get("hadamard_size")
+    require(x.info.dtype is DataType.FLOAT32, f"the input must be FLOAT32, not {x.info.dtype}")
+    if not isinstance(size, int) or size < 1 or size.bit_count() != 1 or x.info.size % size:
+        raise InvalidNetworkError(f"hadamard_size must be a power of two that divides {x.info}")
+    rows, left = x, size
+    while left > 1:
+        factor = min(left, _MOST_HADAMARD_ROWS)
+        matrix = np.ones((1, 1))
+        while len(matrix) < factor:
+            matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+        weights = op.constant(matrix / np.sqrt(factor), DataType.FLOAT32)
+        rows = op.layer(layers.FullyConnected(), op.reshaped(rows, (-1, factor)), weights)
+        # The digit of the index that is done moves to the front; after the last, all are back.
+        rows = op.layer(
+            layers.Transpose((0, 2, 1)), op.reshaped(rows, (-1, size // factor, factor))
+        )
+        left //= factor
+    return op.reshaped(rows, x.shape)

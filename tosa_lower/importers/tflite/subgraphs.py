@@ -14,7 +14,9 @@ from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.tflite.operator import Operator
 from tosa_lower.importers.tflite.scope import Scope
 from tosa_lower.importers.tflite.tensor_list import TensorList
+from tosa_lower.importers.tflite.tensors import check_size
 
+_MOST_STORED_ZEROS = 256  # more are made at run time, to keep the file small
 _CALLS = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "STABLEHLO_CASE"}
 _MAY_USE_VARIABLES = {"READ_VARIABLE", "ASSIGN_VARIABLE", *_CALLS}
 
@@ -78,7 +80,13 @@ def form(argument: Argument) -> object:
 
 def filled(op: Operator, length: int, element: TensorInfo) -> Tensor:
     """The items of a list to which nothing was written."""
-    return op.layer(layers.BroadcastTo((length, *element.shape)), op.constant(0, element))
+    info, zero = element.with_shape((length, *element.shape)), op.constant(0, element)
+    if info.size <= _MOST_STORED_ZEROS:
+        return op.layer(layers.BroadcastTo(info.shape), zero)
+    check_size(info)
+    return op.scope.network.append(
+        layers.BroadcastTo(info.shape), [zero], [info], op.origin
+    ).outputs[0]
 
 
 def variable(op: Operator, name: str) -> Tensor:
