@@ -10,8 +10,8 @@ from tosa_lower.transforms.settings import Settings
 def narrow_bounds(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
     """Bring such a constant of a minimum, maximum or comparison into int32.
 
-    The other operand is computed, and so fits int32. It therefore never is the greater of itself
-    and a constant above int32, and every comparison with that constant has the same answer as zero's.
+    The other operand is computed, and so fits int32. A constant above int32 is therefore never
+    the minimum, and compares with every such operand as it does with zero.
     """
     descriptor = layer.descriptor
     if layer.inputs[0].info.dtype is not DataType.SIGNED64:

@@ -67,7 +67,7 @@ def arange(op: Operator) -> Tensor:
 
 
 def _moving_range(op: Operator) -> Tensor:
-    """A range of a fixed length from a computed start, as of the positions of a decoder's tokens."""
+    """A range of a fixed length from a computed start, such as a decoder's positions."""
     start, limit, step = (op.reshaped(op.input(i), ()) for i in range(3))
     length = None
     if not start.info.dtype.is_float:
