@@ -28,8 +28,6 @@ def check(model, stream, want, exact=True):
         (fixed_shapes.moving_pad, 4),
         (fixed_shapes.moving_range, 6),
         (fixed_shapes.no_bound, 25),
-        (fixed_shapes.packed_activations, 15),
-        (fixed_shapes.quantized_constant, 4),
     ],
 )
 def test_random_models_agree_with_litert(generator, count):

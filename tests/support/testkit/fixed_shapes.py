@@ -45,7 +45,8 @@ def strided_window(rng):
 
     if rng.random() < 0.3:
         add(0, 0, 1, "new_axis")
-    if axis == len(shape) - 1 and rng.random() < 0.4:
+    # LiteRT takes an ellipsis that stands for no axis as standing for one.
+    if 0 < axis == len(shape) - 1 and rng.random() < 0.4:
         add(0, 0, 1, "ellipsis")
     else:
         for _ in range(axis):
