@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tosa_lower.rescale.scaling import Integers, Scaling, apply_scaling, scale32
+from tosa_lower.rescale.scaling import Integers, Scaling, scale32
 
 #: Takes sums, with a row for each channel, to whole numbers. It must never decrease.
 Rounding = Callable[[Integers], NDArray[Any]]
 
 _MOST_STEPS = 1 << 20  # that are compared
+_MOST_MULTIPLIER = (1 << 31) - 1
 
 
 def equivalent_scaling(
@@ -32,16 +33,44 @@ def equivalent_scaling(
         return None
     steps = step_positions(rounding, scales, np.arange(least + 1, most + 1), bound)
     sums = np.clip(np.hstack([steps - 1, steps]), -bound, bound - 1)
-    expected, (nearest, shift) = np.clip(rounding(sums), least, most), scale32(scales)
-    multiplier, pending = nearest.copy(), np.arange(scales.size)
-    for nudge in (0, 1, -1, 2):
-        multiplier[pending] = np.clip(nearest[pending] + nudge, 0, (1 << 31) - 1)
-        trial = Scaling(multiplier[pending], shift[pending])
-        found = np.clip(apply_scaling(sums[pending], trial, double_round=double_round), least, most)
-        pending = pending[(found != expected[pending]).any(axis=1)]
-        if not pending.size:
-            return Scaling(multiplier.reshape(np.shape(scale)), shift.reshape(np.shape(scale)))
-    return None
+    expected = np.clip(rounding(sums), least, most).astype(np.int64)
+    wanted = saturating_to(expected, limits)
+    found = fitted_scaling(sums, *wanted, scale32(scales), double_round=double_round)
+    return found and Scaling(*(part.reshape(np.shape(scale)) for part in found))
+
+
+def saturating_to(expected: Integers, limits: tuple[int, int]) -> tuple[Integers, Integers]:
+    """The least and the greatest int32 that saturate to each of `expected`."""
+    return (
+        np.where(expected <= limits[0], -1 << 31, expected),
+        np.where(expected >= limits[1], (1 << 31) - 1, expected),
+    )
+
+
+def fitted_scaling(
+    values: Integers, low: Integers, high: Integers, near: Scaling, *, double_round: bool = False
+) -> Scaling | None:
+    """The scaling nearest to `near`, with its shift, that takes `values` into [low, high].
+
+    Each value confines the multiplier to an interval, so this finds one if there is any. Where
+    `near` has a row for each channel, so have the other arrays.
+    """
+    multiplier, shift = near
+    nudge = np.where(values < 0, -1 << 30, 1 << 30) * (shift > 31) if double_round else 0
+    product = values * multiplier + (1 << (shift - 1)) + nudge
+    result, rest = product >> shift, product & ((1 << shift) - 1)
+    far = 1 << (62 - shift)  # further than any multiplier moves a result, and safe to shift
+    # What may be added to each product. That is the value times the change of multiplier.
+    down = (np.clip(low - result, -far, far) << shift) - rest
+    up = (np.clip(high + 1 - result, -far, far) << shift) - rest - 1
+    down, up = np.where(values < 0, -up, down), np.where(values < 0, -down, up)
+    size, is_zero = np.maximum(np.abs(values), 1), values == 0
+    least = np.where(is_zero, 0, multiplier - (-down // size)).max(-1, keepdims=True, initial=0)
+    most = np.where(is_zero, _MOST_MULTIPLIER, multiplier + up // size)
+    most = most.min(-1, keepdims=True, initial=_MOST_MULTIPLIER)
+    if (least > most).any() or (is_zero & ((down > 0) | (up < 0))).any():
+        return None
+    return Scaling(np.clip(multiplier, least, most).reshape(multiplier.shape), shift)
 
 
 def step_positions(
