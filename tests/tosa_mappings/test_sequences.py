@@ -51,7 +51,7 @@ def test_quantize_of_codes(source, result):
     ("dtype", "other_scale", "expected"),
     [
         (S8, 0.1, "RESCALE RESCALE ADD RESCALE"),
-        (S8, 0.013, "RESCALE RESCALE RESCALE ADD RESCALE"),
+        (S8, 0.013, "RESCALE RESCALE ADD RESCALE"),
         (U8, 0.1, "RESCALE RESCALE RESCALE RESCALE ADD RESCALE RESCALE"),
     ],
 )

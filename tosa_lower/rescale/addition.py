@@ -16,6 +16,7 @@ from tosa_lower.rescale.scaling import Integers, Scaling, apply_scaling, scale32
 from tosa_lower.rescale.search import fitted_scaling, step_positions
 
 _SLACK = 1 << 10  # the furthest that a fine term may move, which keeps the sums bounded
+_SAMPLE = 1 << 10
 _MOST_STEPS_TO_NUDGE = 256  # with more, some sum is beside a step whatever the multiplier
 
 
@@ -45,6 +46,11 @@ class ShortAddition(NamedTuple):
 
 def short_addition(plain: Addition, *, double_round: bool) -> ShortAddition | None:
     """Scalings with the outputs of `plain`, or None. Without `double_round`, all round once."""
+    if plain.values.size > _SAMPLE:  # most 16-bit sums have no short form, as a sample soon shows
+        values = plain.values[:: plain.values.size // _SAMPLE + 1]
+        limits = max(plain.limits[0], -_SAMPLE), min(plain.limits[1], _SAMPLE)
+        if not short_addition(plain._replace(values=values, limits=limits), double_round=True):
+            return None
     period = 1 << (plain.headroom - 1)
     shifted, apart = plain.values << plain.headroom, scale32(plain.ratio)
     terms = plain.sign * apply_scaling(shifted, apart)

@@ -3,18 +3,17 @@
 import math
 from functools import reduce
 
-import numpy as np
-
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import BinaryOperation as Operation
 from tosa_lower.armnn_graph.layers import ComparisonOperation
-from tosa_lower.rescale import apply_scaling, scale32
+from tosa_lower.rescale import scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.kernels.quantize import in_float
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.addition import add_codes, with_headroom
 from tosa_lower.tosa_mappings.ops.floor_division import floor_divide, floor_modulo
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -29,14 +28,14 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
         return wrapped(b, _of_integers(b, operation, lhs, rhs))
     match operation:
         case Operation.ADD | Operation.SUB:
-            return _add_codes(b, x, y, subtract=operation is Operation.SUB)
+            return add_codes(b, x, y, subtract=operation is Operation.SUB)
         case Operation.MUL:
             return _multiply_codes(b, x, y)
         case Operation.DIV:
             return _divide_codes(b, x, y)
         case Operation.SQ_DIFF if x.dtype is DType.INT8 or not (x.zero_point or y.zero_point):
             unit, headroom = 2 * max(x.scale, y.scale), 7 if x.dtype is DType.INT8 else 0
-            gap = b.sub(*(_with_headroom(b, t, headroom, t.scale / unit) for t in (x, y)))
+            gap = b.sub(*(with_headroom(b, t, headroom, t.scale / unit) for t in (x, y)))
             scale = unit * unit / (4**headroom * b.out.scale)
             return b.requantize(b.mul(gap, gap), scale, b.out, bound=(1 << 30) + (not headroom))
         case Operation.MAXIMUM | Operation.MINIMUM:
@@ -105,34 +104,13 @@ def _integer_power(b: Context, x: Value, y: Value) -> Value:
     return result
 
 
-def _with_headroom(b: Context, x: Operand, headroom: int, ratio: float) -> Value:
-    """(x - zero point) * 2**headroom, rescaled by `ratio`.
-
-    One RESCALE does both steps if it gives the same on every code. It need not: its shift is then
-    below 32, where DOUBLE_ROUND rounds only once.
-    """
-    values, merged = x.codes() - x.zero_point, scale32(ratio * 2**headroom)
-    apart = apply_scaling(values << headroom, scale32(ratio))
-    if np.array_equal(apart, apply_scaling(values, merged)):
-        return b.rescale(x.value, merged, input_zp=x.zero_point)
-    return b.rescale(b.widen(x, headroom), ratio, bound=int(np.abs(values).max() + 1) << headroom)
-
-
-def _add_codes(b: Context, x: Operand, y: Operand, *, subtract: bool) -> Value:
-    headroom = 15 if x.dtype is DType.INT16 else 20
-    unit = 2 * max(x.scale, y.scale)
-    ratios = [x.scale / unit, y.scale / unit, unit / (2**headroom * b.out.scale)]
-    lhs, rhs = _with_headroom(b, x, headroom, ratios[0]), _with_headroom(b, y, headroom, ratios[1])
-    return b.requantize(b.sub(lhs, rhs) if subtract else b.add(lhs, rhs), ratios[2], b.out)
-
-
 @standard.maps(layers.ShiftedAddition)
 def shifted_addition(b: Context, layer: layers.ShiftedAddition, x: Operand, y: Operand) -> Value:
     exponents = [math.log2(t.scale) for t in (x, y, b.out)]
     shifts = [round(exponents[2]) - round(exponent) for exponent in exponents[:2]]
     are_powers = all(abs(exponent - round(exponent)) < 1e-3 for exponent in exponents)
     if not (b.arithmetic.shifts_power_of_two_sums and are_powers) or min(shifts) != 0:
-        return _add_codes(b, x, y, subtract=layer.subtract)
+        return add_codes(b, x, y, subtract=layer.subtract)
     lhs, rhs = (
         fixed_point.round_shift(b, b.widen(t), min(shift, 31))
         for t, shift in zip((x, y), shifts, strict=True)
@@ -149,7 +127,7 @@ def add_n(b: Context, layer: layers.AddN, *terms: Operand) -> Value:
         return wrapped(b, reduce(b.add, (plain_integers(b, term) for term in terms)))
     unit = 2 * max(term.scale for term in terms)
     headroom = min(20, 32 - first.dtype.bits - (len(terms) - 1).bit_length())
-    total = reduce(b.add, (_with_headroom(b, t, headroom, t.scale / unit) for t in terms))
+    total = reduce(b.add, (with_headroom(b, t, headroom, t.scale / unit) for t in terms))
     return b.requantize(total, unit / (2**headroom * b.out.scale), b.out)
 
 
@@ -188,11 +166,11 @@ def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> 
     is_ordering = layer.operation.startswith(("less", "greater"))
     if x.is_quantized and y.is_quantized and x.dtype is DType.INT16 and is_ordering:
         # LiteRT orders the codes themselves, which is the same if their scales are.
-        lhs, rhs = (_with_headroom(b, t, 14, t.scale / max(x.scale, y.scale)) for t in (x, y))
+        lhs, rhs = (with_headroom(b, t, 14, t.scale / max(x.scale, y.scale)) for t in (x, y))
     elif x.is_quantized and y.is_quantized:
         # TFLite compares real values in units of 1/256. Larger scales keep their ratio.
         excess = max(1.0, 2.0 ** math.frexp(max(x.scale, y.scale) / 64)[1])
-        lhs, rhs = (_with_headroom(b, t, 8, t.scale / excess) for t in (x, y))
+        lhs, rhs = (with_headroom(b, t, 8, t.scale / excess) for t in (x, y))
     else:
         lhs, rhs = (t.value if t.is_float else b.cast(t.value, DType.INT32) for t in (x, y))
     match layer.operation:

@@ -9,12 +9,12 @@ from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import ReduceOperation as Operation
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import LimitError
-from tosa_lower.rescale import Scaling, narrow_to_16, scale32
-from tosa_lower.rescale.scaling import MAX_SHIFT
+from tosa_lower.rescale import narrow_to_16, scale32
 from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.sums import sum_of_codes
 from tosa_lower.tosa_mappings.registry import standard
 
 MOST_STEPS = 4096  # of a reduction that must be unrolled
@@ -57,18 +57,8 @@ def reduce(b: Context, layer: layers.Reduce, x: Operand) -> Value:
     elif operation is Operation.PROD:
         result = _product_of_codes(b, x, axes, count)
     else:
-        scaling = scale32(x.scale / b.out.scale)
-        scaling = _divided(scaling, count) if operation is Operation.MEAN else scaling
-        total = b.reduce(method, b.widen(x), axes)
-        result = b.requantize(total, scaling, b.out, bound=count << x.dtype.bits)
+        result = sum_of_codes(b, x, axes, mean=operation is Operation.MEAN)
     return b.reshape(result, b.out.shape)
-
-
-def _divided(scaling: Scaling, count: int) -> Scaling:
-    """TFLite divides the multiplier, truncating, after it has been rounded."""
-    multiplier, shift = int(scaling.multiplier), int(scaling.shift)
-    bits = min(count.bit_length() - 1, 32, MAX_SHIFT - shift)
-    return Scaling.of((multiplier << bits) // count, shift + bits)
 
 
 def _product_of_codes(b: Context, x: Operand, axes: Shape, count: int) -> Value:
