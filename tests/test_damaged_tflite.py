@@ -19,7 +19,7 @@ def test_a_damaged_model_converts_or_gives_a_clear_error(seed):
 
 
 def test_a_fault_in_a_stage_is_a_finding(monkeypatch):
-    monkeypatch.setattr("tosa_lower.importers.tflite.scope.Scope.run", lambda self: [][0])
+    monkeypatch.setattr("tosa_lower.importers.tflite.entry.import_operators", lambda scope: [][0])
     place, _ = finding(sound_model(random.Random(0)))
     assert place.startswith("IndexError in importers")
 

@@ -209,7 +209,8 @@ class Schema:
         if kind not in self._classes:
             fields = dict(self.fields(kind))
             enums = {name: self.members(field.enum) for name, field in fields.items() if field.enum}
-            body = {"__slots__": (), "kind": kind, "fields": fields, "_enums": enums}
+            body: dict[str, object] = {"kind": kind, "fields": fields, "_enums": enums}
+            body["__slots__"] = ()
             for name, field in fields.items():
                 if field.type != "deprecated":
                     body[name] = property(self._getter(name, field))

@@ -13,7 +13,7 @@ from tosa_lower.armnn_graph.accumulators import overflows
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import InputError, InvalidNetworkError, UnsupportedError, naming
 from tosa_lower.files import StrPath, read_file
-from tosa_lower.importers.tflite import import_model
+from tosa_lower.importers.formats import format_of
 from tosa_lower.tosa_ir import Graph, Target, check
 from tosa_lower.tosa_mappings.driver import Lowering, Refusal, RefusedError, StateForm
 from tosa_lower.transforms.driver import REQUIRED, transformed
@@ -92,9 +92,10 @@ def convert(
         raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     data = read_file(source) if isinstance(source, str | os.PathLike) else source
+    importer = format_of(data, name).importer
 
     def imported_with(more_shapes: Mapping[str, Sequence[int]]) -> Network:
-        return import_model(
+        return importer.import_model(
             data,
             name,
             signature=signature,
@@ -111,9 +112,9 @@ def convert(
             return _lowered(network, lowering, state)
     except (InvalidNetworkError, UnsupportedError) as error:
         from tosa_lower.api.dynamic_shapes import advise
-        from tosa_lower.importers.tflite.dynamic import dynamic_inputs
 
-        advise(error, network, dynamic_inputs(data, signature, inputs, shapes or {}), imported_with)
+        dynamic = importer.dynamic_inputs(data, signature, inputs, shapes or {})
+        advise(error, network, dynamic, imported_with)
         raise
 
 

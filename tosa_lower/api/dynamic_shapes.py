@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tosa_lower.armnn_graph import Network, layers
 from tosa_lower.errors import InvalidNetworkError, TosaLowerError, printable
-from tosa_lower.importers.tflite.dynamic import DynamicInput
+from tosa_lower.importers.formats import DynamicInput
 
 Shapes = dict[str, tuple[int, ...]]
 

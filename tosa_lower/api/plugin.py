@@ -9,7 +9,7 @@ from types import ModuleType
 
 from tosa_lower.armnn_graph import Tensor
 from tosa_lower.errors import InputError, MappingError, TosaLowerError, printable
-from tosa_lower.importers.tflite.operator import Converter, Operator, builtin
+from tosa_lower.importers.formats import FORMATS, Converter
 from tosa_lower.tosa_mappings.registry import Mappings
 
 ENTRY_POINT_GROUP = "tosa_lower.plugins"
@@ -27,7 +27,8 @@ class Plugin(Mappings):
 
         It takes an `Operator`, adds layers through it, and returns the output tensors.
         """
-        if operator in self.converters or (builtin(operator) and not override):
+        is_builtin = any(entry.importer.is_builtin(operator) for entry in FORMATS)
+        if operator in self.converters or (is_builtin and not override):
             raise InputError(
                 f'plug-in "{self.name}" imports {operator}, which is imported already;'
                 " to replace a builtin, say override=True"
@@ -43,7 +44,7 @@ class Plugin(Mappings):
         blame = f'a bug in plug-in "{self.name}": its import of {operator}'
 
         @wraps(converter)
-        def guarded(op: Operator) -> Tensor | Sequence[Tensor]:
+        def guarded(op: object) -> Tensor | Sequence[Tensor]:
             try:
                 made: object = converter(op)
             except TosaLowerError:

@@ -9,6 +9,7 @@ from tosa_lower import serializer
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.errors import printable
 from tosa_lower.files import read_file
+from tosa_lower.importers.formats import format_of, recognized
 from tosa_lower.serializer.schema import IDENTIFIER
 from tosa_lower.tosa_ir import check, resolve_shapes
 from tosa_lower.tosa_ir.printer import summarize, text_lines
@@ -48,10 +49,9 @@ def _summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         yield f"violations: {summary['violations']}, which `tosa-lower check` lists"
 
 
-def _tflite(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], Iterator[str]]:
-    from tosa_lower.importers.tflite import describe
-
-    summary = {"format": "TFLite", **describe(data, args.file)}
+def _model(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], Iterator[str]]:
+    source = format_of(data, args.file)
+    summary = {"format": source.title, **source.importer.describe(data, args.file)}
     return summary, (
         f"{index:>4}  {', '.join(map(_tensor, operator['outputs']))} = "
         f"{operator['type']}({', '.join(json.dumps(name) for name in operator['inputs'])})"
@@ -76,9 +76,8 @@ def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], I
 
 def main(args: argparse.Namespace) -> int:
     data = read_file(args.file)
-    identifier = bytes(data[4:8])
-    is_tosa = identifier == IDENTIFIER or (identifier != b"TFL3" and args.file.endswith(".tosa"))
-    summary, operators = (_tosa if is_tosa else _tflite)(data, args)
+    is_tosa = data[4:8] == IDENTIFIER or (args.file.endswith(".tosa") and not recognized(data))
+    summary, operators = (_tosa if is_tosa else _model)(data, args)
     summary = {"file": args.file, **summary}
     if args.json:
         print(json.dumps(summary, indent=2))

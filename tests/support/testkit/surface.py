@@ -38,7 +38,9 @@ _INTERNAL = {
     "network.Tensor": "()",
     "operand.Operand": "() holds",
     "operand.TensorType": "()",
-    "operator.Operator": "() scope source check_scales keep weights relabelled codes dequantized",
+    "operator.Operator": (
+        "() scope session source check_scales keep weights relabelled codes dequantized"
+    ),
     "plugin.Plugin": "entries converters",
 }
 

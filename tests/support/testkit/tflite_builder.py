@@ -165,6 +165,19 @@ class Subgraph:
         )
         return tensor
 
+    def block_shaped_constant(self, values, dtype, block, scales, zero_points=None):
+        """Weights with a scale, and perhaps a zero point, for each block of the shape `block`."""
+        tensor = self.constant(values, dtype)
+        details = schema.BlockwiseQuantizationT(
+            scales=self.constant(scales).index,
+            zeroPoints=-1 if zero_points is None else self.constant(zero_points).index,
+            blockShape=list(block),
+        )
+        tensor.raw.quantization = schema.QuantizationParametersT(
+            detailsType=schema.QuantizationDetails.BlockwiseQuantization, details=details
+        )
+        return tensor
+
     def op(self, operator, inputs, outputs, /, *, intermediates=(), version=1, **options):
         """Add a builtin and return `outputs`: a tensor or a list. None omits an input."""
         raw = self._operator(self.model.opcode(operator, version), inputs, outputs)

@@ -8,8 +8,8 @@ import numpy as np
 from tosa_lower.armnn_graph import DataType, Layer, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import Movement, require, require_indices
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.importers.tflite.indexing import element
 from tosa_lower.importers.tflite.operator import Operator
+from tosa_lower.importers.tflite.ops.indexing import element
 
 _MOST_ENTRIES = 64  # two for each axis, as in a padding
 _MOST_LAYERS = 64  # how far back a computation is followed

@@ -1,17 +1,10 @@
 """The dimensions of a model's inputs that are left open."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
-from tosa_lower.armnn_graph.tensor_info import Shape
+from tosa_lower.importers.formats import DynamicInput
 from tosa_lower.importers.tflite.model import Model
-from tosa_lower.importers.tflite.scope import Scope, Session
-
-
-class DynamicInput(NamedTuple):
-    name: str
-    default: Shape
-    axes: Shape
+from tosa_lower.importers.tflite.scope import ModelSession, Scope
 
 
 def dynamic_inputs(
@@ -19,7 +12,7 @@ def dynamic_inputs(
 ) -> list[DynamicInput]:
     """The inputs with dynamic axes, but for those that are `shaped` already."""
     model = Model(data)
-    session = Session(model, {}, lenient=False)
+    session = ModelSession(model, {}, is_cut=False)
     chosen = None if signature is None else model.signatures[signature]
     scope = Scope(session, chosen.subgraph if chosen else 0, session.root)
     tensors = scope.subgraph.tensors

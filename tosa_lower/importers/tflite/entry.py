@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from tosa_lower.armnn_graph import Network, TensorInfo
-from tosa_lower.errors import InputError, TosaLowerError, UnsupportedError, naming, printable
+from tosa_lower.errors import InputError, TosaLowerError, UnsupportedError, naming
+from tosa_lower.importers import cuts
+from tosa_lower.importers.cuts import listed
+from tosa_lower.importers.tflite.dynamic import dynamic_inputs as dynamic_inputs
 from tosa_lower.importers.tflite.model import Model, Signature, Subgraph
 from tosa_lower.importers.tflite.operator import Converter, builtin
-from tosa_lower.importers.tflite.scope import Scope, Session
-from tosa_lower.importers.tflite.tensors import check_size, declare
+from tosa_lower.importers.tflite.scope import ModelSession, Scope
+from tosa_lower.importers.tflite.tensors import declare
+from tosa_lower.importers.tflite.walk import import_operators
 
 
 def import_model(
@@ -31,86 +35,64 @@ def import_model(
     """
     with naming(name), np.errstate(all="ignore"):
         model = Model(data)
-        session = Session(model, converters or {}, lenient=bool(inputs or outputs))
+        model.require_plain_weights()
+        session = ModelSession(model, converters or {}, is_cut=bool(inputs or outputs))
         network, chosen = session.root, _signature(model, signature)
+        network.notes += model.warnings
         scope = Scope(session, chosen.subgraph, network)
-        subgraph = scope.subgraph
         if signature is None and len(model.signatures) > 1:
             scope.note(
-                f"the model has the signatures {_listed(list(model.signatures))};"
+                f"the model has the signatures {listed(model.signatures)};"
                 " this is its first graph, and --signature chooses another"
             )
-        known = {k: i for k, i in chosen.aliases.items() if i < len(subgraph.tensors)}
-        known |= {tensor.name: i for i, tensor in enumerate(subgraph.tensors)}
-        starts = _find(inputs, known)
+        as_input = _names(scope.subgraph, chosen.outputs | chosen.inputs)
+        starts = cuts.find_tensors(inputs, as_input)
         scope.given.update(starts)
-        _add_inputs(scope, list(dict.fromkeys([*starts, *subgraph.inputs])), shapes or {}, known)
-        scope.run()
+        _add_inputs(scope, [*starts, *scope.subgraph.inputs], shapes or {}, as_input)
+        import_operators(scope)
         _add_updates(scope)
-        _add_outputs(scope, _find(outputs, known) or subgraph.outputs)
-        if session.lenient:
-            needed = network.needed() | {scope.values[index] for index in starts}
-            network.inputs = {k: tensor for k, tensor in network.inputs.items() if tensor in needed}
+        ends = cuts.find_tensors(outputs, _names(scope.subgraph, chosen.inputs | chosen.outputs))
+        _add_outputs(scope, ends or scope.subgraph.outputs)
+        if session.is_cut:
+            cuts.drop_unused_inputs(network, [scope.values[index] for index in starts])
         return network
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f'"{printable(name)}"' for name in names) or "none"
+def is_builtin(operator: str) -> bool:
+    return builtin(operator) is not None
 
 
 def _signature(model: Model, key: str | None) -> Signature:
     if key is None:
-        return next((s for s in model.signatures.values() if s.subgraph == 0), Signature(0, {}))
+        first = (signature for signature in model.signatures.values() if signature.subgraph == 0)
+        return next(first, Signature(0, {}, {}))
     if key not in model.signatures:
         raise InputError(
-            f"there is no signature {_listed([key])}; the model has {_listed([*model.signatures])}"
+            f"there is no signature {listed([key])}; the model has {listed(model.signatures)}"
         )
     return model.signatures[key]
 
 
-def _find(names: Sequence[str], known: Mapping[str, int]) -> list[int]:
-    """The tensors of these names. An entry that is no name may be a list with commas."""
-    found = []
-    for entry in [names] if isinstance(names, str) else names:
-        for name in [entry] if entry in known else entry.split(","):
-            if name not in known:
-                from difflib import get_close_matches
-
-                near = get_close_matches(name, known)
-                advice = f"; did you mean {_listed(near)}?" if near else ""
-                raise InputError(f"there is no tensor {_listed([name])}{advice}")
-            found.append(known[name])
-    return found
+def _names(subgraph: Subgraph, aliases: Mapping[str, int]) -> dict[str, int]:
+    """The tensor that each name refers to. A tensor's own name wins over a signature's."""
+    valid = {name: index for name, index in aliases.items() if index < len(subgraph.tensors)}
+    return valid | {tensor.name: index for index, tensor in enumerate(subgraph.tensors)}
 
 
 def _add_inputs(
     scope: Scope, indices: list[int], shapes: Mapping[str, Sequence[int]], known: Mapping[str, int]
 ) -> None:
-    tensors = scope.subgraph.tensors
-    wanted = {}
-    for name, shape in shapes.items():
-        sole = not name and (len(indices) == 1 or len(scope.given) == 1)
-        index = indices[0] if sole else known.get(name)
-        if index not in indices:
-            names = _listed([tensors[i].name for i in indices])
-            raise InputError(f"a shape is given for {_listed([name])}, but the inputs are {names}")
-        wanted[index] = tuple(shape)
-    for index in indices:
-        name, info = tensors[index].name, _boundary(scope, index)
-        shape = wanted.get(index, info.shape)
-        if index in wanted and (min(shape, default=1) < 1 or 0 < info.rank != len(shape)):
-            raise InputError(
-                f"input {_listed([name])} needs {info.rank} positive dimensions, not {list(shape)}"
-            )
-        info = info.with_shape(shape)
-        check_size(info)
-        scope.values[index] = scope.network.input(name, info)
+    names = {index: scope.subgraph.tensors[index].name for index in indices}
+    wanted = cuts.given_shapes(shapes, names, known, scope.given)
+    for index, name in names.items():
+        info = _boundary(scope, index)
+        scope.values[index] = cuts.add_input(scope.network, name, info, wanted.get(index))
 
 
 def _boundary(scope: Scope, index: int) -> TensorInfo:
     tensor = scope.subgraph.tensors[index]
     if tensor.type == "COMPLEX64":
-        raise UnsupportedError(f"{_listed([tensor.name])} is complex, and no TOSA tensor is")
+        raise UnsupportedError(f"{listed([tensor.name])} is complex, and no TOSA tensor is")
     return scope.declared(index).info
 
 
@@ -122,14 +104,11 @@ def _add_updates(scope: Scope) -> None:
 
 
 def _add_outputs(scope: Scope, indices: Sequence[int]) -> None:
-    network = scope.network
     for index in indices:
         name, tensor = scope.subgraph.tensors[index].name, scope.read(index)
         if tensor not in scope.session.doubtful:
             _boundary(scope, index)
-        while name in network.inputs or name in network.outputs or name in network.states:
-            name += ":output"
-        network.output(name, tensor)
+        cuts.add_output(scope.network, name, tensor)
 
 
 def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:

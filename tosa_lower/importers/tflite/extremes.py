@@ -4,15 +4,13 @@ Each function adds layers only where the ranges say that such a value can occur.
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.layers import ActivationFunction, ComparisonOperation
-
-if TYPE_CHECKING:
-    from tosa_lower.importers.tflite.operator import Operator
+from tosa_lower.importers.builder import LayerBuilder
+from tosa_lower.importers.session import Session
 
 #: Kernels for which a fused activation is only a clamp, at widest to the finite floats.
 CLAMPING_KERNELS = {
@@ -27,16 +25,16 @@ def _largest(x: Tensor) -> float:
 
 
 def finite_clamp(
-    op: "Operator", x: Tensor, activation: layers.Activation | None
+    session: Session, origin: str, x: Tensor, activation: layers.Activation | None
 ) -> layers.Activation | None:
     """The fused activation, with the largest float as its bound if `x` can pass that."""
     bounds = activation.bounds if activation else (-math.inf, math.inf)
     if not x.info.dtype.is_float:
         return activation
     if bounds is None:
-        op.scope.note(f"{op.origin}: its fused TANH is applied, which TFLite's kernels leave out")
+        session.note(f"{origin}: its fused TANH is applied, which TFLite's kernels leave out")
         return activation
-    (low, high), found = bounds, op.scope.session.ranges.as_computed(x)
+    (low, high), found = bounds, session.ranges.as_computed(x)
     if max(found.low, low) > -math.inf and min(found.high, high) < math.inf:
         return activation
     largest = _largest(x)
@@ -45,26 +43,26 @@ def finite_clamp(
     )
 
 
-def _picked(op: "Operator", x: Tensor, y: Tensor, is_maximum: bool) -> Tensor:
+def _picked(op: LayerBuilder, x: Tensor, y: Tensor, is_maximum: bool) -> Tensor:
     wins = ComparisonOperation.GREATER if is_maximum else ComparisonOperation.LESS
     return op.layer(layers.Select(), op.layer(layers.Comparison(wins), x, y), x, y)
 
 
-def maximum_or_minimum(op: "Operator", x: Tensor, y: Tensor, *, is_maximum: bool) -> Tensor:
+def maximum_or_minimum(op: LayerBuilder, x: Tensor, y: Tensor, *, is_maximum: bool) -> Tensor:
     """reference/maximum_minimum.h: `x > y ? x : y`, which passes over a NaN only in x."""
-    if x.info.dtype.is_float and op.scope.session.ranges.of(x).has_nan:
+    if x.info.dtype.is_float and op.session.ranges.of(x).has_nan:
         return _picked(op, x, y, is_maximum)
     return op.layer(layers.Maximum() if is_maximum else layers.Minimum(), x, y)
 
 
-def candidates(op: "Operator", x: Tensor, *, is_maximum: bool) -> Tensor:
+def candidates(op: LayerBuilder, x: Tensor, *, is_maximum: bool) -> Tensor:
     """`x` as a kernel sees it that searches for the greatest or least element.
 
     The search starts from the finite float at the far end, which a NaN never replaces.
     """
     if not x.info.dtype.is_float:
         return x
-    found = op.scope.session.ranges.of(x)
+    found = op.session.ranges.of(x)
     if not (found.has_nan or math.isinf(found.low if is_maximum else found.high)):
         return x
     start = op.constant(-_largest(x) if is_maximum else _largest(x), x.info)

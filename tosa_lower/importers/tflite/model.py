@@ -1,24 +1,22 @@
 """A .tflite file as checked, plain records. Weights stay views of the file's bytes."""
 
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import MAX_RANK, Array, Shape
-from tosa_lower.errors import ModelFileError, printable
-from tosa_lower.importers.tflite.schema import enum_names, schema_class
+from tosa_lower.errors import ModelFileError, UnsupportedError, printable
+from tosa_lower.flatbuffer import Buffer, Table
+from tosa_lower.importers.tflite.schema import IDENTIFIER, NEWEST_VERSIONS, SCHEMA
 
 ABSENT = -1  # the tensor index of an optional operand that is left out
+NEWER = "is newer than the TFLite schema that tosa-lower knows"
 
-# What the schema package is too old to name.
-_NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
-_NEWER_OPERATORS = {209: "STABLEHLO_CASE"}
-_BUILTIN_CODE_FIELD, _EXTERNAL_BUFFER_FIELD = 10, 24
+_COMPRESSION = "COMPRESSION_METADATA"  # TFLite Micro's: buffers then hold indices into tables
 
-_EMPTY_TABLE = b"\x04\x00\x04\x00\x04\x00\x00\x00"
+#: The names in an enumeration or union of the schema, by code.
+enum_names = SCHEMA.members
 
 
 class SourceTensor(NamedTuple):
@@ -27,8 +25,7 @@ class SourceTensor(NamedTuple):
     type: str
     buffer: Array | None
     is_variable: bool
-    is_external: bool
-    table: Any  # for quantization and sparsity, which are read when needed
+    table: Table  # for quantization, sparsity and the like, which are read when needed
 
 
 class SourceOperator(NamedTuple):
@@ -36,7 +33,17 @@ class SourceOperator(NamedTuple):
     is_custom: bool
     inputs: Shape
     outputs: Shape
-    table: Any
+    table: Table
+
+    def options(self) -> Table | None:
+        options: Table | None = self.table.builtin_options or self.table.builtin_options2
+        return options
+
+    def unknown_option(self) -> str:
+        """Names an option that a later schema has added, if the operator has one."""
+        options = self.options()
+        unknown = options and (options.unknown_field() or options.unknown_value())
+        return unknown or self.table.unknown_value()
 
 
 class Subgraph(NamedTuple):
@@ -47,32 +54,11 @@ class Subgraph(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """A subgraph, and further names for its tensors. An input and an output may share one."""
+
     subgraph: int
-    aliases: dict[str, int]
-
-
-@contextmanager
-def readable() -> Iterator[None]:
-    """Turn the flatbuffer runtime's failures on a bad offset into our error."""
-    try:
-        yield
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
-        raise ModelFileError(
-            "the file is truncated or damaged: an offset leads outside it"
-        ) from None
-
-
-def vector(table: Any, field: str) -> Array:
-    """A vector of scalars as a view; an empty one if the field is absent."""
-    found = getattr(table, f"{field}AsNumpy")()
-    return np.empty(0, np.int32) if isinstance(found, int) else np.asarray(found)
-
-
-def union(table: Any, name: str) -> Any:
-    """The member of a union as the table `name`; with no member, a table of defaults."""
-    accessor = schema_class(name)()
-    accessor.Init(*((table.Bytes, table.Pos) if table else (_EMPTY_TABLE, 4)))
-    return accessor
+    inputs: dict[str, int]
+    outputs: dict[str, int]
 
 
 class Model:
@@ -81,21 +67,23 @@ class Model:
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = memoryview(data)
         identifier = bytes(self.data[4:8])
-        if identifier != b"TFL3":
+        if identifier != IDENTIFIER:
             kind = "a TOSA graph, not" if identifier == b"TOSA" else "not"
             raise ModelFileError(f"this is {kind} a TFLite model (it lacks the identifier TFL3)")
-        # Tables may share parts, so a small file could describe an enormous model.
-        self._allowance = 4 * len(self.data) + (1 << 16)
-        with readable():
-            root = schema_class("Model").GetRootAs(self.data)
-            if root.Version() != 3:
-                raise ModelFileError(f"TFLite schema version {root.Version()} is not version 3")
-            self._buffers = [self._buffer(t) for t in self._tables(root, "Buffers")]
-            self._codes = [self._code(t) for t in self._tables(root, "OperatorCodes")]
-            self.subgraphs = [self._subgraph(t) for t in self._tables(root, "Subgraphs")]
-            self.signatures = dict(map(self._signature, self._tables(root, "SignatureDefs")))
+        #: What the file holds that is newer than we know, but need not change a result.
+        self.warnings: dict[str, None] = {}
+        self._file = Buffer(self.data, errors="replace")
+        (root,) = self._noting([SCHEMA.root("Model", self._file)])
+        if root.version != 3:
+            raise ModelFileError(f"TFLite schema version {root.version} is not version 3")
+        self._buffers = [self._buffer(table) for table in self._noting(root.buffers)]
+        self._codes = [self._code(table) for table in self._noting(root.operator_codes)]
+        self.subgraphs = [self._subgraph(table) for table in self._noting(root.subgraphs)]
+        self.signatures = dict(map(self._signature, self._noting(root.signature_defs)))
+        self._metadata = {table.name for table in self._noting(root.metadata)}
         if not self.subgraphs:
             raise ModelFileError("the model has no subgraph")
+        self._file.stop_counting()
 
     def subgraph(self, index: int) -> Subgraph:
         if not 0 <= index < len(self.subgraphs):
@@ -108,81 +96,81 @@ class Model:
             raise ModelFileError(f"the file is truncated: a buffer ends at byte {offset + size}")
         return np.frombuffer(self.data, np.uint8, size, offset)
 
-    def _spend(self, amount: int) -> None:
-        self._allowance -= amount
-        if self._allowance < 0:
-            raise ModelFileError("the file is truncated or damaged: it lists more than it holds")
+    def require_plain_weights(self) -> None:
+        if _COMPRESSION in self._metadata:
+            raise UnsupportedError(
+                f"its weights are compressed for TFLite Micro ({_COMPRESSION});"
+                " convert the .tflite that the compression tool was given"
+            )
 
-    def _tables(self, table: Any, field: str) -> list[Any]:
-        count = getattr(table, f"{field}Length")()
-        self._spend(16 * count)
-        return list(map(getattr(table, field), range(count)))
+    def _noting(self, tables: Sequence[Table]) -> Sequence[Table]:
+        for table in tables:
+            if field := table.unknown_field():
+                self.warnings[f"{field} {NEWER}, and is ignored; run `tosa-lower verify`"] = None
+        return tables
 
-    def _text(self, raw: bytes | None) -> str:
-        self._spend(len(raw or b""))
-        return (raw or b"").decode(errors="replace")
-
-    def _indices(self, table: Any, field: str, count: int, owner: str, least: int = 0) -> Shape:
-        found = vector(table, field)
-        self._spend(found.nbytes)
-        indices: Shape = tuple(found.tolist())
-        for index in indices:
-            if not least <= index < count:
-                raise ModelFileError(f"{owner} names tensor {index}, but there are {count}")
-        return indices
-
-    def _buffer(self, table: Any) -> Array | None:
-        data = vector(table, "Data")
-        if not data.size and (offset := table.Offset()) > 1:
-            data = self.outside(offset, table.Size())
+    def _buffer(self, table: Table) -> Array | None:
+        data: Array = table.data
+        if not data.size and (offset := table.offset) > 1:
+            data = self.outside(offset, table.size)
         return data if data.size else None
 
-    def _code(self, table: Any) -> tuple[str, bool]:
-        # The package's BuiltinCode() answers with the old field, which a writer may leave at 0.
-        at = table._tab.Offset(_BUILTIN_CODE_FIELD)
-        (new,) = struct.unpack_from("<i", self.data, table._tab.Pos + at) if at else (0,)
-        code = max(new, table.DeprecatedBuiltinCode())
-        name = enum_names("BuiltinOperator").get(code) or _NEWER_OPERATORS.get(code, f"#{code}")
-        return (self._text(table.CustomCode()), True) if name == "CUSTOM" else (name, False)
+    def _code(self, table: Table) -> tuple[str, bool]:
+        # Old writers set only the second field, and some new ones only the first.
+        code = max(table.builtin_code, table.deprecated_builtin_code)
+        name = enum_names("BuiltinOperator").get(code)
+        if name is None:
+            return f"#{code}", False
+        if name == "CUSTOM":
+            return table.custom_code, True
+        if table.version > (newest := NEWEST_VERSIONS.get(name, 1)):
+            warning = (
+                f"version {table.version} of {name} is newer than tosa-lower knows, and is"
+                f" converted as version {newest}; run `tosa-lower verify`"
+            )
+            self.warnings[warning] = None
+        return name, False
 
-    def _tensor(self, table: Any) -> SourceTensor:
-        name, shape, buffer = self._text(table.Name()), vector(table, "Shape"), table.Buffer()
-        if shape.size > MAX_RANK:
-            raise ModelFileError(f'tensor "{printable(name)}" has rank {shape.size}')
+    def _tensor(self, table: Table) -> SourceTensor:
+        name, shape, buffer, code = table.name, table.shape, table.buffer, table.type
+        if len(shape) > MAX_RANK:
+            raise ModelFileError(f'tensor "{printable(name)}" has rank {len(shape)}')
         if buffer and buffer >= len(self._buffers):
             raise ModelFileError(f'tensor "{printable(name)}" names the missing buffer {buffer}')
-        code = table.Type()
-        external = table._tab.Offset(_EXTERNAL_BUFFER_FIELD)
-        return SourceTensor(
-            name,
-            tuple(shape.tolist()),
-            enum_names("TensorType").get(code) or _NEWER_TYPES.get(code, f"#{code}"),
-            self._buffers[buffer] if buffer else None,
-            table.IsVariable(),
-            bool(external) and any(self.data[table._tab.Pos + external :][:4]),
-            table,
-        )
+        self._file.spend(len(name))  # a name that many share is copied to make each unique
+        type_name = enum_names("TensorType").get(code) or f"#{code}"
+        data = self._buffers[buffer] if buffer else None
+        return SourceTensor(name, shape, type_name, data, table.is_variable, table)
 
-    def _subgraph(self, table: Any) -> Subgraph:
-        tensors = [self._tensor(t) for t in self._tables(table, "Tensors")]
+    def _subgraph(self, table: Table) -> Subgraph:
+        tensors = [self._tensor(entry) for entry in self._noting(table.tensors)]
         count = len(tensors)
-        inputs = self._indices(table, "Inputs", count, "the list of inputs")
-        outputs = self._indices(table, "Outputs", count, "the list of outputs")
+        inputs = _checked(table.inputs, count, "the list of inputs")
+        outputs = _checked(table.outputs, count, "the list of outputs")
         operators = []
-        for index, entry in enumerate(self._tables(table, "Operators")):
-            owner, code = f"operator {index}", entry.OpcodeIndex()
+        for index, entry in enumerate(self._noting(table.operators)):
+            owner, code = f"operator {index}", entry.opcode_index
             if code >= len(self._codes):
                 raise ModelFileError(f"{owner} names the missing operator code {code}")
-            reads = self._indices(entry, "Inputs", count, owner, ABSENT)
-            writes = self._indices(entry, "Outputs", count, owner)
+            reads = _checked(entry.inputs, count, owner, ABSENT)
+            writes = _checked(entry.outputs, count, owner)
             name, is_custom = self._codes[code]
             operators.append(SourceOperator(name, is_custom, reads, writes, entry))
         return Subgraph(_uniquely_named(tensors, inputs + outputs), inputs, outputs, operators)
 
-    def _signature(self, table: Any) -> tuple[str, Signature]:
-        entries = self._tables(table, "Inputs") + self._tables(table, "Outputs")
-        aliases = {self._text(entry.Name()): entry.TensorIndex() for entry in entries}
-        return self._text(table.SignatureKey()), Signature(table.SubgraphIndex(), aliases)
+    def _signature(self, table: Table) -> tuple[str, Signature]:
+        inputs, outputs = (
+            {entry.name: entry.tensor_index for entry in self._noting(entries)}
+            for entries in (table.inputs, table.outputs)
+        )
+        return table.signature_key, Signature(table.subgraph_index, inputs, outputs)
+
+
+def _checked(indices: Shape, count: int, owner: str, least: int = 0) -> Shape:
+    for index in indices:
+        if not least <= index < count:
+            raise ModelFileError(f"{owner} names tensor {index}, but there are {count}")
+    return indices
 
 
 def _uniquely_named(tensors: list[SourceTensor], first: Shape) -> list[SourceTensor]:

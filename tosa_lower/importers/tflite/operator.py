@@ -2,54 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tosa_lower.armnn_graph import DataType, Descriptor, Tensor, TensorInfo, layers
-from tosa_lower.armnn_graph.descriptor import Movement, require
-from tosa_lower.armnn_graph.network import check_output, infer
+from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError
-from tosa_lower.families import search_families
+from tosa_lower.families import import_families
+from tosa_lower.flatbuffer import Table
+from tosa_lower.importers.builder import LayerBuilder
 from tosa_lower.importers.tflite import extremes
-from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, readable, union, vector
-from tosa_lower.importers.tflite.schema import enum_names
-from tosa_lower.importers.tflite.tensors import check_size
-
-if TYPE_CHECKING:
-    from tosa_lower.importers.tflite.scope import Scope
+from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, enum_names
+from tosa_lower.importers.tflite.schema import SCHEMA
+from tosa_lower.importers.tflite.scope import Scope
 
 #: Adds layers for an operator, and returns the tensor or tensors that are its outputs.
 Converter = Callable[["Operator"], Tensor | Sequence[Tensor]]
 
-_FAMILIES = (
-    "convolution",
-    "layout",
-    "quantization",
-    "elementwise",
-    "normalization",
-    "reduction",
-    "pooling",
-    "activation",
-    "resize",
-    "shapes",
-    "indexing",
-    "slices",
-    "control",
-    "loops",
-    "lists",
-    "recurrent",
-    "spectral",
-    "stablehlo",
-    "suppression",
-)
 _builtins: dict[str, Converter] = {}  # importing a family adds to it
 _CUSTOM = "CUSTOM:"  # keeps the codes of custom operators apart from the names of builtins
 
-_FOLDED_GROWTH = 1 << 16  # elements; a larger result of small constants is computed at run time
 _FUSED = {
     "RELU": layers.Activation(layers.ActivationFunction.RELU),
     "RELU_N1_TO_1": layers.Activation(layers.ActivationFunction.BOUNDED_RELU, 1, -1),
@@ -59,14 +33,14 @@ _FUSED = {
 
 
 @cache
+def _registered() -> dict[str, Converter]:
+    import_families(f"{__package__}.ops")
+    return _builtins
+
+
 def builtin(name: str) -> Converter | None:
     """The function that imports a builtin operator, if there is one."""
-
-    def own(family: ModuleType) -> Converter | None:
-        found = _builtins.get(name)
-        return found if found and found.__module__ == family.__name__ else None
-
-    return search_families(__package__, _FAMILIES, own)
+    return _registered().get(name)
 
 
 def custom(code: str) -> Converter | None:
@@ -98,24 +72,27 @@ def reads_custom(*codes: str) -> Callable[[Converter], Converter]:
 
 
 class Options:
-    """An options table, read by the schema's field names, such as `options.stride_w`."""
+    """An options table, read by the schema's field names, such as `options.stride_w`.
 
-    def __init__(self, table: Any) -> None:
+    A vector is a tuple, and a string is its bytes, or None if it is absent.
+    """
+
+    def __init__(self, table: Table) -> None:
         self._table = table
 
     def __getattr__(self, field: str) -> Any:
-        accessor = field.title().replace("_", "")
-        with readable():
-            if hasattr(self._table, f"{accessor}AsNumpy"):
-                return tuple(vector(self._table, accessor).tolist())
-            return getattr(self._table, accessor)()
+        value = getattr(self._table, field)
+        if isinstance(value, str):
+            return self._table.raw(field)
+        return tuple(value.tolist()) if isinstance(value, np.ndarray) else value
 
 
-class Operator:
+class Operator(LayerBuilder):
     """A TFLite operator being imported: its operands, and the means to add layers for it."""
 
-    def __init__(self, scope: "Scope", source: SourceOperator, origin: str) -> None:
-        self.scope, self.source, self.origin = scope, source, origin
+    def __init__(self, scope: Scope, source: SourceOperator, origin: str) -> None:
+        super().__init__(scope.session, scope.network, origin)
+        self.scope, self.source = scope, source
         self.type = source.type
 
     # Operands
@@ -162,6 +139,11 @@ class Operator:
     def weights(self, position: int, x: Tensor) -> Tensor:
         """An input that multiplies `x`; dynamic-range weights become floats."""
         weights = self.input(position)
+        if self.scope.declared(self.source.inputs[position]).is_blockwise:
+            if not x.info.dtype.is_float:
+                raise UnsupportedError(f"blockwise weights need a float input, not {x.info.dtype}")
+            if x.info.dtype is not weights.info.dtype:
+                return self.constant(self.array(position, "weights"), x.info.dtype)
         if not (x.info.dtype.is_float and weights.info.dtype.is_integer):
             return weights
         self.check_scales()
@@ -195,30 +177,22 @@ class Operator:
     def fixed_shape(self) -> Shape:
         """The output's declared shape, for when operands computed at run time would decide it."""
         shape = self.declared().shape
-        with readable():
-            table = self.scope.subgraph.tensors[self.source.outputs[0]].table
-            if -1 in vector(table, "ShapeSignature"):
-                raise UnsupportedError("the result's shape is computed at run time")
+        if -1 in self.scope.subgraph.tensors[self.source.outputs[0]].table.shape_signature:
+            raise UnsupportedError("the result's shape is computed at run time")
         return shape
 
     def options(self, table: str) -> Options:
         """The options, which are of the schema's `table`; its defaults if there are none."""
-        entry = self.source.table
-        with readable():
-            if enum_names("BuiltinOptions").get(entry.BuiltinOptionsType()) == table:
-                return Options(union(entry.BuiltinOptions(), table))
-            if enum_names("BuiltinOptions2").get(entry.BuiltinOptions2Type()) == table:
-                return Options(union(entry.BuiltinOptions2(), table))
-        return Options(union(None, table))
+        given = self.source.options()
+        return Options(given if given and given.kind == table else SCHEMA.defaults(table))
 
     @property
     def custom_options(self) -> bytes:
         """A custom operator's options, in its own format."""
         entry = self.source.table
-        with readable():
-            if (offset := entry.LargeCustomOptionsOffset()) > 1:
-                return self.scope.model.outside(offset, entry.LargeCustomOptionsSize()).tobytes()
-            return vector(entry, "CustomOptions").tobytes()
+        if (offset := entry.large_custom_options_offset) > 1:
+            return self.scope.model.outside(offset, entry.large_custom_options_size).tobytes()
+        return bytes(entry.custom_options)
 
     def keep(self, position: int, value: Tensor) -> None:
         """Store `value` in the variable tensor that is the input at `position`."""
@@ -234,36 +208,6 @@ class Operator:
 
     # Layers
 
-    def constant(self, data: ArrayLike, like: TensorInfo | DataType = DataType.SIGNED32) -> Tensor:
-        """A constant with the type and quantization of `like`."""
-        info = TensorInfo((), like) if isinstance(like, DataType) else like
-        array = np.asarray(data, info.dtype.numpy)
-        self.scope.session.reserve(array.nbytes)
-        return self.scope.constant(array, info.with_shape(array.shape), self.origin)
-
-    def layers(
-        self, descriptor: Descriptor, *inputs: Tensor, like: Sequence[TensorInfo] | None = None
-    ) -> Sequence[Tensor]:
-        """Add a layer. `like` gives each output's type and quantization, but not its shape."""
-        infos = [tensor.info for tensor in inputs]
-        outputs = inferred = infer(descriptor, infos)
-        if like is not None:
-            require(len(like) == len(inferred), f"it has {len(inferred)} outputs, not {len(like)}")
-            outputs = [a.with_shape(b.shape) for a, b in zip(like, inferred, strict=True)]
-        for info, expected in zip(outputs, inferred, strict=True):
-            check_output(descriptor, infos, info, expected)
-        if len(outputs) == 1 and (folded := _folded(descriptor, inputs, outputs[0])) is not None:
-            return [self.constant(folded, outputs[0])]
-        for info in outputs:
-            check_size(info)
-        return self.scope.network.append(descriptor, inputs, outputs, self.origin).outputs
-
-    def layer(
-        self, descriptor: Descriptor, *inputs: Tensor, like: TensorInfo | None = None
-    ) -> Tensor:
-        """Add a layer with one output, or a constant if its result is already known."""
-        return self.layers(descriptor, *inputs, like=None if like is None else [like])[0]
-
     def result(self, descriptor: Descriptor, *inputs: Tensor | None, activation: int = 0) -> Tensor:
         """Add the layer that computes the first output, and the fused activation after it."""
         self.check_scales()
@@ -274,44 +218,9 @@ class Operator:
         """`x` after a fused activation, which is given by its code in the schema."""
         descriptor = fused_activation(activation)
         if self.type in extremes.CLAMPING_KERNELS:
-            descriptor = extremes.finite_clamp(self, x, descriptor)
+            descriptor = extremes.finite_clamp(self.session, self.origin, x, descriptor)
         if descriptor is None:
             return x
         if not (descriptor.bounds or x.info.dtype.is_float):
             raise UnsupportedError(f"a fused TANH of {x.info.dtype} is not supported")
         return self.layer(descriptor, x, like=x.info)
-
-    def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        return x if x.shape == tuple(shape) else self.layer(layers.Reshape(tuple(shape)), x)
-
-    def relabelled(self, x: Tensor, like: TensorInfo) -> Tensor:
-        """The same codes under the quantization of `like`, for kernels that ignore scales."""
-        if x.info.same_quantization(like):
-            return x
-        return self.layer(layers.Reshape(x.shape), x, like=like)
-
-    def codes(self, x: Tensor) -> Tensor:
-        """The stored codes as plain integers."""
-        return self.relabelled(x, TensorInfo(x.shape, x.info.dtype))
-
-    def dequantized(self, x: Tensor, dtype: DataType) -> Tensor:
-        plain = TensorInfo(x.shape, dtype)
-        if x.data is None:
-            return self.layer(layers.Dequantize(), x, like=plain)
-        infer(layers.Dequantize(), [x.info])
-        require(dtype.is_float, f"the output must be float, not {dtype}")
-        check_size(plain, computed=False)
-        return self.constant(x.info.dequantize(x.data), plain)
-
-
-def _folded(descriptor: Descriptor, inputs: Sequence[Tensor], output: TensorInfo) -> Array | None:
-    arrays = [data for tensor in inputs if (data := tensor.data) is not None]
-    if len(arrays) < len(inputs) or output.size > sum(a.size for a in arrays) + _FOLDED_GROWTH:
-        return None
-    quantized = [t.info for t in inputs if t.info.is_quantized and t.info.dtype.is_narrow]
-    if quantized:
-        keeps_codes = len(inputs) == 1 or all(map(output.same_quantization, quantized))
-        if not (isinstance(descriptor, Movement) and keeps_codes):
-            return None
-    result = descriptor.evaluate(*arrays)
-    return None if result is None else result.astype(output.dtype.numpy, copy=False)

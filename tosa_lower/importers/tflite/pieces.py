@@ -11,8 +11,8 @@ from tosa_lower.armnn_graph.network import infer
 from tosa_lower.armnn_graph.tensor_info import resolve_axis
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.tflite.affine import Affine
-from tosa_lower.importers.tflite.indexing import clamped, positions, take_window
 from tosa_lower.importers.tflite.operator import Operator
+from tosa_lower.importers.tflite.ops.indexing import clamped, positions, take_window
 
 VARYING = "the result's shape is computed at run time"
 

@@ -11,10 +11,11 @@ from tosa_lower import provenance
 from tosa_lower.armnn_graph import Layer, Network, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import UnsupportedError
+from tosa_lower.importers.budget import check_size
 from tosa_lower.importers.tflite.operator import Operator
 from tosa_lower.importers.tflite.scope import Scope
 from tosa_lower.importers.tflite.tensor_list import TensorList
-from tosa_lower.importers.tflite.tensors import check_size
+from tosa_lower.importers.tflite.walk import import_operators
 
 _MOST_STORED_ZEROS = 256  # more are made at run time, to keep the file small
 _CALLS = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "STABLEHLO_CASE"}
@@ -116,13 +117,13 @@ def _call(op: Operator, scope: Scope, arguments: Sequence[Argument]) -> list[Arg
             if declared.dtype is argument.info.dtype:
                 argument = inside.relabelled(argument, declared)
         _assign(scope, index, argument)
-    scope.run()
+    import_operators(scope)
     return [_argument(scope, index) for index in scope.subgraph.outputs]
 
 
 def inline(op: Operator, index: int, arguments: Sequence[Argument]) -> list[Argument]:
     """Add a subgraph's layers to the caller's network, and return its results."""
-    scope = Scope(op.scope.session, index, op.scope.network, op)
+    scope = op.scope.inner(index, op.scope.network, op.origin)
     scope.variables = op.scope.variables
     return _call(op, scope, arguments)
 
@@ -146,7 +147,7 @@ def nested(
 ) -> Nested:
     """The arguments at `constants` are copied into it; the results at `dropped` are left out."""
     network = Network()
-    scope = Scope(op.scope.session, index, network, op)
+    scope = op.scope.inner(index, network, op.origin)
 
     def parameter(tensor: Tensor) -> Tensor:
         return network.input(f"subgraph{index}/input{len(network.inputs)}", tensor.info)

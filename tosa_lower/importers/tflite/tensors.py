@@ -1,7 +1,7 @@
 """A source tensor's TensorInfo, and its elements: plain, packed, sparse or blockwise."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from tosa_lower.errors import (
     UnsupportedError,
     printable,
 )
-from tosa_lower.importers.tflite.model import SourceTensor, Subgraph, readable, union, vector
-from tosa_lower.importers.tflite.schema import enum_names
-
-MAX_TENSOR_BYTES = (1 << 31) - 1  # TOSA's level 8K
-MAX_DIMENSION = 1 << 24  # of a computed tensor: mappings build index tables as long as an axis
+from tosa_lower.flatbuffer import Table
+from tosa_lower.importers.budget import MAX_TENSOR_BYTES, check_size
+from tosa_lower.importers.tflite import blockwise
+from tosa_lower.importers.tflite.model import NEWER, SourceTensor, Subgraph, enum_names
 
 _TYPES = {
     "FLOAT32": DataType.FLOAT32,
@@ -36,7 +35,6 @@ _TYPES = {
     "BOOL": DataType.BOOLEAN,
 }
 _PACKED_BITS = {"INT4": 4, "UINT4": 4, "INT2": 2}
-_BLOCKWISE = 2  # in the QuantizationDetails union
 
 
 class Declared(NamedTuple):
@@ -48,19 +46,13 @@ class Declared(NamedTuple):
     is_blockwise: bool = False
 
 
-def check_size(info: TensorInfo, *, computed: bool = True) -> None:
-    # An empty tensor's other dimensions count too: NumPy cannot shape even nothing to any size.
-    if prod(filter(None, info.shape)) * info.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
-        raise LimitError(f"a tensor of {info} is past the limit of 2 GiB")
-    if max(info.shape, default=0) > (MAX_DIMENSION if computed else MAX_TENSOR_BYTES):
-        raise LimitError(f"a dimension of {info} is past the limit of {MAX_DIMENSION}")
-
-
 def declare(subgraph: Subgraph, index: int) -> Declared:
     tensor = subgraph.tensors[index]
     label = f'tensor "{printable(tensor.name)}"'
-    if tensor.is_external:
+    if tensor.table.external_buffer:
         raise UnsupportedError(f"{label} is stored in another file")
+    if tensor.type.startswith("#"):
+        raise UnsupportedError(f"{label}: {tensor.table.unknown_value()} {NEWER}")
     if tensor.type not in _TYPES or (tensor.type in _PACKED_BITS and tensor.buffer is None):
         raise UnsupportedError(f"{label} is {tensor.type}, which TOSA cannot compute with")
     # A dimension that is unknown, and has no default, is taken as 1.
@@ -69,23 +61,44 @@ def declare(subgraph: Subgraph, index: int) -> Declared:
     is_bias = data is not None and not plain.dtype.is_narrow
     if is_bias or not plain.dtype.is_integer:
         return Declared(plain, data)
-    with readable():
-        table = tensor.table.Quantization()
-        if table is None:
-            return Declared(plain, data)
-        scales, offsets = vector(table, "Scale"), vector(table, "ZeroPoint")
-        axis, details = table.QuantizedDimension(), table.DetailsType()
-    if details == _BLOCKWISE and data is not None:
-        real = _blockwise(subgraph, table, data, label)
-        return Declared(TensorInfo(plain.shape, DataType.FLOAT32), real, is_blockwise=True)
-    if details:
-        raise UnsupportedError(f"{label} has a custom kind of quantization")
+    table = tensor.table.quantization
+    if table is None:
+        return Declared(plain, data)
+    if _known(table, label).details_type:
+        return _with_details(subgraph, table, data, label)
+    scales, offsets, axis = table.scale, table.zero_point, table.quantized_dimension
     if not scales.size:
         return Declared(plain, data)
     try:
         return Declared(_quantized(plain, scales, offsets, axis, data), data)
     except InvalidNetworkError as problem:
         return Declared(plain, data, f"{label}: {problem}")
+
+
+def _known(table: Table, label: str) -> Table:
+    """A table that says what a tensor's bytes mean, unless a later schema has added to it."""
+    if unknown := table.unknown_field() or table.unknown_value():
+        raise UnsupportedError(f"{label}: {unknown} {NEWER}")
+    return table
+
+
+def _with_details(subgraph: Subgraph, table: Table, codes: Array | None, label: str) -> Declared:
+    kind, details = enum_names("QuantizationDetails")[table.details_type], table.details
+    if kind != "BlockwiseQuantization":
+        raise UnsupportedError(f"{label} has a {kind}, which no kernel of TFLite computes with")
+    if codes is None:
+        raise UnsupportedError(f"{label} has blockwise quantization, but is not constant")
+    if details is None:
+        raise ModelFileError(f"{label} has damaged blockwise quantization")
+
+    def constant(index: int) -> Array | None:
+        tensor = subgraph.tensors[index] if 0 <= index < len(subgraph.tensors) else None
+        if tensor is None or tensor.buffer is None or tensor.type not in _TYPES:
+            return None
+        return _elements(tensor, TensorInfo(tensor.shape, _TYPES[tensor.type]), label)
+
+    real = blockwise.dequantized(codes, _known(details, label), constant, label)
+    return Declared(TensorInfo(codes.shape, DataType.FLOAT32), real, is_blockwise=True)
 
 
 def _quantized(
@@ -106,9 +119,8 @@ def _elements(tensor: SourceTensor, info: TensorInfo, label: str) -> Array:
     if tensor.type == "COMPLEX64":
         raise UnsupportedError(f"{label} is a complex constant")
     check_size(info, computed=False)
-    with readable():
-        sparsity = tensor.table.Sparsity()
-        positions = None if sparsity is None else _sparse_positions(sparsity, info.shape, label)
+    sparsity = tensor.table.sparsity
+    positions = None if sparsity is None else _sparse_positions(sparsity, info.shape, label)
     count = info.size if positions is None else len(positions)
     bits = _PACKED_BITS.get(tensor.type, 8 * dtype.itemsize)
     needed = -(-count * bits // 8)
@@ -127,17 +139,17 @@ def _elements(tensor: SourceTensor, info: TensorInfo, label: str) -> Array:
     return dense.reshape(info.shape)
 
 
-def _sparse_positions(sparsity: Any, shape: Shape, label: str) -> Array:
+def _sparse_positions(sparsity: Table, shape: Shape, label: str) -> Array:
     """Where each stored element lies in the flattened dense tensor."""
     damaged = ModelFileError(f"{label} has damaged sparsity parameters")
-    order, blocked = vector(sparsity, "TraversalOrder"), vector(sparsity, "BlockMap").tolist()
-    count = len(shape) + len(blocked)
-    if not order.size == count == sparsity.DimMetadataLength() or set(order) != set(range(count)):
+    order, blocked = _known(sparsity, label).traversal_order, sparsity.block_map
+    count, metadata = len(shape) + len(blocked), sparsity.dim_metadata
+    if not len(order) == count == len(metadata) or set(order) != set(range(count)):
         raise damaged
-    levels = {int(axis): sparsity.DimMetadata(i) for i, axis in enumerate(order)}
+    levels = {axis: _known(level, label) for axis, level in zip(order, metadata, strict=True)}
     sizes, strides = list(shape), [prod(shape[i + 1 :]) for i in range(len(shape))]
     for axis in blocked:
-        block = levels[len(sizes)].DenseSize()
+        block = levels[len(sizes)].dense_size
         if not 0 <= axis < len(shape) or block < 1 or sizes[axis] % block:
             raise damaged
         sizes, strides = [*sizes, block], [*strides, strides[axis]]
@@ -145,12 +157,15 @@ def _sparse_positions(sparsity: Any, shape: Shape, label: str) -> Array:
         strides[axis] *= block
     positions: Array = np.zeros(1, np.int64)
     for axis, level in levels.items():
-        if level.Format() == 0:
+        if enum_names("DimensionType")[level.format] == "DENSE":
+            if level.dense_size != sizes[axis]:
+                raise damaged
             if positions.size * sizes[axis] > MAX_TENSOR_BYTES // 8:
                 raise LimitError(f"{label} has too many stored elements")
             positions = (positions[:, None] + np.arange(sizes[axis]) * strides[axis]).ravel()
             continue
-        segments, indices = (_index_vector(level, f) for f in ("ArraySegments", "ArrayIndices"))
+        segments = _index_vector(level.array_segments, label)
+        indices = _index_vector(level.array_indices, label)
         lengths = np.diff(segments)
         in_range = ((indices >= 0) & (indices < sizes[axis])).all() and (lengths >= 0).all()
         if not in_range or lengths.size != positions.size or lengths.sum() != indices.size:
@@ -159,41 +174,5 @@ def _sparse_positions(sparsity: Any, shape: Shape, label: str) -> Array:
     return positions
 
 
-def _index_vector(level: Any, field: str) -> Array:
-    kind = getattr(level, f"{field}Type")()
-    if not 1 <= kind <= 3:
-        return np.empty(0, np.int64)
-    table = union(getattr(level, field)(), enum_names("SparseIndexVector")[kind])
-    return vector(table, "Values").astype(np.int64)
-
-
-def _blockwise(subgraph: Subgraph, quantization: Any, codes: Array, label: str) -> Array:
-    """Weights with a scale for each block of the last axis, as float32."""
-    damaged = ModelFileError(f"{label} has damaged blockwise quantization")
-    with readable():
-        table = quantization.Details()
-        if table is None:
-            raise damaged
-        # The schema package is too old to have this table, which is three int32 fields.
-        fields = [table.Offset(slot) for slot in (4, 6, 8)]
-        scales, offsets, block = (
-            int(np.frombuffer(table.Bytes, "<i4", 1, table.Pos + at)[0]) if at else 0
-            for at in fields
-        )
-    if block < 1 or not codes.ndim or codes.shape[-1] % block:
-        raise damaged
-
-    def per_block(index: int) -> Array:
-        tensor = subgraph.tensors[index] if 0 <= index < len(subgraph.tensors) else None
-        if tensor is None or tensor.buffer is None or tensor.type not in _TYPES:
-            raise damaged
-        values = _elements(tensor, TensorInfo(tensor.shape, _TYPES[tensor.type]), label)
-        if values.size * block != codes.size:
-            raise damaged
-        return values.reshape(-1, 1).astype(np.float32)
-
-    real = codes.reshape(-1, block).astype(np.float32)
-    if offsets >= 0 and subgraph.tensors[offsets:][:1] and "INT" in subgraph.tensors[offsets].type:
-        real -= per_block(offsets)
-    real *= per_block(scales)
-    return real.reshape(codes.shape)
+def _index_vector(table: Table | None, label: str) -> Array:
+    return np.array(() if table is None else _known(table, label).values, np.int64)

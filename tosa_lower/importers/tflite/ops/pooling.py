@@ -3,8 +3,8 @@
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require_rank
 from tosa_lower.importers.tflite import extremes
-from tosa_lower.importers.tflite.convolution import window_padding
 from tosa_lower.importers.tflite.operator import Operator, reads
+from tosa_lower.importers.tflite.ops.convolution import window_padding
 
 
 @reads("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")

@@ -10,11 +10,9 @@ import numpy as np
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require, require_rank
 from tosa_lower.armnn_graph.layers.recurrent import GATES, TANH
-from tosa_lower.errors import LimitError, UnsupportedError
-from tosa_lower.importers.tflite.model import readable, vector
+from tosa_lower.errors import UnsupportedError
+from tosa_lower.importers.budget import check_size
 from tosa_lower.importers.tflite.operator import Operator, Options, fused_activation, reads
-from tosa_lower.importers.tflite.scope import MAX_OPERATORS
-from tosa_lower.importers.tflite.tensors import check_size
 
 # The operands of one LSTM cell, in the file's order. Its states and layer norms lie apart.
 _LSTM_OPERANDS = (
@@ -28,14 +26,6 @@ _LSTM_OPERANDS = (
 _LAYER_NORMS = tuple(f"{gate}_layer_norm" for gate in GATES)
 _INPUT_WEIGHTS = _LSTM_OPERANDS[:4]
 _SIGMOID = layers.Activation(layers.ActivationFunction.SIGMOID)
-_OPERATORS_A_STEP = 50  # what a time step counts for, against the limit on a model's operators
-
-
-def _unroll(op: Operator, steps: int) -> None:
-    op.scope.session.operators_left -= steps * _OPERATORS_A_STEP
-    if op.scope.session.operators_left < 0:
-        limit = MAX_OPERATORS // _OPERATORS_A_STEP
-        raise LimitError(f"the model is past the limit of {limit} unrolled time steps")
 
 
 def _present(op: Operator, x: Tensor, names: Sequence[str], first: int) -> dict[str, Tensor]:
@@ -69,8 +59,7 @@ def _dense(op: Operator, diagonal: Tensor) -> Tensor:
 
 def _with_intermediates(op: Operator, cell: layers.Lstm) -> layers.Lstm:
     """An integer cell keeps the scales of its inner values on tensors that hold no data."""
-    with readable():
-        indices = vector(op.source.table, "Intermediates").tolist()
+    indices = op.source.table.intermediates
     if len(indices) == 12:
         raise UnsupportedError("the LSTM with 8-bit gates is not supported")
     if not indices and not (cell.layer_norm or cell.projection):
@@ -123,7 +112,7 @@ def _lstm(
         is_diagonal = name.startswith("recurrent") and given[name].info.rank == 1
         parameters.append(_dense(op, given[name]) if is_diagonal else given[name])
     if x.info.rank == 3:
-        _unroll(op, x.shape[not time_major])
+        op.session.budget.count_steps(x.shape[not time_major])
     batch = x.shape[x.info.rank == 3 and time_major]
     states = [_state(op, states_at + i, batch) for i in range(2)]
     *states, result = op.layers(cell, x, *states, *parameters)
@@ -219,7 +208,7 @@ def _rnn(
     """Unrolled. The weights, recurrent weights, bias and state start at position `first`."""
     require_rank(x.info, 3)
     require(x.info.dtype.is_float and x.info.size, f"the input must hold floats, but is {x.info}")
-    _unroll(op, x.shape[time_axis])
+    op.session.budget.count_steps(x.shape[time_axis])
     weights, recurrent = op.weights(first, x), op.weights(first + 1, x)
     if more is not None:
         weights = op.layer(layers.Concat(1), weights, more)

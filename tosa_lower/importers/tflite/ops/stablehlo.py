@@ -12,10 +12,10 @@ from tosa_lower.armnn_graph.layers import LogicalBinaryOperation, ScatterNdFunct
 from tosa_lower.armnn_graph.layers.windows import check_window, dilated, window_counts
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import LimitError, UnsupportedError
-from tosa_lower.importers.tflite.indexing import as_index, positions
-from tosa_lower.importers.tflite.layout import padded, spread
+from tosa_lower.importers.tflite.model import enum_names
 from tosa_lower.importers.tflite.operator import Operator, reads
-from tosa_lower.importers.tflite.schema import enum_names
+from tosa_lower.importers.tflite.ops.indexing import as_index, positions
+from tosa_lower.importers.tflite.ops.layout import padded, spread
 
 _MOST_TAPS = 4096  # of a window along one axis, each of which is a slice
 

@@ -10,8 +10,8 @@ from tosa_lower.armnn_graph import Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError
-from tosa_lower.importers.tflite.indexing import as_index, positions
 from tosa_lower.importers.tflite.operator import Converter, Operator, reads_custom
+from tosa_lower.importers.tflite.ops.indexing import as_index, positions
 from tosa_lower.importers.tflite.subgraphs import Argument, bound, filled
 from tosa_lower.importers.tflite.tensor_list import TensorList
 

@@ -8,8 +8,8 @@ from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.tflite.affine import Affine, entries
-from tosa_lower.importers.tflite.indexing import clamped, take_window
 from tosa_lower.importers.tflite.operator import Operator, reads
+from tosa_lower.importers.tflite.ops.indexing import clamped, take_window
 from tosa_lower.importers.tflite.pieces import VARYING, Piece
 
 
@@ -64,10 +64,10 @@ def strided_slice(op: Operator) -> Tensor:
     varying = _joined_later(op, list(spans.values())) if keeps_axes else None
     for entry, span in spans.items():
         if span is not varying:
-            length, start = _length(op, span, rank), _from_the_front(op, x, span, span.start)
+            length, first = _length(op, span, rank), _from_the_front(op, x, span, span.start)
             if not 0 <= length <= len(range(0, x.shape[span.axis], abs(span.step))):
                 raise UnsupportedError(VARYING)
-            x = take_window(op, x, span.axis, start, length, span.step)
+            x = take_window(op, x, span.axis, first, length, span.step)
         fixed = _taking_all(fixed, entry)
     if not spans or fixed.plan(x.shape) != (list(map(range, x.shape)), x.shape):
         x = op.layer(fixed, x)

@@ -7,13 +7,14 @@ from tosa_lower.armnn_graph.descriptor import require, require_rank
 from tosa_lower.armnn_graph.layers.windows import Padding, check_window, dilated, same_padding
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import UnsupportedError
-from tosa_lower.importers.tflite.layout import spread
+from tosa_lower.importers.tflite.model import enum_names
 from tosa_lower.importers.tflite.operator import Operator, Options, reads
-from tosa_lower.importers.tflite.schema import schema_class
+from tosa_lower.importers.tflite.ops.layout import spread
+from tosa_lower.importers.tflite.quant_spec import real_operands
 
 
 def window_padding(options: Options, sizes: Shape, spans: Shape, stride: Shape) -> Padding:
-    if options.padding == schema_class("Padding").SAME:
+    if enum_names("Padding")[options.padding] == "SAME":
         return same_padding(sizes, spans, stride)
     return ((0, 0),) * len(sizes)
 
@@ -38,7 +39,8 @@ def _bias(op: Operator, position: int, options: Options, weights: Tensor) -> Ten
     bias = op.optional(position)
     if bias is not None and bias.info.size:
         return bias
-    if options.quantized_bias_type == schema_class("TensorType").INT32 and weights.shape:
+    is_int32 = enum_names("TensorType")[options.quantized_bias_type] == "INT32"
+    if is_int32 and weights.info.dtype.is_integer and weights.shape:
         return op.constant(np.zeros(weights.shape[0], np.int32))
     return None
 
@@ -114,7 +116,10 @@ def fully_connected(op: Operator) -> Tensor:
     options, x = op.options("FullyConnectedOptions"), op.input(0)
     if options.weights_format:
         raise UnsupportedError("weights in the shuffled format are not supported")
-    weights = op.weights(1, x)
+    if options.quant_spec:
+        x, weights = real_operands(op, bytes(options.quant_spec))
+    else:
+        weights = op.weights(1, x)
     bias = _bias(op, 2, options, weights)
     descriptor = layers.FullyConnected(keep_dims=options.keep_num_dims)
     return op.result(descriptor, x, weights, bias, activation=options.fused_activation_function)

@@ -7,9 +7,9 @@ from tosa_lower.armnn_graph import DataType, Network, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError, printable
 from tosa_lower.importers.tflite import subgraphs
-from tosa_lower.importers.tflite.model import ABSENT, readable, union, vector
+from tosa_lower.importers.tflite.model import ABSENT
 from tosa_lower.importers.tflite.operator import Operator, reads
-from tosa_lower.importers.tflite.scope import Scope
+from tosa_lower.importers.tflite.walk import import_operators
 
 _MOST_BRANCHES = 256
 
@@ -46,8 +46,8 @@ def assign_variable(op: Operator) -> Sequence[Tensor]:
 @reads("CALL_ONCE")
 def call_once(op: Operator) -> Sequence[Tensor]:
     index = op.options("CallOnceOptions").init_subgraph_index
-    scope = Scope(op.scope.session, index, Network(), op)
-    scope.run()
+    scope = op.scope.inner(index, Network(), op.origin)
+    import_operators(scope)
     if refusal := subgraphs.first_refusal(op, scope.network.layers):
         raise UnsupportedError(refusal)
     for name, value in scope.variables.items():
@@ -134,9 +134,6 @@ def case(op: Operator) -> Sequence[Tensor]:
 
 
 def _branches(op: Operator) -> list[int]:
-    """The schema package is too old for CASE's options, which are laid out as RESHAPE's."""
-    with readable():
-        table = union(op.source.table.BuiltinOptions2(), "ReshapeOptions")
-        branches: list[int] = vector(table, "NewShape")[: _MOST_BRANCHES + 1].tolist()
+    branches = list(op.options("StablehloCaseOptions").branch_subgraph_indices)
     require(0 < len(branches) <= _MOST_BRANCHES, f"it needs from 1 to {_MOST_BRANCHES} branches")
     return branches

@@ -8,10 +8,10 @@ from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import broadcast, require
 from tosa_lower.armnn_graph.tensor_info import MAX_RANK, Array
 from tosa_lower.errors import UnsupportedError
+from tosa_lower.importers.budget import check_size
 from tosa_lower.importers.tflite.affine import entries
-from tosa_lower.importers.tflite.indexing import positions
 from tosa_lower.importers.tflite.operator import Operator, reads
-from tosa_lower.importers.tflite.tensors import check_size
+from tosa_lower.importers.tflite.ops.indexing import positions
 
 
 @reads("SHAPE")

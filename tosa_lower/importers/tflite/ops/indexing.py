@@ -6,9 +6,9 @@ from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require, require_indices
 from tosa_lower.armnn_graph.layers import ComparisonOperation, ScatterNdFunction
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
+from tosa_lower.importers.budget import check_size
 from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.operator import Operator, reads
-from tosa_lower.importers.tflite.tensors import check_size
 
 _INDEX = TensorInfo((), DataType.SIGNED32)
 

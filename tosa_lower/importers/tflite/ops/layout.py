@@ -12,8 +12,8 @@ from tosa_lower.armnn_graph.network import infer
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
 from tosa_lower.importers.tflite import pieces
 from tosa_lower.importers.tflite.affine import Affine, entries
-from tosa_lower.importers.tflite.indexing import take_window
 from tosa_lower.importers.tflite.operator import Operator, reads
+from tosa_lower.importers.tflite.ops.indexing import take_window
 
 
 @reads("RESHAPE")

@@ -1,0 +1,47 @@
+"""Limits that keep a small file from asking for endless time or memory."""
+
+from math import prod
+
+from tosa_lower.armnn_graph import TensorInfo
+from tosa_lower.errors import LimitError
+
+MAX_TENSOR_BYTES = (1 << 31) - 1  # TOSA's level 8K
+MAX_DIMENSION = 1 << 24  # of a computed tensor: mappings build index tables as long as an axis
+MAX_NESTING = 16
+MAX_MADE_BYTES, MAX_GROWTH = 1 << 30, 32  # the second is a multiple of the file's size
+MAX_OPERATORS = 200_000  # counting a subgraph once for each time that it is called
+_OPERATORS_A_STEP = 50  # what an unrolled time step counts for
+
+
+def check_size(info: TensorInfo, *, computed: bool = True) -> None:
+    # An empty tensor's other dimensions count too: NumPy cannot shape even nothing to any size.
+    if prod(filter(None, info.shape)) * info.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
+        raise LimitError(f"a tensor of {info} is past the limit of 2 GiB")
+    if max(info.shape, default=0) > (MAX_DIMENSION if computed else MAX_TENSOR_BYTES):
+        raise LimitError(f"a dimension of {info} is past the limit of {MAX_DIMENSION}")
+
+
+class Budget:
+    """What the import of one file may still make."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self._bytes_left = self._most_bytes = MAX_MADE_BYTES + MAX_GROWTH * file_bytes
+        self._operators_left = MAX_OPERATORS
+
+    def reserve(self, size: int) -> None:
+        """Count bytes of constants that are about to be made, which the file itself lacks."""
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise LimitError(f"its constants would pass the limit of {self._most_bytes:,} bytes")
+
+    def count_operators(self, count: int) -> None:
+        self._operators_left -= count
+        if self._operators_left < 0:
+            raise LimitError(f"the model is past the limit of {MAX_OPERATORS} operators")
+
+    def count_steps(self, count: int) -> None:
+        """Count the time steps of a recurrent layer that will be unrolled."""
+        self._operators_left -= count * _OPERATORS_A_STEP
+        if self._operators_left < 0:
+            limit = MAX_OPERATORS // _OPERATORS_A_STEP
+            raise LimitError(f"the model is past the limit of {limit} unrolled time steps")

@@ -1,0 +1,80 @@
+"""The table of source formats. Each importer is loaded only when a model needs it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol, cast
+
+from tosa_lower.armnn_graph import Network, Tensor
+from tosa_lower.armnn_graph.tensor_info import Shape
+
+#: Takes an operator as its format presents it, adds layers for it, and returns its outputs.
+Converter = Callable[[Any], Tensor | Sequence[Tensor]]
+
+
+class DynamicInput(NamedTuple):
+    name: str
+    default: Shape
+    axes: Shape  # those whose size the file leaves open
+
+
+class Importer(Protocol):
+    """What a format's entry module has. Messages call the file `name`."""
+
+    def import_model(
+        self,
+        data: bytes | memoryview,
+        name: str,
+        *,
+        signature: str | None,
+        shapes: Mapping[str, Sequence[int]] | None,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        converters: Mapping[str, Converter],
+    ) -> Network:
+        """The network in a file. The options are `convert`'s; `converters` are the plug-ins'."""
+
+    def describe(self, data: bytes | memoryview, name: str) -> dict[str, Any]:
+        """What `inspect` shows of a file."""
+
+    def dynamic_inputs(
+        self,
+        data: bytes | memoryview,
+        signature: str | None,
+        cut_at: Sequence[str],
+        shaped: Collection[str],
+    ) -> list[DynamicInput]:
+        """The inputs for which an error may suggest a shape: not those `shaped` already."""
+
+    def is_builtin(self, operator: str) -> bool:
+        """Whether a plug-in that imports this operator would replace our own import."""
+
+
+class Format(NamedTuple):
+    title: str
+    suffix: str
+    recognizes: Callable[[bytes | memoryview], bool]
+    entry: str  # the name of the module that is its Importer
+
+    @property
+    def importer(self) -> Importer:
+        return cast(Importer, import_module(self.entry))
+
+
+FORMATS = [
+    Format(
+        "TFLite",
+        ".tflite",
+        lambda data: bytes(data[4:8]) == b"TFL3",
+        "tosa_lower.importers.tflite.entry",
+    ),
+]
+
+
+def recognized(data: bytes | memoryview) -> Format | None:
+    return next((entry for entry in FORMATS if entry.recognizes(data)), None)
+
+
+def format_of(data: bytes | memoryview, name: str) -> Format:
+    """A file's format. If its bytes fit none, the likeliest, whose importer will say why not."""
+    by_suffix = (entry for entry in FORMATS if name.endswith(entry.suffix))
+    return recognized(data) or next(by_suffix, FORMATS[0])
