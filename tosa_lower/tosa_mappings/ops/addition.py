@@ -78,10 +78,10 @@ def _rescaled_once(
         return None
     whole = 2.0 ** (headroom - 1)
     lhs, rhs = (
-        b.rescale(t.value, scaling, input_zp=t.zero_point, double_round=False)
-        for t, scaling in zip(
-            (x, y), (whole, short.fine) if is_y_fine else (short.fine, whole), strict=True
+        b.rescale(
+            t.value, short.fine if is_fine else whole, input_zp=t.zero_point, double_round=False
         )
+        for t, is_fine in ((x, not is_y_fine), (y, is_y_fine))
     )
     total = b.sub(lhs, rhs) if subtract else b.add(lhs, rhs)
     return b.rescale(

@@ -19,7 +19,7 @@ def best_of(b: Context, scores: Value) -> tuple[Value, Value]:
 def boxes_between(b: Context, low: Value, high: Value) -> Value:
     """The boxes whose corners are `low` and `high`, each [1, count, 2]."""
     sides = [_side(b, *(b.slice_axis(x, 2, axis, 1) for x in (low, high))) for axis in (0, 1)]
-    return b.concat([low, high, b.mul(*sides)], 2)
+    return b.concat([low, high, b.mul(sides[0], sides[1])], 2)
 
 
 def columns(b: Context, rows: Value) -> list[Value]:
