@@ -12,7 +12,6 @@ FOLDERS = ("tosa_lower", "benchmarks", "examples", "tools")
 NOT_YET_CLEAN = (
     "tosa_lower/armnn_graph/",
     "tosa_lower/cli/",
-    "tosa_lower/importers/",
     "tosa_lower/tosa_ir/",
     "tosa_lower/tosa_mappings/",
     "tosa_lower/verifier/",

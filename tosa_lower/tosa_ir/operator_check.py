@@ -8,7 +8,7 @@ from itertools import chain
 from tosa_lower.tosa_ir.graph import Block, Operator, Value
 from tosa_lower.tosa_ir.quantities import measure
 from tosa_lower.tosa_ir.rules.inspection import Inspection
-from tosa_lower.tosa_ir.signature import Operand, Row, Signature, operand_type
+from tosa_lower.tosa_ir.signature import Argument, Row, Signature, operand_type
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.target import Target
 from tosa_lower.tosa_ir.types import DType, Op, Shape
@@ -35,7 +35,7 @@ def _attributes_fit(check: Inspection, signature: Signature) -> bool:
     return fit
 
 
-def _ranks_fit(check: Inspection, declared: Sequence[Operand]) -> bool:
+def _ranks_fit(check: Inspection, declared: Sequence[Argument]) -> bool:
     fit = True
     for operand, value in zip(declared, check.operator.inputs, strict=True):
         rank = len(value.shape)
@@ -53,7 +53,7 @@ def _selecting_type(operator: Operator, signature: Signature) -> DType:
     return (operator.outputs[0] if index is None else operator.inputs[index]).dtype
 
 
-def _types_fit(row: Row | None, declared: Sequence[Operand], values: Sequence[Value]) -> bool:
+def _types_fit(row: Row | None, declared: Sequence[Argument], values: Sequence[Value]) -> bool:
     for operand, value in zip(declared, values, strict=True):
         expected = operand_type(operand, row)
         if expected is not value.dtype and (expected is not None or value.dtype is DType.SHAPE):
@@ -61,7 +61,7 @@ def _types_fit(row: Row | None, declared: Sequence[Operand], values: Sequence[Va
     return True
 
 
-def _match_row(check: Inspection, signature: Signature, declared: Sequence[Operand]) -> Row | None:
+def _match_row(check: Inspection, signature: Signature, declared: Sequence[Argument]) -> Row | None:
     """The first row that fits the inputs, and the outputs if it has them yet."""
     operator = check.operator
     values = operator.inputs + operator.outputs

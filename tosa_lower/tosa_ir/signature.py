@@ -24,7 +24,7 @@ class Row(NamedTuple):
     accumulator: DType | None = None
 
 
-class Operand(NamedTuple):
+class Argument(NamedTuple):
     """An input or output.
 
     `type` is a fixed type, a field of the row, or None for any. `rank` is exact where given.
@@ -47,11 +47,11 @@ class Signature:
 
     def __init__(
         self,
-        inputs: Iterable[Operand],
+        inputs: Iterable[Argument],
         rows: Iterable[Row],
         rule: Callable[..., Shape | None],
         attributes: dict[str, AttributeType] | None = None,
-        outputs: Iterable[Operand] = (Operand("output", "output"),),
+        outputs: Iterable[Argument] = (Argument("output", "output"),),
         needs: Iterable[str] = (),
     ) -> None:
         self.inputs, self.outputs, self.rows = tuple(inputs), tuple(outputs), tuple(rows)
@@ -64,7 +64,7 @@ class Signature:
         # The operand whose type selects the row; None where the first output does.
         self.typed_input = next((i for i, o in enumerate(self.inputs) if o.type == "input"), None)
 
-    def operands(self, count: int, *, outputs: bool = False) -> tuple[Operand, ...] | None:
+    def operands(self, count: int, *, outputs: bool = False) -> tuple[Argument, ...] | None:
         """The declaration of each of `count` inputs or outputs, or None if the count is wrong."""
         declared = self.outputs if outputs else self.inputs
         if not (declared and declared[-1].repeated):
@@ -74,7 +74,7 @@ class Signature:
         return declared[:-1] + declared[-1:] * repeats if repeats >= bool(self.rows) else None
 
 
-def operand_type(operand: Operand, row: Row | None) -> DType | None:
+def operand_type(operand: Argument, row: Row | None) -> DType | None:
     """The type that an operand has under a row."""
     if isinstance(operand.type, str):
         return None if row is None else getattr(row, operand.type)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tosa_lower.tosa_ir.rules import control, elementwise, layout, tensor
-from tosa_lower.tosa_ir.signature import AttributeType, Operand, Role, Row, Signature
+from tosa_lower.tosa_ir.signature import Argument, AttributeType, Role, Row, Signature
 from tosa_lower.tosa_ir.types import DType, NanMode, Op, ResizeMode, RoundingMode, Shape
 
 BOOL, INT4, INT8, INT16, INT32, INT48, FP32, FP16, BF16, SHAPE, FP8E4M3, FP8E5M2 = DType
@@ -87,21 +87,21 @@ _RESCALE = [
 _FFT = _same(frozenset({"EXT-FFT"}), FP32)
 
 
-def _parameter(name: str, dtype: DType | Role | None) -> Operand:
-    return Operand(name, dtype, rank=1, constant=True)
+def _parameter(name: str, dtype: DType | Role | None) -> Argument:
+    return Argument(name, dtype, rank=1, constant=True)
 
 
-def _input(rank: int) -> Operand:
-    return Operand("input", "input", rank)
+def _input(rank: int) -> Argument:
+    return Argument("input", "input", rank)
 
 
-_X, _X1, _X2 = (Operand(name, "input") for name in ("input", "input1", "input2"))
+_X, _X1, _X2 = (Argument(name, "input") for name in ("input", "input1", "input2"))
 _RANKED, _RANKED1 = _X._replace(least_rank=1), _X1._replace(least_rank=1)
 _INPUT_ZP, _OUTPUT_ZP = _parameter("input_zp", "input"), _parameter("output_zp", "output")
-_COMPLEX_OUTPUTS = [Operand("output_real", "output"), Operand("output_imag", "output")]
-_INPUT_LIST = Operand("input_list", None, repeated=True)
-_OUTPUT_LIST = [Operand("output_list", None, repeated=True)]
-_INDICES = Operand("indices", INT32, 2)
+_COMPLEX_OUTPUTS = [Argument("output_real", "output"), Argument("output_imag", "output")]
+_INPUT_LIST = Argument("input_list", None, repeated=True)
+_OUTPUT_LIST = [Argument("output_list", None, repeated=True)]
+_INDICES = Argument("indices", INT32, 2)
 
 
 def _convolution(
@@ -109,8 +109,8 @@ def _convolution(
 ) -> Signature:
     inputs = [
         _input(rank),
-        Operand("weight", "weight", rank),
-        Operand("bias", "output", 1),
+        Argument("weight", "weight", rank),
+        Argument("bias", "output", 1),
         _INPUT_ZP,
         _parameter("weight_zp", "weight"),
     ]
@@ -119,7 +119,7 @@ def _convolution(
     return Signature(inputs, _CONVOLUTION, rule, attributes)
 
 
-def _unary(rows: list[Row], x: Operand = _X1) -> Signature:
+def _unary(rows: list[Row], x: Argument = _X1) -> Signature:
     return Signature([x], rows, elementwise.same_shape)
 
 
@@ -152,14 +152,14 @@ OPERATORS: dict[Op, Signature] = {
     Op.DEPTHWISE_CONV2D: _convolution(4, tensor.depthwise_convolution, _SLIDING),
     Op.TRANSPOSE_CONV2D: _convolution(4, tensor.transpose_convolution, ("out_pad", "stride")),
     Op.FFT2D: Signature(
-        [Operand("input_real", "input", 3), Operand("input_imag", "input", 3)],
+        [Argument("input_real", "input", 3), Argument("input_imag", "input", 3)],
         _FFT,
         tensor.fft,
         {"inverse": bool, "local_bound": bool},
         outputs=_COMPLEX_OUTPUTS,
     ),
     Op.RFFT2D: Signature(
-        [Operand("input_real", "input", 3)],
+        [Argument("input_real", "input", 3)],
         _FFT,
         tensor.real_fft,
         {"local_bound": bool},
@@ -167,8 +167,8 @@ OPERATORS: dict[Op, Signature] = {
     ),
     Op.MATMUL: Signature(
         [
-            Operand("A", "input", 3),
-            Operand("B", "input", 3),
+            Argument("A", "input", 3),
+            Argument("B", "input", 3),
             _parameter("A_zp", "input"),
             _parameter("B_zp", "input"),
         ],
@@ -213,7 +213,7 @@ OPERATORS: dict[Op, Signature] = {
         [_X1, _parameter("input1_zp", "input"), _OUTPUT_ZP], _INTEGER + _FLOAT, elementwise.negate
     ),
     Op.SELECT: Signature(
-        [Operand("input1", BOOL), _X2, Operand("input3", "input")],
+        [Argument("input1", BOOL), _X2, Argument("input3", "input")],
         _LOGICAL + _INTEGER + _FLOAT,
         elementwise.broadcast,
     ),
@@ -243,13 +243,13 @@ OPERATORS: dict[Op, Signature] = {
     Op.TILE: Signature([_RANKED1, _parameter("multiples", SHAPE)], _MOVABLE, layout.tile),
     Op.TRANSPOSE: Signature([_RANKED1], _MOVABLE, layout.transpose, {"perms": tuple}),
     Op.GATHER: Signature(
-        [Operand("values", "input", 3), _INDICES], _INTEGER + _FLOAT + _FP8, layout.gather
+        [Argument("values", "input", 3), _INDICES], _INTEGER + _FLOAT + _FP8, layout.gather
     ),
     Op.SCATTER: Signature(
-        [Operand("values_in", "input", 3), _INDICES, _input(3)],
+        [Argument("values_in", "input", 3), _INDICES, _input(3)],
         _INTEGER + _FLOAT + _FP8,
         layout.scatter,
-        outputs=[Operand("values_out", "output")],
+        outputs=[Argument("values_out", "output")],
     ),
     Op.RESIZE: Signature(
         [_input(4), *(_parameter(name, SHAPE) for name in ("scale", "offset", "border"))],
@@ -281,7 +281,7 @@ OPERATORS: dict[Op, Signature] = {
         outputs=_OUTPUT_LIST,
     ),
     Op.COND_IF: Signature(
-        [Operand("condition", BOOL), _INPUT_LIST],
+        [Argument("condition", BOOL), _INPUT_LIST],
         [],
         control.cond_if,
         {"then_graph": str, "else_graph": str},

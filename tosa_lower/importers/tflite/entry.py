@@ -11,7 +11,7 @@ from tosa_lower.errors import InputError, TosaLowerError, UnsupportedError, nami
 from tosa_lower.importers import cuts
 from tosa_lower.importers.cuts import listed
 from tosa_lower.importers.tflite.dynamic import dynamic_inputs as dynamic_inputs
-from tosa_lower.importers.tflite.model import Model, Signature, Subgraph
+from tosa_lower.importers.tflite.model import Model, SourceSignature, Subgraph
 from tosa_lower.importers.tflite.operator import Converter, builtin
 from tosa_lower.importers.tflite.scope import ModelSession, Scope
 from tosa_lower.importers.tflite.tensors import declare
@@ -62,10 +62,10 @@ def is_builtin(operator: str) -> bool:
     return builtin(operator) is not None
 
 
-def _signature(model: Model, key: str | None) -> Signature:
+def _signature(model: Model, key: str | None) -> SourceSignature:
     if key is None:
         first = (signature for signature in model.signatures.values() if signature.subgraph == 0)
-        return next(first, Signature(0, {}, {}))
+        return next(first, SourceSignature(0, {}, {}))
     if key not in model.signatures:
         raise InputError(
             f"there is no signature {listed([key])}; the model has {listed(model.signatures)}"

@@ -53,7 +53,7 @@ class Subgraph(NamedTuple):
     operators: list[SourceOperator]
 
 
-class Signature(NamedTuple):
+class SourceSignature(NamedTuple):
     """A subgraph, and further names for its tensors. An input and an output may share one."""
 
     subgraph: int
@@ -158,12 +158,12 @@ class Model:
             operators.append(SourceOperator(name, is_custom, reads, writes, entry))
         return Subgraph(_uniquely_named(tensors, inputs + outputs), inputs, outputs, operators)
 
-    def _signature(self, table: Table) -> tuple[str, Signature]:
+    def _signature(self, table: Table) -> tuple[str, SourceSignature]:
         inputs, outputs = (
             {entry.name: entry.tensor_index for entry in self._noting(entries)}
             for entries in (table.inputs, table.outputs)
         )
-        return table.signature_key, Signature(table.subgraph_index, inputs, outputs)
+        return table.signature_key, SourceSignature(table.subgraph_index, inputs, outputs)
 
 
 def _checked(indices: Shape, count: int, owner: str, least: int = 0) -> Shape:

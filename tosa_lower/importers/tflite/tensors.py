@@ -129,7 +129,7 @@ def _elements(tensor: SourceTensor, info: TensorInfo, label: str) -> Array:
     values = raw[:needed].view(dtype)
     if bits < 8:  # lowest bits first; shifting up and back extends the sign
         lifts = np.arange(8 - bits, -1, -bits, dtype=dtype)
-        values = ((values[:, None] << lifts) >> 8 - bits).ravel()[:count]
+        values = ((values[:, None] << lifts) >> (8 - bits)).ravel()[:count]
     elif dtype.kind == "b":
         values = raw[:needed] != 0
     if positions is None:

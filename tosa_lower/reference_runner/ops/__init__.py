@@ -7,30 +7,14 @@ handles those itself.
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from tosa_lower.reference_runner.ops import (
-    activation,
-    convolution,
-    elementwise,
-    movement,
-    pooling,
-    quantization,
-    reduction,
-    resize,
-)
+from tosa_lower.families import import_families
 from tosa_lower.reference_runner.ops.arithmetic import Kernel
 from tosa_lower.tosa_ir import Op
 
-_FAMILIES = (
-    activation,
-    convolution,
-    elementwise,
-    movement,
-    pooling,
-    quantization,
-    reduction,
-    resize,
-)
-
 KERNELS: Mapping[Op, Kernel] = MappingProxyType(
-    {op: kernel for family in _FAMILIES for op, kernel in family.KERNELS.items()}
+    {
+        op: kernel
+        for family in import_families(__name__)
+        for op, kernel in getattr(family, "KERNELS", {}).items()  # files of helpers have none
+    }
 )
