@@ -90,7 +90,8 @@ def fake_quantization(b: Context, layer: layers.FakeQuantization, x: Operand) ->
         raise InvalidNetworkError("the range from min to max gives no float32 step")
     zero = round_half_away(np.clip(-least / scale, 0, top))
     low, high = float(-zero * scale), float((top - zero) * scale)
-    clamped = b.tosa.clamp(x.value, *np.array([low, high], x.dtype.numpy).tolist(), NanMode.IGNORE)
+    lowest, highest = np.array([low, high], x.dtype.numpy).tolist()
+    clamped = b.tosa.clamp(x.value, lowest, highest, NanMode.IGNORE)  # a NaN becomes the lowest
     steps = b.mul(b.sub(clamped, low), float(1 / scale))
     return b.add(b.mul(round_ties_away(b, steps), float(scale)), low)
 
