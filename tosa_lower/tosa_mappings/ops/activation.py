@@ -26,6 +26,14 @@ _SATURATING = 2.0**17  # any larger scale saturates every 8- or 16-bit result ju
 
 @standard.maps(layers.Activation)
 def activation(b: Context, layer: layers.Activation, x: Operand) -> Value:
+    """Floats use TOSA's float operators. Codes follow TFLite's kernel for each function.
+
+    RELU and its bounded forms (activations.cc): clamp(M(x, sx / so)).
+    LEAKY_RELU (reference/leaky_relu.h): M(x, sx / so) from zero up, and M(x, a * sx / so) below.
+    8-bit HARD_SWISH (reference/hard_swish.h): x * clamp(x + 3, 0, 6) / 6 in 16-bit fixed point.
+    SIGMOID and TANH (reference/integer_ops/logistic.h and tanh.h): see sigmoid.py.
+    The others are tables of round(f(sx * x) / so), as LUTPopulate in internal/common.h fills them.
+    """
     if x.is_float:
         return _of_floats(b, layer, x.value)
     if layer.bounds:
@@ -159,6 +167,7 @@ def _hard_swish_steps(b: Context, x: Operand) -> Array:
 
 @standard.maps(layers.Prelu)
 def prelu(b: Context, layer: layers.Prelu, x: Operand, alpha: Operand) -> Value:
+    """reference/prelu.h: M(x, sx / so) where x >= 0, else M(x * alpha, sx * s_alpha / so)."""
     if x.is_float:
         return b.select(b.greater_equal(x.value, 0.0), x.value, b.mul(x.value, alpha.value))
     above, below = x.scale / b.out.scale, x.scale * alpha.scale / b.out.scale

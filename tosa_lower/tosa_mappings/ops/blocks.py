@@ -12,6 +12,7 @@ from tosa_lower.tosa_mappings.registry import standard
 
 @standard.maps(layers.ChannelShuffle)
 def channel_shuffle(b: Context, layer: layers.ChannelShuffle, x: Operand) -> Value:
+    """Split the axis into (groups, channels of a group), and swap the two."""
     axis = layer.axis % x.rank
     sizes = (
         prod(x.shape[:axis]),
@@ -26,6 +27,7 @@ def channel_shuffle(b: Context, layer: layers.ChannelShuffle, x: Operand) -> Val
 def depth_and_space(
     b: Context, layer: layers.DepthToSpace | layers.SpaceToDepth, x: Operand
 ) -> Value:
+    """One TRANSPOSE, which swaps the image's width with the rows of each block."""
     layout, side = layer.data_layout, layer.block_size
     to_space = isinstance(layer, layers.DepthToSpace)
     batch, (height, width), depth = layout.dimensions(x.info if to_space else b.out.info)
@@ -44,6 +46,7 @@ def _interleaving(count: int) -> list[int]:
 
 @standard.maps(layers.SpaceToBatchNd)
 def space_to_batch(b: Context, layer: layers.SpaceToBatchNd, x: Operand) -> Value:
+    """Pad with the zero point, and move each position within a block to the batch axis."""
     image, blocks = channels_last(b, x.value, layer.data_layout), layer.block_shape
     rest = image.shape[1 + len(blocks) :]
     image = b.pad(image, [(0, 0), *layer.padding, *[(0, 0)] * len(rest)], x.zero_point)
@@ -57,6 +60,7 @@ def space_to_batch(b: Context, layer: layers.SpaceToBatchNd, x: Operand) -> Valu
 
 @standard.maps(layers.BatchToSpaceNd)
 def batch_to_space(b: Context, layer: layers.BatchToSpaceNd, x: Operand) -> Value:
+    """Move the batch's outer part to the positions within each block, and then crop."""
     image, blocks, batch = (
         channels_last(b, x.value, layer.data_layout),
         layer.block_shape,

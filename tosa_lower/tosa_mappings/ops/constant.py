@@ -8,4 +8,5 @@ from tosa_lower.tosa_mappings.registry import standard
 
 @standard.maps(layers.Constant)
 def constant(b: Context, layer: layers.Constant) -> Value:
+    """One CONST."""
     return b.operand(layer.data, b.out.info).value

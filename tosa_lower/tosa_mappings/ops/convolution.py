@@ -72,6 +72,12 @@ def convolution2d(
     weights: Operand,
     bias: Operand | None = None,
 ) -> Value:
+    """reference/integer_ops/conv.h: M(sum(x * w) + bias, sx * sw / so).
+
+    For int16, the sum has 64 bits unless the bias is int32, and is then rescaled with one rounding
+    by a 16-bit multiplier. Groups of one input channel are a DEPTHWISE_CONV2D; other groups take a
+    CONV2D each.
+    """
     layout, operands = layer.data_layout, (x, weights, bias)
     kernel = channels_last(b, weights.value, layout)
     channels, height, width, depth = kernel.shape
@@ -105,6 +111,7 @@ def depthwise_convolution2d(
     weights: Operand,
     bias: Operand | None = None,
 ) -> Value:
+    """reference/integer_ops/depthwise_conv.h: M(sum(x * w) + bias, sx * sw / so), per channel."""
     size, depth = weights.shape[1:3], layer.data_layout.dimensions(x.info)[2]
     image, emit = _sliding(b, layer, b.tosa.depthwise_conv2d, x, size)
     kernel = b.reshape(weights.value, (*size, depth, -1))
@@ -119,6 +126,7 @@ def convolution3d(
     weights: Operand,
     bias: Operand | None = None,
 ) -> Value:
+    """CONV3D. TFLite has it only for floats, so codes are rescaled as in `convolution2d`."""
     image, emit = _sliding(b, layer, b.tosa.conv3d, x, weights.shape[:3])
     kernel = b.move_axis(weights.value, -1, 0)
     return _finish(b, layer.data_layout, emit, image, kernel, (x, weights, bias))
@@ -132,6 +140,10 @@ def transpose_convolution2d(
     weights: Operand,
     bias: Operand | None = None,
 ) -> Value:
+    """reference/integer_ops/transpose_conv.h: M(sum(x * w) + bias, sx * sw / so).
+
+    Padding that TRANSPOSE_CONV2D cannot express is cut from its result.
+    """
     layout = layer.data_layout
     image, kernel = (channels_last(b, t.value, layout) for t in (x, weights))
     out_pad, cuts = [], []
@@ -174,6 +186,11 @@ def fully_connected(
     weights: Operand,
     bias: Operand | None = None,
 ) -> Value:
+    """reference/integer_ops/fully_connected.h, as a CONV2D with a 1x1 kernel.
+
+    With t = sum(x * w) + bias and s = sx * sw / so, TFLite Micro gives M(t, s), and LiteRT gives
+    round(t * s) in float64. `Arithmetic.fully_connected` chooses.
+    """
     matrix = weights.value if layer.transpose_weight_matrix else b.transpose(weights.value, (1, 0))
     channels, depth = matrix.shape
 
@@ -194,6 +211,7 @@ def fully_connected(
 
 @standard.maps(layers.BatchMatMul)
 def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) -> Value:
+    """reference/batch_matmul.h: M(sum(x * y), sx * sy / so), as one MATMUL over all batches."""
     batches, (rows, columns) = b.out.shape[:-2], b.out.shape[-2:]
     lhs, rhs = (
         b.move_axis(operand.value, -1, -2) if transposed else operand.value

@@ -20,6 +20,15 @@ from tosa_lower.tosa_mappings.registry import standard
 
 @standard.maps(layers.ElementwiseBinary)
 def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) -> Value:
+    """Floats and plain integers use TOSA's operators. Codes follow TFLite's kernels.
+
+    ADD and SUB (reference/integer_ops/add.h, reference/sub.h): see `add_codes`.
+    MUL (reference/integer_ops/mul.h): M(x * y, sx * sy / so).
+    DIV (reference/div.h): M(x * (1 / y), sx / (sy * so)), with a fixed-point reciprocal.
+    SQ_DIFF (squared_difference.cc): M(d * d, u * u / (4**h * so)), where u = 2 * max(sx, sy),
+    d = M(x * 2**h, sx / u) - M(y * 2**h, sy / u), and h is 7 for int8 and 0 for int16.
+    MAXIMUM and MINIMUM pick a code. The others have no integer kernel, and go through float32.
+    """
     operation = layer.operation
     if x.is_float:
         return _of_floats(b, operation, *b.align(x.value, y.value))
@@ -106,6 +115,11 @@ def _integer_power(b: Context, x: Value, y: Value) -> Value:
 
 @standard.maps(layers.ShiftedAddition)
 def shifted_addition(b: Context, layer: layers.ShiftedAddition, x: Operand, y: Operand) -> Value:
+    """The int16 kernels of reference/add.h and sub.h: round(x * sx / so) + round(y * sy / so).
+
+    They apply where all scales are powers of two, so that each term is a rounding shift. Any other
+    case is `add_codes`.
+    """
     exponents = [math.log2(t.scale) for t in (x, y, b.out)]
     shifts = [round(exponents[2]) - round(exponent) for exponent in exponents[:2]]
     are_powers = all(abs(exponent - round(exponent)) < 1e-3 for exponent in exponents)
@@ -120,6 +134,10 @@ def shifted_addition(b: Context, layer: layers.ShiftedAddition, x: Operand, y: O
 
 @standard.maps(layers.AddN)
 def add_n(b: Context, layer: layers.AddN, *terms: Operand) -> Value:
+    """reference/add_n.h: M(sum of M(x * 2**h, sx / u) over the terms, u / (2**h * so)).
+
+    u is twice the largest scale. h is 20, or less where the sum would overflow.
+    """
     first = terms[0]
     if first.is_float:
         return reduce(b.add, (term.value for term in terms))
@@ -163,6 +181,7 @@ def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
 
 @standard.maps(layers.Comparison)
 def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> Value:
+    """reference/comparisons.h: codes are compared as M(x * 2**8, sx) and M(y * 2**8, sy)."""
     is_ordering = layer.operation.startswith(("less", "greater"))
     if x.is_quantized and y.is_quantized and x.dtype is DType.INT16 and is_ordering:
         # LiteRT orders the codes themselves, which is the same if their scales are.
@@ -190,10 +209,12 @@ def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> 
 
 @standard.maps(layers.LogicalBinary)
 def logical(b: Context, layer: layers.LogicalBinary, x: Operand, y: Operand) -> Value:
+    """LOGICAL_AND or LOGICAL_OR."""
     is_and = layer.operation is layers.LogicalBinaryOperation.LOGICAL_AND
     return (b.tosa.logical_and if is_and else b.tosa.logical_or)(*b.align(x.value, y.value))
 
 
 @standard.maps(layers.Select)
 def select(b: Context, layer: layers.Select, condition: Operand, x: Operand, y: Operand) -> Value:
+    """SELECT, once both choices have the output's quantization."""
     return b.select(condition.value, in_output_scale(b, x), in_output_scale(b, y))

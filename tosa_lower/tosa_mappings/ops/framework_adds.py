@@ -30,7 +30,11 @@ def _tensorflow_terms(bounds: Range, reach: float) -> Array:
 def tensorflow_add(
     b: Context, layer: layers.TensorFlowQuantizedAdd, x: Operand, y: Operand
 ) -> Value:
-    """TensorFlow converts a lone element by itself, and extrapolates from 0 and 1 for an array."""
+    """TensorFlow's core/kernels/quantized_add_op.cc: t(x) + t(y), where t requantizes a code.
+
+    An operand with one element goes through t itself. For any other, TensorFlow uses the line t(0)
+    + code * (t(1) - t(0)), which can differ.
+    """
     lone = next((i for i, operand in enumerate((x, y)) if operand.info.size == 1), None)
     parts, constant = [], 0
     for i, (operand, bounds) in enumerate(((x, layer.x_range), (y, layer.y_range))):
@@ -49,6 +53,10 @@ def tensorflow_add(
 
 @standard.maps(layers.MXNetQuantizedAdd)
 def mxnet_add(b: Context, layer: layers.MXNetQuantizedAdd, x: Operand, y: Operand) -> Value:
+    """MXNet's mkldnn_quantized_elemwise_add.cc: round(gain_a * a + gain_b * b), in float32.
+
+    Each gain is the ratio of an operand's step to the output's. Ties go to even.
+    """
     reach, terms = magnitude(layer.output_range), []
     for operand, bounds in ((x, layer.a_range), (y, layer.b_range)):
         size, count = magnitude(bounds), levels(operand.info.dtype)

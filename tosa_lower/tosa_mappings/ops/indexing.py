@@ -23,6 +23,7 @@ _MOST_UPDATES = 1 << 22  # each is numbered in a constant
 
 @standard.maps(layers.Gather)
 def gather(b: Context, layer: layers.Gather, x: Operand, indices: Operand) -> Value:
+    """GATHER. Constant indices are checked here, and become slices where they have a pattern."""
     axis = layer.axis % x.rank
     if indices.data is not None:
         known = indices.data.astype(np.int64) + 128 * indices.is_unsigned
@@ -46,6 +47,7 @@ def _row_numbers(b: Context, coordinates: Value, lengths: Shape) -> Value:
 
 @standard.maps(layers.GatherNd)
 def gather_nd(b: Context, layer: layers.GatherNd, x: Operand, indices: Operand) -> Value:
+    """GATHER from x with its indexed axes flattened into one."""
     lengths = x.shape[: indices.shape[-1]]
     if indices.data is not None:
         check_bounds(indices.data.astype(np.int64) + 128 * indices.is_unsigned, lengths)
@@ -58,6 +60,7 @@ def gather_nd(b: Context, layer: layers.GatherNd, x: Operand, indices: Operand) 
 def scatter_nd(
     b: Context, layer: layers.ScatterNd, x: Operand, indices: Operand, updates: Operand
 ) -> Value:
+    """A masked reduction or a SCATTER. Arithmetic on quantized updates goes through float32."""
     if not updates.info.size:
         return in_output_scale(b, x)
     function = layer.function

@@ -22,6 +22,11 @@ def _axes(layout: layers.DataLayout, rank: int) -> tuple[int, range]:
 
 @standard.maps(layers.L2Normalization)
 def l2_normalization(b: Context, layer: layers.L2Normalization, x: Operand) -> Value:
+    """reference/integer_ops/l2normalization.h: M(x, 128 / sqrt(sum(x * x))).
+
+    The inverse root is in fixed point, and uint8 follows reference/l2normalization.h. Codes that
+    neither kernel takes go through float32.
+    """
     axis, _ = _axes(layer.data_layout, x.rank)
     if x.dtype is DType.FP32:
         total = b.tosa.reduce_sum(b.mul(x.value, x.value), axis)
@@ -43,6 +48,10 @@ def l2_normalization(b: Context, layer: layers.L2Normalization, x: Operand) -> V
 
 @standard.maps(layers.Normalization)
 def normalization(b: Context, layer: layers.Normalization, x: Operand) -> Value:
+    """x * (k + alpha * sum(x * x)) ** -beta in float32, the sum being one of shifted slices.
+
+    This is LocalResponseNormalization in reference/reference_ops.h, which has no integer form.
+    """
     if x.dtype is not DType.FP32:
         return in_float(b, layer, x)
     channels, spatial = _axes(layer.data_layout, x.rank)
@@ -66,6 +75,7 @@ def normalization(b: Context, layer: layers.Normalization, x: Operand) -> Value:
 def batch_normalization(
     b: Context, layer: layers.BatchNormalization, x: Operand, *statistics: Operand
 ) -> Value:
+    """(x - mean) * gamma / sqrt(variance + eps) + beta, in float32 whatever the types."""
     if any(operand.dtype is not DType.FP32 for operand in (x, *statistics)):
         return in_float(b, layer, x, *statistics)
     axis, _ = _axes(layer.data_layout, x.rank)
@@ -77,6 +87,7 @@ def batch_normalization(
 
 @standard.maps(layers.InstanceNormalization)
 def instance_normalization(b: Context, layer: layers.InstanceNormalization, x: Operand) -> Value:
+    """(x - mean) * gamma / sqrt(variance + eps) + beta over each plane, in float32."""
     if x.dtype is not DType.FP32:
         return in_float(b, layer, x)
     _, spatial = _axes(layer.data_layout, x.rank)

@@ -18,6 +18,10 @@ from tosa_lower.tosa_mappings.registry import standard
 
 @standard.maps(layers.Quantize)
 def quantize_layer(b: Context, layer: layers.Quantize, x: Operand) -> Value:
+    """Floats as `Arithmetic.quantize` says; reference/quantize.h has round(x / so).
+
+    Codes follow reference/requantize.h: M(x, sx / so).
+    """
     if not b.out.info.is_quantized:
         raise InvalidNetworkError(f"the output, {b.out.info}, has no scale")
     if x.is_float:
@@ -52,11 +56,13 @@ def _requantize_per_axis(b: Context, x: Operand) -> Value:
 
 @standard.maps(layers.Dequantize)
 def dequantize_layer(b: Context, layer: layers.Dequantize, x: Operand) -> Value:
+    """reference/dequantize.h: sx * x, rounded to float32."""
     return dequantize(b, x, b.out.dtype)
 
 
 @standard.maps(layers.Cast, layers.ConvertFp16ToFp32, layers.ConvertFp32ToFp16)
 def cast(b: Context, layer: Descriptor, x: Operand) -> Value:
+    """cast.cc, which is C's conversion: floats are truncated, and integers wrap."""
     if (x.dtype, x.is_unsigned) == (b.out.dtype, b.out.is_unsigned):
         return x.value
     if x.is_float and b.out.dtype.is_integer:
@@ -69,6 +75,7 @@ def cast(b: Context, layer: Descriptor, x: Operand) -> Value:
 
 @standard.maps(layers.Bitcast)
 def bitcast(b: Context, layer: layers.Bitcast, x: Operand) -> Value:
+    """TOSA cannot reinterpret bits, so the integers are split into bytes and joined again."""
     sides = (x.info.dtype, layer.dtype)
     if sides[0].numpy == sides[1].numpy:
         return x.value
@@ -84,6 +91,10 @@ def bitcast(b: Context, layer: layers.Bitcast, x: Operand) -> Value:
 
 @standard.maps(layers.FakeQuantization)
 def fake_quantization(b: Context, layer: layers.FakeQuantization, x: Operand) -> Value:
+    """FakeQuant in reference/reference_ops.h: round((clamp(x) - low) / step) * step + low.
+
+    The range is first moved so that zero lies on the grid. Ties go away from zero.
+    """
     least, top = np.float32(layer.min), np.float32((1 << layer.bits) - 1)
     scale = (np.float32(layer.max) - least) / top
     if not 0 < scale < np.inf:
@@ -98,6 +109,7 @@ def fake_quantization(b: Context, layer: layers.FakeQuantization, x: Operand) ->
 
 @standard.maps(layers.Lookup)
 def lookup_layer(b: Context, layer: layers.Lookup, x: Operand, y: Operand | None = None) -> Value:
+    """A TABLE or GATHER by the code of x; with two inputs, a GATHER from all 65,536 pairs."""
     table = b.out.stored(layer.table.astype(b.out.info.dtype.numpy))
     if y is None:
         return lookup(b, x.value, table, b.out.dtype)

@@ -24,6 +24,14 @@ def lstm(
     memory: Operand,
     *parameters: Operand,
 ) -> list[Value]:
+    """lstm_eval.cc, unrolled over time. Each step, with h the output and c the cell state:
+
+    gate = logistic(W x + R h + bias), for the input, forget and output gates
+    c = forget * c + input * tanh(W x + R h + bias)
+    h = output * tanh(c)
+
+    lstm.py has the options, and lstm_integer.py the roundings of LiteRT and of micro/lstm_eval.cc.
+    """
     make = FloatCell if x.is_float else integer_cell
     cell: Cell = make(b, layer, x, state, memory, layer.named(parameters))
     is_time_major = not isinstance(layer, layers.UnidirectionalSequenceLstm) or layer.time_major
@@ -54,6 +62,11 @@ def quantized_lstm(
     weights: Operand,
     bias: Operand,
 ) -> list[Value]:
+    """The uint8 LstmCell of reference/lstm_cell.h, with gemmlowp's 16-bit activations.
+
+    One product gives the sums of all four gates in Q3.12. Then
+    c = logistic(forget) * c + logistic(input) * tanh(cell), and h = logistic(output) * tanh(c).
+    """
     matrix, tables, units = Matrix(b, x, [weights], [bias]), Tables(b), cell.shape[1]
     sums, scaling = matrix.times(x.value), scale32(x.scale * weights.scale / b.outs[2].scale)
     if scaling.shift > 31:  # this kernel rounds twice, but with ties up both times
@@ -82,6 +95,11 @@ def svdf(
     time: Operand,
     bias: Operand | None = None,
 ) -> list[Value]:
+    """micro/svdf_common.cc. The state drops its oldest entry and gains a new one:
+
+    newest = M(sum(x * feature), sx * s_feature / s_state)
+    result = M(sum(state * time) + bias, s_state * s_time / so)
+    """
     (batch, filters, memory), out = state.shape, b.outs[1]
     features = Matrix(b, x, [feature])
     newest = features.times(x.value)

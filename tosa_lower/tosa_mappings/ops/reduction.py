@@ -39,6 +39,11 @@ def reducer(b: Context, operation: Operation) -> Callable[[Value, int], Value]:
 
 @standard.maps(layers.Reduce)
 def reduce(b: Context, layer: layers.Reduce, x: Operand) -> Value:
+    """One reduction for each axis. Codes follow reference/reduce.h.
+
+    SUM is M(sum(x), sx / so), and MEAN also divides that multiplier by the count. PROD rescales
+    after each factor, by sx / so ** (1 / count).
+    """
     operation, axes = layer.operation, layer.resolved_axes(x.rank)
     count, method = prod(x.shape[axis] for axis in axes), reducer(b, operation)
     if operation not in (Operation.SUM, Operation.MEAN, Operation.PROD):
@@ -106,6 +111,11 @@ def arg_min_max(b: Context, layer: layers.ArgMinMax, x: Operand) -> Value:
 
 @standard.maps(layers.CumSum)
 def cumsum(b: Context, layer: layers.CumSum, x: Operand) -> Value:
+    """Running sums in log2(length) steps, each of which adds a shifted copy.
+
+    Codes follow reference/cumsum.h: M(sum(x * 2**h), sx / (2**h * so)). h is 19, or less where the
+    sum would overflow.
+    """
     axis = layer.axis % x.rank
     length = x.shape[axis]
 
@@ -128,6 +138,7 @@ def cumsum(b: Context, layer: layers.CumSum, x: Operand) -> Value:
 
 @standard.maps(layers.TopK)
 def top_k(b: Context, layer: layers.TopK, x: Operand) -> list[Value]:
+    """topk_v2.cc: the k greatest of each row, with the lower index first among equals."""
     length = x.shape[-1]
     rows = b.reshape(x.value, (-1, length))
     keys = rows if x.is_float else b.cast(rows, DType.INT32)

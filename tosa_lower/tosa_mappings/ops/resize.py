@@ -83,6 +83,11 @@ def _ideal_grid(layer: layers.Resize, length: int, count: int, shift: Fraction) 
 
 @standard.maps(layers.Resize)
 def resize(b: Context, layer: layers.Resize, x: Operand) -> Value:
+    """reference/resize_nearest_neighbor.h and resize_bilinear.h.
+
+    Output i samples the input at i * ratio, or with half-pixel centres at (i + 0.5) * ratio - 0.5.
+    The kernels work that out in float32, or for signed bilinear codes with ten binary places.
+    """
     if x.shape == b.out.shape and not (layer.align_corners and layer.half_pixel_centers):
         return x.value
     image = channels_last(b, x.value, layer.data_layout)

@@ -64,6 +64,11 @@ def _exponentials(
 
 @standard.maps(layers.Softmax)
 def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
+    """reference/softmax.h: e / sum(e), where e = exp(beta * (x - max(x))).
+
+    For 8 bits, e is a table of gemmlowp's exp, and the reciprocal takes Newton-Raphson steps. For
+    int16, both are interpolated tables. Codes that neither kernel takes go through float32.
+    """
     axis = layer.axis % x.rank
     if x.is_float:
         powers = b.tosa.exp(_exponents(b, x.value, layer.beta, axis))
@@ -107,6 +112,10 @@ def _softmax16(b: Context, x: Operand, beta: float, axis: int) -> Value:
 
 @standard.maps(layers.LogSoftmax)
 def log_softmax(b: Context, layer: layers.LogSoftmax, x: Operand) -> Value:
+    """reference/log_softmax.h: d - log(sum(exp(d))), where d = beta * (x - max(x)).
+
+    For 8 bits, d and the logarithm are in Q5.26. Other codes go through float32.
+    """
     axis = layer.axis % x.rank
     if x.is_float:
         exponents = _exponents(b, x.value, layer.beta, axis)

@@ -20,6 +20,12 @@ from tosa_lower.tosa_mappings.registry import standard
 
 @standard.maps(layers.ElementwiseUnary)
 def unary(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
+    """Floats and plain integers use TOSA's operators. Codes follow elementwise.cc and exp.cc.
+
+    ABS is M(abs(x), sx / so). RSQRT is M(1 / sqrt(x), 1 / (sqrt(sx) * so)) with a fixed-point root,
+    unless `Arithmetic.rsqrt_tables` says otherwise. The others are tables of round(f(sx * x) / so),
+    which SQRT truncates instead.
+    """
     if x.is_quantized:
         return _of_codes(b, layer, x)
     if x.dtype.is_integer:
