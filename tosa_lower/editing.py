@@ -90,16 +90,21 @@ class Editor(Generic[Node, Edge]):
         self._places[node] = (*parent[:-1], next(self._insertions), inf)
         self.changed = True
 
+    def move(self, node: Node, *, before: Node) -> None:
+        """Move a node to just ahead of `before`. Its inputs must exist by then."""
+        if node is not before:
+            self.insert(node, before)
+
     def set_inputs(self, node: Node, inputs: Sequence[Edge]) -> None:
         self._unlink(node)
         node.inputs = type(node.inputs)(inputs)
         self._link(node)
         self.changed = True
 
-    def replace(self, old: Edge, new: Edge) -> None:
-        """Make the users of `old`, and the graph's outputs, take `new` instead."""
+    def replace(self, old: Edge, new: Edge, *, keeping: Container[Node] = ()) -> None:
+        """Make the graph's outputs and the users of `old`, apart from `keeping`, take `new`."""
         for node in self.users(old):
-            if new not in node.outputs:  # `new` may be computed from `old`
+            if node not in keeping and new not in node.outputs:  # `new` may be computed from `old`
                 self.set_inputs(node, [new if edge is old else edge for edge in node.inputs])
         if self.is_output(old):
             self._replace_output(old, new)

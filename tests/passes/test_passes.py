@@ -110,7 +110,7 @@ def test_constants_merge_by_bits_type_and_shape():
 
 
 def test_distinct_large_constants_are_not_read_whole(monkeypatch):
-    monkeypatch.setattr(constants, "_digest", pytest.fail)
+    monkeypatch.setattr(constants, "digest", pytest.fail)
     b, rng = Builder(), np.random.default_rng(0)
     for _ in range(5):
         b.const(rng.integers(0, 99, (64, 64)))

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from inspect import signature
 
+from tosa_lower.passes.chains import merge_clamps, merge_transposes
 from tosa_lower.passes.constants import merge_duplicate_constants
 from tosa_lower.passes.dead import remove_dead_operators
 from tosa_lower.passes.no_ops import merge_reshapes, remove_no_ops
+from tosa_lower.passes.shared_weights import share_weights
 from tosa_lower.tosa_ir import Graph, Target
 
 __all__ = [
@@ -24,9 +26,12 @@ Pass = Callable[..., bool | None]
 
 PASSES: tuple[Pass, ...] = (
     merge_reshapes,
+    merge_transposes,
+    merge_clamps,
     remove_no_ops,
     remove_dead_operators,
     merge_duplicate_constants,
+    share_weights,
 )
 
 

@@ -10,21 +10,21 @@ _SAMPLE = 256
 _ELEMENTS_PER_CHUNK = 1 << 20
 
 
-def _sample(data: Array) -> bytes:
+def sample(data: Array) -> bytes:
     """All of a small constant, and a spread of a large one's elements."""
     if data.size <= _SAMPLE:
         return data.tobytes()
     return data.flat[:: data.size // _SAMPLE | 1].tobytes()
 
 
-def _digest(data: Array) -> bytes:
+def digest(data: Array) -> bytes:
     from hashlib import sha256  # slow to import, and most models never get here
 
-    digest = sha256()
+    hashed = sha256()
     flat = data.reshape(-1) if data.flags.c_contiguous else data.flat
     for start in range(0, data.size, _ELEMENTS_PER_CHUNK):
-        digest.update(flat[start : start + _ELEMENTS_PER_CHUNK].tobytes())
-    return digest.digest()
+        hashed.update(flat[start : start + _ELEMENTS_PER_CHUNK].tobytes())
+    return hashed.digest()
 
 
 def merge_duplicate_constants(block: Block) -> bool:
@@ -38,12 +38,12 @@ def merge_duplicate_constants(block: Block) -> bool:
         value = operator.outputs[0]
         if value.data is None:
             return None
-        key = value.dtype, value.shape, _sample(value.data)
+        key = value.dtype, value.shape, sample(value.data)
         twin = by_sample.setdefault(key, value)
         if twin is not value and twin.data is not None and value.size > _SAMPLE:
             if key not in by_digest:
-                by_digest[key] = {_digest(twin.data): twin}
-            twin = by_digest[key].setdefault(_digest(value.data), value)
+                by_digest[key] = {digest(twin.data): twin}
+            twin = by_digest[key].setdefault(digest(value.data), value)
         return None if twin is value else twin
 
     with BlockEditor(block) as editor:
