@@ -64,7 +64,7 @@ def test_uint8_moves_to_int8_only_at_the_boundary():
     net, codes = Network(), info(U8, 0.1, 100)
     x = net.add(layers.Activation("ReLu"), net.input("x", codes), name="inner")
     net.output("y", net.add(layers.Activation("BoundedReLu", 3), x))
-    main = convert(net).graph.main
+    main = convert(net, optimize=False).graph.main
     first, inner, _, last = computing(main)
     assert names(main) == "RESCALE CLAMP CLAMP RESCALE"
     assert first.attributes["input_unsigned"]

@@ -61,7 +61,7 @@ def test_a_layer_whose_name_went_with_a_merged_reshape_is_still_compared():
     assert statuses(report) == ["differs", "inherits"]
 
 
-def test_folded_and_tabled_layers_are_never_reported_as_passed():
+def test_a_folded_layer_is_not_compared_and_tabled_ones_are_judged_as_one():
     m = Model()
     x = m.input("int8", (1, 8), scale=0.1, zero_point=-128)
     offset = m.op("DEQUANTIZE", [m.constant(np.float16([2]))], m.tensor("float32", (1,)))
@@ -69,8 +69,8 @@ def test_folded_and_tabled_layers_are_never_reported_as_passed():
     root = m.op("SQRT", [m.op("ADD", [real, offset], m.like(real))], m.like(real))
     model = m.output(m.op("QUANTIZE", [root], m.tensor("int8", x.shape, 0.05))).to_bytes()
     report = verify(model, match="litert", exhaustive=True)
-    assert statuses(report) == [*["not compared"] * 4, "exact"]
-    assert [layer.evidence for layer in report.layers] == [*[None] * 4, "proved"]
+    assert statuses(report) == ["not compared", *["exact"] * 4]
+    assert [layer.evidence for layer in report.layers] == [None, *["proved"] * 4]
     assert "folded" in report.layers[0].remark
 
 

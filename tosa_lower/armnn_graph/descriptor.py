@@ -70,6 +70,10 @@ class Descriptor:
     #: The positions of the inputs that hold indices, not data.
     index_inputs: ClassVar[tuple[int, ...]] = ()
 
+    #: The positions of the inputs that are in `data_layout`, if TOSA has the layer only with the
+    #: channels last.
+    image_inputs: ClassVar[tuple[int, ...]] = ()
+
     #: `infer(self, *inputs: TensorInfo)` checks the inputs and describes the output. It leaves the
     #: scale out where only the caller can know it.
     infer: ClassVar[Callable[..., Any]]
@@ -100,6 +104,14 @@ class Descriptor:
         """The result on plain (not quantized) arrays, if the layer can fold constants."""
         return None
 
+    def permuted(self, order: Shape, shape: Shape) -> "Descriptor | None":
+        """The layer that does the same work on `numpy.transpose(x, order)`, or None.
+
+        `shape` is that of x, the first input. Every input and result of that rank is transposed
+        alike, and a result of lower rank must come out unchanged.
+        """
+        return self if Trait.ELEMENTWISE in self.traits else None
+
 
 class MultiOutputDescriptor(Descriptor):
     """A layer whose `infer` gives a sequence, so that `Network.add` returns a tuple."""
@@ -127,6 +139,16 @@ class StandIn(MultiOutputDescriptor):
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if type(value) in (list, tuple) else value
+
+
+def reordered(by_axis: Sequence[T], order: Shape) -> tuple[T, ...]:
+    """One value for each axis, once the axes are in this order."""
+    return tuple(by_axis[axis] for axis in order)
+
+
+def moved_axis(axis: int, order: Shape) -> int:
+    """Where an axis is once the axes are in this order."""
+    return order.index(axis % len(order))
 
 
 def require(condition: object, problem: str) -> None:

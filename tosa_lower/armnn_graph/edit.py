@@ -1,11 +1,13 @@
 """Walking, editing, copying and cutting networks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from functools import cached_property
 
 from tosa_lower import provenance
 from tosa_lower.armnn_graph.constant import Constant
 from tosa_lower.armnn_graph.descriptor import Descriptor
+from tosa_lower.armnn_graph.layers.layout import Reshape
 from tosa_lower.armnn_graph.network import Layer, Network, State, Tensor, check_output, infer
 from tosa_lower.armnn_graph.tensor_info import Array, TensorInfo
 from tosa_lower.editing import Editor
@@ -24,6 +26,28 @@ class NetworkEditor(Editor[Layer, Tensor]):
     def is_output(self, edge: Tensor) -> bool:
         return edge in self._outputs
 
+    def add_layer(
+        self,
+        descriptor: Descriptor,
+        inputs: Sequence[Tensor],
+        likes: Sequence[TensorInfo] | None,
+        *,
+        before: Layer,
+        origin: str = "",
+    ) -> tuple[Tensor, ...]:
+        """Insert a layer whose outputs have the types and quantization of `likes`.
+
+        It has the origin of `before`, unless another is given.
+        """
+        infos = infer(descriptor, [tensor.info for tensor in inputs])
+        if likes is not None:
+            pairs = zip(likes, infos, strict=True)
+            infos = [a if a.shape == b.shape else a.with_shape(b.shape) for a, b in pairs]
+        layer = Layer(descriptor, inputs, origin or before.origin)
+        layer.outputs = tuple(Tensor(self.network, info, "", layer) for info in infos)
+        self.insert(layer, before)
+        return layer.outputs
+
     def add(
         self,
         descriptor: Descriptor,
@@ -32,20 +56,23 @@ class NetworkEditor(Editor[Layer, Tensor]):
         like: TensorInfo | None = None,
         origin: str = "",
     ) -> Tensor:
-        """Insert a layer of one output, which has the type and quantization of `like`.
-
-        It has the origin of `before`, unless another is given.
-        """
-        (info,) = infer(descriptor, [tensor.info for tensor in inputs])
-        if like is not None:
-            info = like if like.shape == info.shape else like.with_shape(info.shape)
-        layer = Layer(descriptor, inputs, origin or before.origin)
-        layer.outputs = (Tensor(self.network, info, "", layer),)
-        self.insert(layer, before)
-        return layer.outputs[0]
+        """`add_layer` for a layer of one output."""
+        likes = None if like is None else [like]
+        return self.add_layer(descriptor, inputs, likes, before=before, origin=origin)[0]
 
     def constant(self, data: Array, like: TensorInfo, *, before: Layer) -> Tensor:
         return self.add(Constant(data), before=before, like=like)
+
+    def reshaped(
+        self, x: Tensor, shape: Sequence[int], *, before: Layer, like: TensorInfo | None = None
+    ) -> Tensor:
+        """The same codes in this shape, and with the quantization of `like` if that is given."""
+        like = like or x.info
+        if x.shape == tuple(shape) and x.info.same_quantization(like):
+            return x
+        if x.data is not None:
+            return self.constant(x.data.reshape(shape), like, before=before)
+        return self.add(Reshape(tuple(shape)), x, before=before, like=like)
 
     def rewrite(
         self,
@@ -64,7 +91,7 @@ class NetworkEditor(Editor[Layer, Tensor]):
         producers = [tensor.producer for tensor in layer.inputs if tensor.producer]
         layer.descriptor = descriptor
         if absorbing:
-            layer.origin = provenance.merged(*(other.origin for other in absorbing), layer.origin)
+            layer.origin = joint_origin(*absorbing, layer)
         self.set_inputs(layer, inputs)
         self.erase_unused(*producers)
 
@@ -77,6 +104,14 @@ class NetworkEditor(Editor[Layer, Tensor]):
             new.name = new.name or old.name
             self.replace(old, new)
         self.erase_unused(layer)
+
+    def set_output(self, name: str, tensor: Tensor) -> None:
+        """Make `tensor` the output `name`, and erase what only the old one needed."""
+        producer = self.network.outputs[name].producer
+        self.network.outputs[name] = tensor
+        self.__dict__.pop("_outputs", None)
+        self.erase_unused(*filter(None, [producer]))
+        self.changed = True
 
     def extract(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> Network:
         """A copy of what computes `outputs` from `inputs`, as a network with those names.
@@ -107,6 +142,17 @@ class NetworkEditor(Editor[Layer, Tensor]):
             state.next = new if state.next is old else state.next
         self._outputs.remove(old)
         self._outputs.add(new)
+
+
+def joint_origin(*layers: Layer) -> str:
+    """The origin of a layer that does the work of all these."""
+    return provenance.merged(*(layer.origin for layer in layers))
+
+
+def called_networks(descriptor: Descriptor) -> dict[str, Network]:
+    """The networks that a layer such as If or While runs, by the name of its parameter."""
+    values = {field.name: getattr(descriptor, field.name) for field in fields(descriptor)}
+    return {name: value for name, value in values.items() if isinstance(value, Network)}
 
 
 def trimmed_copy(network: Network) -> Network:

@@ -14,7 +14,6 @@ import numpy as np
 from tosa_lower.errors import InvalidGraphError
 from tosa_lower.serializer.elements import encode, encode_in_chunks, stored_size
 from tosa_lower.serializer.packer import Field, Packer
-from tosa_lower.serializer.preamble import with_description
 from tosa_lower.serializer.schema import IDENTIFIER, SCHEMA
 from tosa_lower.tosa_ir import Block, DType, Graph, Operator, Value
 from tosa_lower.tosa_ir.naming import assign_names
@@ -67,8 +66,7 @@ class _Writer:
             (_GRAPH["version"], "@", version),
             (_GRAPH["regions"], "@", packer.references(regions)),
         )
-        flatbuffer, description = packer.finish(root, IDENTIFIER), graph.current_description()
-        return with_description(flatbuffer, description) if description else flatbuffer
+        return packer.finish(root, IDENTIFIER)
 
     def _block(self, name: str, block: Block) -> int:
         packer = self.packer

@@ -1,22 +1,23 @@
 """int64 constants beyond int32, such as the 2^63 - 1 with which exporters say "no bound"."""
 
+from typing import Any
+
 import numpy as np
 
 from tosa_lower.armnn_graph import DataType, Layer, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor
-from tosa_lower.transforms.settings import Settings
+from tosa_lower.transforms.settings import Settings, pattern
 
 
+@pattern(layers.ElementwiseBinary, layers.Comparison)
 def narrow_bounds(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
     """Bring such a constant of a minimum, maximum or comparison into int32.
 
     The other operand is computed, and so fits int32. A constant above int32 is therefore never
     the minimum, and compares with every such operand as it does with zero.
     """
-    descriptor = layer.descriptor
+    descriptor: Any = layer.descriptor
     if layer.inputs[0].info.dtype is not DataType.SIGNED64:
-        return
-    if not isinstance(descriptor, layers.ElementwiseBinary | layers.Comparison):
         return
     least, most = DataType.SIGNED32.limits
     for position, constant in enumerate(layer.inputs):

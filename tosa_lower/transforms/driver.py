@@ -1,56 +1,64 @@
-"""Running transforms until none applies."""
+"""Choosing transforms, and running them until none applies."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
-from tosa_lower.armnn_graph import Layer, Network
-from tosa_lower.armnn_graph.edit import NetworkEditor, trimmed_copy
+from tosa_lower.armnn_graph import Network
+from tosa_lower.armnn_graph.edit import NetworkEditor, called_networks, trimmed_copy
 from tosa_lower.transforms.bounds import narrow_bounds
-from tosa_lower.transforms.islands import tabulate_island
+from tosa_lower.transforms.dilation import dilate_convolution
+from tosa_lower.transforms.folding import fold_constants
+from tosa_lower.transforms.islands import dequantize_late, quantize_early, tabulate_island
+from tosa_lower.transforms.masks import tabulate_mask
+from tosa_lower.transforms.padding import fold_padding
+from tosa_lower.transforms.reshapes import merge_reshapes, sink_reshape
 from tosa_lower.transforms.settings import Settings, Transform
+from tosa_lower.transforms.sharing import share_repeated_work
+from tosa_lower.transforms.tables import merge_into_table
+from tosa_lower.transforms.transposes import expose_transposes, merge_transposes, move_transpose
 
-#: These make results exact or possible, so even the plain lowering has them.
-REQUIRED: tuple[Transform, ...] = (
-    narrow_bounds,
-    tabulate_island,
+#: These make a graph cheaper. They come in the order in which one opens the way for the next.
+CHEAPER: tuple[Transform, ...] = (
+    fold_constants,
+    share_repeated_work,
+    dequantize_late,
+    dilate_convolution,
+    expose_transposes,
+    merge_transposes,
+    move_transpose,
+    merge_reshapes,
+    fold_padding,
+    sink_reshape,
+    merge_into_table,
 )
+#: These take floats out of a quantized network.
+INTEGER: tuple[Transform, ...] = (tabulate_island, tabulate_mask, dequantize_late, quantize_early)
+
+
+def transforms_for(settings: Settings, *, optimize: bool) -> list[Transform]:
+    """Even the plain lowering has those that make a result exact, or possible at all."""
+    chosen: list[Transform] = [narrow_bounds]
+    if not settings.target.has("pro-fp"):
+        chosen += INTEGER
+    elif settings.arithmetic.tabulates_islands:
+        chosen.append(tabulate_island)
+    return list(dict.fromkeys((*chosen, *CHEAPER))) if optimize else chosen
 
 
 def transformed(network: Network, transforms: Sequence[Transform], settings: Settings) -> Network:
     """A copy of `network`, and of those that it calls, to which no transform applies any more."""
     network = trimmed_copy(network)
     for layer in network.layers:
-        if layer.inputs:
-            _transform_called_networks(layer, transforms, settings)
+        if layer.inputs and (called := called_networks(layer.descriptor)):
+            inner = {name: transformed(x, transforms, settings) for name, x in called.items()}
+            layer.descriptor = replace(layer.descriptor, **inner)
+    changed = True
     with np.errstate(all="ignore"):  # tables are filled as C would fill them
-        while _sweep(network, transforms, settings):
-            pass
+        while changed:
+            with NetworkEditor(network) as editor:
+                for transform in transforms:
+                    transform(editor, settings)
+            changed = editor.changed
     return network
-
-
-def _sweep(network: Network, transforms: Sequence[Transform], settings: Settings) -> bool:
-    with NetworkEditor(network) as editor:
-        for layer in editor.nodes():
-            if not layer.inputs or not settings.is_standard(layer.descriptor):
-                continue
-            for transform in transforms:
-                if layer in editor:
-                    transform(editor, layer, settings)
-    return editor.changed
-
-
-def _transform_called_networks(
-    layer: Layer, transforms: Sequence[Transform], settings: Settings
-) -> None:
-    values = {
-        field.name: getattr(layer.descriptor, field.name) for field in fields(layer.descriptor)
-    }
-    called = {
-        name: transformed(value, transforms, settings)
-        for name, value in values.items()
-        if isinstance(value, Network)
-    }
-    if called:
-        layer.descriptor = replace(layer.descriptor, **called)

@@ -1,84 +1,151 @@
-"""Float islands: elementwise float layers between quantized tensors, as one table."""
+"""Float islands: the float layers that quantizers leave between quantized tensors.
+
+Layers that only move data are done on the codes instead. What remains is elementwise, and becomes
+a table. That is worked out with the source's own float arithmetic, which TOSA's cannot match: it
+has no division, and its other functions may be off by a few units in the last place.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from tosa_lower.armnn_graph import DataType, Descriptor, Layer, Tensor, Trait, layers
+from tosa_lower.armnn_graph import DataType, Descriptor, Layer, Tensor, TensorInfo, Trait, layers
 from tosa_lower.armnn_graph.descriptor import broadcast
-from tosa_lower.armnn_graph.edit import NetworkEditor
+from tosa_lower.armnn_graph.edit import NetworkEditor, joint_origin
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.rescale.scaling import quantized_codes
-from tosa_lower.transforms.settings import Settings
+from tosa_lower.transforms.elementwise import Island, island_before, look_up
+from tosa_lower.transforms.folding import fold
+from tosa_lower.transforms.settings import Settings, made_by, pattern
 
-_MOST_LAYERS = 32
+_MOST_ROWS = 4096  # of a table that has one for each combination of constants
 
 
+@pattern(Descriptor)
 def tabulate_island(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
     """A Quantize becomes a table, if its input is an elementwise function of at most 16 bits.
 
-    The table is worked out with the source's own float arithmetic, which TOSA's cannot match:
-    it has no division, and its other functions may be off by a few units in the last place.
+    For a target without floats so does a comparison, and the function may be of constants alone,
+    or of 8 bits and constants that vary by position.
     """
-    if type(layer.descriptor) is not layers.Quantize or not settings.arithmetic.tabulates_islands:
+    island = island_before(layer, settings)
+    if island is None:
         return
-    result = layer.outputs[0].info
-    if layer.inputs[0].info.dtype is not DataType.FLOAT32 or not result.dtype.is_narrow:
+    sources, varying = island.sources, island.varying_constants
+    width = sum(x.info.dtype.numpy.itemsize for x in sources)
+    is_quantize = isinstance(layer.descriptor, layers.Quantize)
+    if settings.target.has("pro-fp"):
+        is_usual = is_quantize and sources and all(x.info.dtype.is_narrow for x in sources)
+        if varying or not is_usual:
+            return
+    if not sources:
+        fold(editor, layer, island.evaluate({}))
+    elif varying and width == 1:
+        _tabulate_by_position(editor, island)
+    elif not varying and width <= 2 and broadcast(*(x.info for x in sources)) == island.shape:
+        grids = np.meshgrid(*map(_every_code, sources), indexing="ij")
+        table = island.evaluate(dict(zip(sources, grids, strict=True)))
+        look_up(editor, island, table, *(_as_codes(editor, x, layer) for x in sources))
+
+
+def _every_code(source: Tensor) -> Array:
+    dtype = source.info.dtype
+    least, most = (DataType.QASYMM_S8 if dtype is DataType.BOOLEAN else dtype).limits
+    return np.arange(least, most + 1).astype(dtype.numpy)
+
+
+def _as_codes(editor: NetworkEditor, source: Tensor, before: Layer) -> Tensor:
+    if source.info.dtype is not DataType.BOOLEAN:
+        return source
+    like = TensorInfo(source.shape, DataType.QASYMM_S8)
+    return editor.add(layers.Cast(), source, before=before, like=like)
+
+
+def _tabulate_by_position(editor: NetworkEditor, island: Island) -> None:
+    """The table has a row for each combination of the constants that occurs."""
+    layer, (source,), constants = island.last, island.sources, island.varying_constants
+    arrays = np.broadcast_arrays(*(np.asarray(x.data, np.float32) for x in constants))
+    patterns = np.stack([array.ravel() for array in arrays], axis=1).view(np.int32)
+    rows, row_numbers = np.unique(patterns, axis=0, return_inverse=True)
+    if len(rows) > _MOST_ROWS:
         return
-    members: list[Layer] = []
-    if result.axis is not None or not result.is_quantized or not _collect(layer.inputs[0], members):
+    values = {
+        x: column.astype(x.info.dtype.numpy)[:, None]
+        for x, column in zip(constants, rows.view(np.float32).T, strict=True)
+    }
+    codes, result = _every_code(source), layer.outputs[0].info
+    table = island.evaluate({source: codes, **values})
+    least = -128 if source.info.dtype is DataType.BOOLEAN else int(codes[0])
+    starts = (row_numbers.reshape(arrays[0].shape) * 256 - least).astype(np.int32)
+    plain = TensorInfo((), DataType.SIGNED32)
+    index = editor.add(layers.Cast(), source, before=layer, like=plain)
+    start = editor.constant(np.asarray(starts), plain, before=layer)
+    index = editor.add(layers.Addition(), index, start, before=layer)
+    entries = editor.constant(table.ravel(), result, before=layer)
+    editor.rewrite(layer, layers.Gather(), entries, index, absorbing=island.members)
+
+
+@pattern(Descriptor)
+def dequantize_late(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """Data is moved as codes, and dequantized afterwards."""
+    floats = _moved_floats(layer)
+    dequantizing = [made_by(x, layers.Dequantize, settings) for x in floats]
+    codes = [first.inputs[0] for first in dequantizing if first]
+    if not codes or len(codes) < len(floats) or len(layer.outputs) != 1:
         return
-    sources = tuple(dict.fromkeys(member.inputs[0] for member in members if _is_entry(member)))
-    if (
-        not 0 < sum(source.info.dtype.numpy.itemsize for source in sources) <= 2
-        or broadcast(*(source.info for source in sources)) != result.shape
-        or not all(settings.is_standard(member.descriptor) for member in members)
-    ):
+    info = codes[0].info
+    if not (info.dtype.is_narrow and info.axis is None):
         return
-    domains = [np.arange(s.info.dtype.limits[0], s.info.dtype.limits[1] + 1) for s in sources]
-    arrays: dict[Tensor, Array] = dict(
-        zip(sources, np.meshgrid(*domains, indexing="ij"), strict=True)
-    )
-    for member in members:
-        operands = [arrays[t] if t.data is None else t.data.reshape(()) for t in member.inputs]
-        arrays[member.outputs[0]] = _evaluated(member, operands)
-    real = arrays[layer.inputs[0]]
-    table = quantized_codes(real, np.asarray(result.scale)) + result.offset
-    # NaN has no right code. LiteRT makes it the least int32, which a negative offset wraps around.
-    table[np.isnan(real)] = np.inf if np.any(np.less(result.offset, 0)) else -np.inf
-    codes = np.clip(table, *result.dtype.limits).astype(result.dtype.numpy)
-    editor.rewrite(layer, layers.Lookup(codes), *sources)
+    if not all(x.info.same_quantization(info) for x in codes) or _fills_with(layer) != 0:
+        return
+    if settings.target.has("pro-fp") and not _is_cheaper_as_codes(editor, layer, floats):
+        return
+    replacements = dict(zip(floats, codes, strict=True))
+    operands = [replacements.get(x, x) for x in layer.inputs]
+    moved = editor.add(layer.descriptor, *operands, before=layer, like=info)
+    editor.rewrite(layer, layers.Dequantize(), moved, absorbing=list(filter(None, dequantizing)))
 
 
-def _is_entry(layer: Layer) -> bool:
-    return isinstance(layer.descriptor, layers.Dequantize | layers.Cast)
+def _is_cheaper_as_codes(editor: NetworkEditor, layer: Layer, floats: list[Tensor]) -> bool:
+    grows = layer.outputs[0].info.size > sum(x.info.size for x in floats)
+    return not grows and all(editor.only_user(x) for x in floats)
 
 
-def _is_computable(descriptor: Descriptor) -> bool:
-    can_evaluate = type(descriptor).evaluate is not Descriptor.evaluate
-    return Trait.ELEMENTWISE in descriptor.traits and can_evaluate
+@pattern(layers.Quantize, backward=True)
+def quantize_early(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """Data is quantized first, with any elementwise layers in between, and moved as codes."""
+    island = island_before(layer, settings, from_floats=True)
+    if island is None or len(island.sources) != 1 or island.varying_constants:
+        return
+    (x,), result = island.sources, layer.outputs[0].info
+    mover = x.producer
+    if not (mover and x.shape == island.shape and settings.is_standard(mover.descriptor)):
+        return
+    floats, descriptor = _moved_floats(mover), mover.descriptor
+    if not floats or not all(t.info.size for t in floats):
+        return
+    if _pads(mover):
+        code = island.evaluate({x: np.asarray(_fills_with(mover), x.info.dtype.numpy)})
+        if isinstance(descriptor, layers.Pad):
+            descriptor = replace(descriptor, value=float(result.dequantize(code)))
+        elif code != result.offset:
+            return
+    codes = {t: island.applied_to(editor, t) for t in floats}
+    operands = [codes.get(t, t) for t in mover.inputs]
+    likes, origin = [result] * len(mover.outputs), joint_origin(mover, layer)
+    moved = editor.add_layer(descriptor, operands, likes, before=layer, origin=origin)
+    editor.forward(layer, moved[mover.outputs.index(x)])
 
 
-def _evaluated(layer: Layer, operands: list[Array]) -> Array:
-    if isinstance(layer.descriptor, layers.Dequantize):
-        return layer.inputs[0].info.dequantize(operands[0])
-    result = operands[0] if _is_entry(layer) else layer.descriptor.evaluate(*operands)
-    return np.asarray(result).astype(layer.outputs[0].info.dtype.numpy)
+def _moved_floats(layer: Layer) -> list[Tensor]:
+    """The float inputs of a layer that only moves them."""
+    if Trait.MOVES_DATA not in layer.descriptor.traits:
+        return []
+    return list(dict.fromkeys(x for x in layer.inputs if x.info.dtype.is_float))
 
 
-def _collect(tensor: Tensor, members: list[Layer], depth: int = 0) -> bool:
-    """Add the layers that compute `tensor`, in order; say whether a table can stand for them."""
-    layer = tensor.producer
-    if layer is None or tensor.info.dtype not in (DataType.FLOAT32, DataType.BOOLEAN):
-        return False
-    if tensor.data is not None or layer in members:
-        return tensor.data is None or tensor.info.size == 1
-    if _is_entry(layer):
-        source = layer.inputs[0]
-        fits = source.info.dtype.is_narrow and source.info.axis is None and source.data is None
-    else:
-        fits = (
-            _is_computable(layer.descriptor)
-            and depth + len(members) < _MOST_LAYERS
-            and all(_collect(operand, members, depth + 1) for operand in layer.inputs)
-        )
-    members.append(layer)
-    return fits
+def _pads(layer: Layer) -> bool:
+    return bool(np.any(getattr(layer.descriptor, "padding", 0)))
+
+
+def _fills_with(layer: Layer) -> float:
+    return layer.descriptor.value if isinstance(layer.descriptor, layers.Pad) else 0.0

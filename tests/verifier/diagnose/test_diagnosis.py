@@ -170,10 +170,11 @@ def test_an_overflow_in_the_oracle_that_reaches_no_output_is_excused():
     x = m.input("uint8", (1, 8), scale=1e-4)
     tiny = m.op("MUL", [x, x], m.tensor("uint8", x.shape, 1e-35), fused_activation_function="NONE")
     model = m.output(m.op("QUANTIZE", [tiny], m.tensor("uint8", x.shape, 1e-30))).to_bytes()
-    report = verify(model, match="litert")
+    plain = {"match": "litert", "optimize": False}  # else the two layers are one table
+    report = verify(model, convert(model, **plain).to_bytes(), match="litert")
     assert (report.verdict, statuses(report)) == ("close", ["excused", "exact"])
     assert "overflows in operator 0 MUL" in report.warnings[0]
-    graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, match="litert")
+    graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, **plain)
     assert verify(model, graph, match="litert").first_divergence.known is None
 
 

@@ -4,6 +4,8 @@ A quantized bias is SIGNED32 or SIGNED64 in units of input scale times weight sc
 an int16 input with a SIGNED64 bias is rescaled by a 16-bit multiplier.
 """
 
+from typing import ClassVar
+
 from tosa_lower.armnn_graph.descriptor import (
     Descriptor,
     broadcast,
@@ -53,6 +55,7 @@ class _Convolution(Descriptor):
     dilation: Shape = (1, 1)
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
+    image_inputs: ClassVar[tuple[int, ...]] = (0,)
 
     def _spatial(self, sizes: Shape, kernel: Shape) -> Shape:
         check_window(len(kernel), self.padding, stride=self.stride, dilation=self.dilation)
@@ -61,6 +64,8 @@ class _Convolution(Descriptor):
 
 class Convolution2d(_Convolution):
     """Weights are [O, H, W, I], or [O, I, H, W] for NCHW. Fewer I than channels means groups."""
+
+    image_inputs = (0, 1)
 
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
@@ -128,6 +133,7 @@ class TransposeConvolution2d(Descriptor):
     output_size: Shape | None = None
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
+    image_inputs = (0, 1)
 
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None

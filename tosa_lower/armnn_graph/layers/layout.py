@@ -1,5 +1,6 @@
 """Layers that make, reshape, join and cut tensors."""
 
+from dataclasses import replace
 from enum import auto
 from math import prod
 
@@ -12,7 +13,9 @@ from tosa_lower.armnn_graph.descriptor import (
     MultiOutputDescriptor,
     Trait,
     broadcast,
+    moved_axis,
     parameters,
+    reordered,
     require,
     require_same_type,
 )
@@ -76,6 +79,10 @@ class Reshape(Movement):
     def evaluate(self, *arrays: Array) -> Array | None:
         return arrays[0].reshape(self.shape) if arrays[0].size else None
 
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor | None:
+        only_relabels = self.shape == shape
+        return Reshape(reordered(shape, order)) if only_relabels else None
+
 
 @parameters
 class Transpose(Movement):
@@ -130,6 +137,9 @@ class Concat(Movement):
     def evaluate(self, *arrays: Array) -> Array:
         return np.concatenate(arrays, self.axis)
 
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
+        return Concat(moved_axis(self.axis, order))
+
 
 @parameters
 class Stack(Movement):
@@ -164,6 +174,9 @@ class Splitter(MultiOutputDescriptor):
             sizes = (length // sizes,) * sizes
         require(sum(sizes) == length, f"axis {axis} of {x} cannot be split by {self.sizes}")
         return [x.with_shape((*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in sizes]
+
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
+        return Splitter(self.sizes, moved_axis(self.axis, order))
 
 
 @parameters
@@ -221,6 +234,15 @@ class StridedSlice(Movement):
         taken, shape = self.plan(arrays[0].shape)
         return np.asarray(arrays[0][np.ix_(*taken)]).reshape(shape)
 
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor | None:
+        if self.ellipsis_mask or self.new_axis_mask or self.shrink_axis_mask:
+            return None
+        taken = reordered(self.plan(shape)[0], order)
+        if any(indices.step < 0 for indices in taken):
+            return None
+        begin, end, stride = zip(*((r.start, r.stop, r.step) for r in taken), strict=True)
+        return StridedSlice(begin, end, stride)
+
 
 @parameters
 class Slice(Movement):
@@ -241,6 +263,9 @@ class Slice(Movement):
     def evaluate(self, *arrays: Array) -> Array:
         pairs = zip(self.begin, self.size, strict=True)
         return np.asarray(arrays[0][tuple(slice(i, None if n < 0 else i + n) for i, n in pairs)])
+
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
+        return Slice(reordered(self.begin, order), reordered(self.size, order))
 
 
 class PaddingMode(Choice):
@@ -272,6 +297,9 @@ class Pad(Descriptor):
             return None
         return np.pad(arrays[0], self.padding)
 
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
+        return replace(self, padding=reordered(self.padding, order))
+
 
 @parameters
 class Tile(Movement):
@@ -285,6 +313,9 @@ class Tile(Movement):
 
     def evaluate(self, *arrays: Array) -> Array:
         return np.tile(arrays[0], self.multiples)
+
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
+        return Tile(reordered(self.multiples, order))
 
 
 @parameters
@@ -315,3 +346,6 @@ class ReverseV2(Movement):
 
     def evaluate(self, *arrays: Array) -> Array:
         return np.asarray(np.flip(arrays[0], self.axes))
+
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
+        return ReverseV2(tuple(moved_axis(axis, order) for axis in self.axes))

@@ -49,6 +49,7 @@ class Pooling2d(Descriptor):
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
     traits = Trait.TAKES_SCALES
+    image_inputs = (0,)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_number(x)

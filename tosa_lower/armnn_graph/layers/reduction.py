@@ -1,6 +1,6 @@
 """Layers that combine the elements along axes."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from enum import auto
 
 import numpy as np
@@ -10,6 +10,7 @@ from tosa_lower.armnn_graph.descriptor import (
     Descriptor,
     MultiOutputDescriptor,
     Trait,
+    moved_axis,
     parameters,
     require,
     require_number,
@@ -30,6 +31,14 @@ class ReduceOperation(Choice):
 class ArgMinMaxFunction(Choice):
     MAX = auto()
     MIN = auto()
+
+
+def _stay_in_order(axes: Shape, order: Shape) -> bool:
+    return tuple(axis for axis in order if axis in axes) == axes
+
+
+def _others_stay_in_order(axes: Shape, order: Shape) -> bool:
+    return _stay_in_order(tuple(axis for axis in range(len(order)) if axis not in axes), order)
 
 
 @parameters
@@ -65,6 +74,14 @@ class Reduce(Descriptor):
         function = getattr(np, self.operation)
         return np.asarray(function(x, self.resolved_axes(x.ndim), keepdims=self.keep_dims))
 
+    def permuted(self, order: Shape, shape: Shape) -> Descriptor | None:
+        axes = self.resolved_axes(len(shape))
+        if not _stay_in_order(axes, order):  # floats would be summed in another order
+            return None
+        if not (self.keep_dims or _others_stay_in_order(axes, order)):
+            return None
+        return replace(self, axes=tuple(moved_axis(axis, order) for axis in axes))
+
 
 @parameters
 class Mean(Reduce):
@@ -83,6 +100,11 @@ class ArgMinMax(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         axis = resolve_axis(self.axis, x.rank)
         return TensorInfo(x.shape[:axis] + x.shape[axis + 1 :], DataType.SIGNED32)
+
+    def permuted(self, order: Shape, shape: Shape) -> Descriptor | None:
+        axis = self.axis % len(shape)
+        is_better = order[-1] == axis and _others_stay_in_order((axis,), order)
+        return replace(self, axis=-1) if is_better else None
 
 
 @parameters

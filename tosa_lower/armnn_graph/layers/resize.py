@@ -29,6 +29,7 @@ class Resize(Descriptor):
     half_pixel_centers: bool = False
     data_layout: DataLayout = DataLayout.NHWC
     traits = Trait.KEEPS_SCALE
+    image_inputs = (0,)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)

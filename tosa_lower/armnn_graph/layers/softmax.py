@@ -1,7 +1,9 @@
 """Softmax and its logarithm."""
 
+from dataclasses import replace
+
 from tosa_lower.armnn_graph.descriptor import Descriptor, parameters, require_real
-from tosa_lower.armnn_graph.tensor_info import TensorInfo, resolve_axis
+from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo, resolve_axis
 
 
 @parameters
@@ -20,6 +22,9 @@ class Softmax(Descriptor):
         least, most = x.dtype.limits
         return TensorInfo(x.shape, x.dtype, *((2**-15, 0) if most > 255 else (2**-8, least)))
 
+    def permuted(self, order: Shape, shape: Shape) -> Descriptor | None:
+        return replace(self, axis=-1) if order[-1] == self.axis % len(shape) else None
+
 
 @parameters
 class LogSoftmax(Descriptor):
@@ -35,3 +40,6 @@ class LogSoftmax(Descriptor):
         if x.dtype.numpy.itemsize == 1:
             return TensorInfo(x.shape, x.dtype, 1 / 16, x.dtype.limits[1])
         return TensorInfo(x.shape, x.dtype)
+
+    def permuted(self, order: Shape, shape: Shape) -> Descriptor | None:
+        return replace(self, axis=-1) if order[-1] == self.axis % len(shape) else None

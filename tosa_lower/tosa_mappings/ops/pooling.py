@@ -2,12 +2,16 @@
 
 from math import prod
 
+import numpy as np
+
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import PaddingMethod, PoolingAlgorithm
 from tosa_lower.armnn_graph.layers.windows import Padding
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import InvalidNetworkError
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.rescale.scaling import round_half_away
+from tosa_lower.rescale.search import equivalent_scaling
+from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale
 from tosa_lower.tosa_mappings.kernels.floats import square_root
@@ -64,6 +68,8 @@ def _pool_windows(
 ) -> Value:
     is_max, size, stride = layer.algorithm is PoolingAlgorithm.MAX, layer.pool_size, layer.stride
     if layer.padding_method is PaddingMethod.IGNORE_VALUE and not is_max:
+        if summed := _padded_mean_by_convolution(b, layer, image, counts, padding):
+            return summed
         image, padding = _zero_padded(b, image, padding), ((0, 0),) * len(padding)
     if len(counts) == 2:
         return _pool_plane(b, is_max, image, counts, size, stride, padding)
@@ -74,6 +80,32 @@ def _pool_windows(
     stack = b.reshape(planes, (batch, depth, 1, -1))
     geometry = (counts[0], 1), (size[0], 1), (stride[0], 1), (padding[0], (0, 0))
     return b.reshape(_pool_plane(b, is_max, stack, *geometry), (batch, *counts, channels))
+
+
+def _padded_mean_by_convolution(
+    b: Context, layer: layers.Pooling2d, image: Value, counts: Shape, padding: Padding
+) -> Value | None:
+    """AVG_POOL2D never counts its padding, but a convolution of ones does, and so needs no PAD."""
+    if not (b.optimize and image.dtype is DType.INT8 and len(counts) == 2 and np.any(padding)):
+        return None
+    if layer.rounding is not layers.OutputShapeRounding.FLOOR:  # a last window may count fewer
+        return None
+    size, zero_point, least = layer.pool_size, b.out.zero_point, -128 * b.out.is_unsigned
+    count, limits = prod(size), (-128 - least, 127 - least)
+    scaling = equivalent_scaling(
+        lambda sums: round_half_away(sums / count), 1 / count, limits, 256 * count
+    )
+    image, pad = fit_windows(b, image, counts, size, layer.stride, padding, zero_point)
+    if scaling is None or not b.target.allows(Op.DEPTHWISE_CONV2D, DType.INT8):
+        return None
+    ones = b.const(np.ones((*size, image.shape[3], 1), np.int8), DType.INT8)
+    offset = b.const([count * (zero_point - least)], DType.INT32)  # TFLite sums the stored codes
+    sums = b.tosa.depthwise_conv2d(
+        image, ones, offset, pad=pad, stride=layer.stride, input_zp=zero_point
+    )
+    return b.rescale(
+        sums, scaling, DType.INT8, output_zp=least, bound=256 * count, double_round=False
+    )
 
 
 def _pool_plane(

@@ -1,0 +1,55 @@
+"""Reshapes are merged, and moved out from between layers that could fuse."""
+
+from tosa_lower import provenance
+from tosa_lower.armnn_graph import Descriptor, Layer, Tensor, Trait, layers
+from tosa_lower.armnn_graph.edit import NetworkEditor
+from tosa_lower.transforms.settings import Settings, made_by, pattern
+
+
+@pattern(layers.Reshape)
+def merge_reshapes(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """A reshape of a reshape is one, and a reshape that changes nothing goes."""
+    (result,) = layer.outputs
+    if first := made_by(layer.inputs[0], layers.Reshape, settings):
+        # Only the last one's origin is kept, as a list of them would grow without end.
+        editor.rewrite(layer, layers.Reshape(result.shape), first.inputs[0])
+    (x,) = layer.inputs
+    names_an_input = x.producer is None and result.name  # as reading a variable does
+    if x.info == result.info and not names_an_input:
+        editor.forward(layer, x)
+
+
+@pattern(Descriptor)
+def sink_reshape(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """f(reshape(x)) becomes reshape(f(x)) for a function of one element, which can then fuse."""
+    x = sole_operand(layer)
+    reshape = x and made_by(x, layers.Reshape, settings)
+    if not (x and reshape and editor.only_user(x) is layer):
+        return
+    (source,), (result,) = reshape.inputs, layer.outputs
+    keeps_codes = source.info.same_quantization(x.info) and result.info.dtype is x.info.dtype
+    is_per_axis = x.info.axis is not None or result.info.axis is not None
+    if not keeps_codes or is_per_axis or source.shape == x.shape:
+        return
+    operands = [source if t is x else as_scalar(editor, t, layer) for t in layer.inputs]
+    early = editor.add(layer.descriptor, *operands, before=layer, like=result.info)
+    early.name = provenance.reshaped(result.name, early.shape)
+    editor.rewrite(layer, layers.Reshape(result.shape), early, absorbing=[reshape])
+
+
+def sole_operand(layer: Layer) -> Tensor | None:
+    """The input of a layer whose every result depends on just that input's element."""
+    if Trait.ELEMENTWISE not in layer.descriptor.traits or len(layer.outputs) != 1:
+        return None
+    varying = {x for x in layer.inputs if not is_scalar(x)}
+    x = varying.pop() if len(varying) == 1 else None
+    return x if x and x.data is None and x.shape == layer.outputs[0].shape else None
+
+
+def is_scalar(tensor: Tensor) -> bool:
+    return tensor.data is not None and tensor.info.size == 1
+
+
+def as_scalar(editor: NetworkEditor, constant: Tensor, before: Layer) -> Tensor:
+    """A constant of one element with rank 0, so that it broadcasts against any shape."""
+    return editor.reshaped(constant, (), before=before)
