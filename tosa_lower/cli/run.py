@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 from tosa_lower import serializer
 from tosa_lower.api.arrays import safe_file_names, save_npy, save_stacks, write_dump
+from tosa_lower.api.inputs.samples import Samples
 from tosa_lower.api.runner import Runner
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import tracked
-from tosa_lower.cli.run_inputs import Samples
 from tosa_lower.errors import InputError, TosaLowerError, printable
 from tosa_lower.reference_runner.engines import Engine
 from tosa_lower.tosa_ir.types import Array

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tosa_lower.api.arrays import natural_order, save_stacks
+from tosa_lower.api.inputs.images import SUFFIXES, ImageInput, Range
+from tosa_lower.api.inputs.samples import Samples, split_argument
 from tosa_lower.cli.progress import tracked
-from tosa_lower.cli.run_inputs import Samples, split_argument
 from tosa_lower.errors import InputError, printable
-from tosa_lower.verifier.inputs.images import SUFFIXES, ImageInput, Range
 from tosa_lower.verifier.inputs.streams import input_values
 from tosa_lower.verifier.sources.base import Source
 

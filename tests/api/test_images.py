@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tosa_lower.api.inputs.images import ImageInput
 from tosa_lower.armnn_graph import DataType, TensorInfo
 from tosa_lower.errors import InputError
-from tosa_lower.verifier.inputs.images import ImageInput
 
 PIXELS = np.uint8([[[0, 51, 255], [255, 102, 0]]])
 
