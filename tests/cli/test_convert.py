@@ -29,7 +29,8 @@ def test_it_says_what_it_wrote(cli):
     status, out, err = cli(EXAMPLE, "-o", "m.tosa")
     assert (status, err) == (0, "")
     assert out.startswith("wrote m.tosa: ")
-    assert out.endswith("; needs PRO-INT, EXT-DOUBLEROUND\n")
+    assert "; needs PRO-INT, EXT-DOUBLEROUND\n" in out
+    assert out.endswith('output: "scores" int8[1, 10] (scale 0.00390625, zero point -128)\n')
     assert Path("m.tosa").read_bytes() == convert(EXAMPLE).to_bytes()
 
 

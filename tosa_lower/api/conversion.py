@@ -3,8 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tosa_lower import passes, serializer
+from tosa_lower.api.describing import description_of, recorded_options
 from tosa_lower.api.plugin import Plugin, converters_of, load_plugin
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
 from tosa_lower.api.settings import ConversionSettings
@@ -15,7 +19,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import InputError, InvalidNetworkError, UnsupportedError, naming
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.formats import format_of
-from tosa_lower.tosa_ir import Graph, Target, check
+from tosa_lower.tosa_ir import Description, Graph, Target, check
 from tosa_lower.tosa_mappings.driver import Lowering, Refusal, RefusedError, StateForm
 from tosa_lower.transforms.driver import transformed, transforms_for
 
@@ -40,6 +44,11 @@ class Converted:
         self.notes = tuple(notes)
         #: With `state="io"`, what to give each extra input in the first run.
         self.initial_state = initial_state
+
+    @property
+    def description(self) -> Description | None:
+        """Each input's and output's source type, scale, zero point and signature name."""
+        return self.graph.current_description()
 
     def __str__(self) -> str:
         from tosa_lower.tosa_ir.printer import to_text
@@ -84,10 +93,18 @@ def convert(
     given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
     loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
     lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize)
+    options = recorded_options(
+        lowering,
+        state=state,
+        shapes={key: np.asarray(shape).tolist() for key, shape in (shapes or {}).items()},
+        signature=signature,
+        inputs=[inputs] if isinstance(inputs, str) else list(inputs),
+        outputs=[outputs] if isinstance(outputs, str) else list(outputs),
+    )
     if isinstance(source, Network):
         if shapes or signature or inputs or outputs:
             raise InputError("shapes, signature, inputs and outputs apply only to a .tflite")
-        return _lowered(source, lowering, state)
+        return _lowered(source, lowering, state, options)
     if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
@@ -109,7 +126,7 @@ def convert(
     try:
         network = imported_with({})
         with naming(name):
-            return _lowered(network, lowering, state)
+            return _lowered(network, lowering, state, options)
     except (InvalidNetworkError, UnsupportedError) as error:
         from tosa_lower.api.dynamic_shapes import advise
 
@@ -118,12 +135,15 @@ def convert(
         raise
 
 
-def _lowered(network: Network, lowering: Lowering, state: StateForm) -> Converted:
+def _lowered(
+    network: Network, lowering: Lowering, state: StateForm, options: Mapping[str, Any]
+) -> Converted:
     settings = ConversionSettings(lowering)
     transforms = transforms_for(settings, optimize=lowering.optimize)
     warnings = dict(overflows(network))
     try:
-        graph = lowering.graph(transformed(network, transforms, settings), state)
+        final = transformed(network, transforms, settings)
+        graph = lowering.graph(final, state)
     except RefusedError as refused:
         explained = [
             Refusal(origin, f"{reason}; {warnings[origin]}" if origin in warnings else reason)
@@ -136,6 +156,7 @@ def _lowered(network: Network, lowering: Lowering, state: StateForm) -> Converte
     if refusals := refusals_of(report):
         raise UnsupportedLayersError(network, refusals)
     report.raise_if_invalid()
+    graph.description = description_of(final, graph.main, options)
     names = [value.name for value in graph.main.inputs[len(network.inputs) :]]
     initial = {name: network.states[name].initial for name in names}
     notes = [*network.notes, *(f"{origin}: {text}" for origin, text in warnings.items())]

@@ -16,7 +16,7 @@ from tosa_lower.reference_runner.engines import Engine
 from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.reference_runner.interrupts import Turns
 from tosa_lower.reference_runner.prepared import Prepared
-from tosa_lower.tosa_ir import DType, Graph, Limits, Value, check
+from tosa_lower.tosa_ir import Description, DType, Graph, Limits, Value, check
 from tosa_lower.tosa_ir.types import Array, Shape
 
 __all__ = ["Runner"]
@@ -82,6 +82,11 @@ class Runner:
     def outputs(self) -> list[Value]:
         """The graph's outputs in order."""
         return list(self._graph.main.outputs)
+
+    @property
+    def description(self) -> Description | None:
+        """Each input's and output's source type, scale, zero point and signature name, if known."""
+        return self._graph.current_description()
 
     @property
     def engine(self) -> str:

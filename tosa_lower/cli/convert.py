@@ -73,6 +73,8 @@ def _destinations(models: list[str], output: str) -> list[Path]:
 
 
 def _report(converted: "Converted", path: Path) -> dict[str, Any]:
+    from tosa_lower.tosa_ir.printer import boundary_summary
+
     blocks, notes = converted.graph.blocks.values(), list(converted.notes)
     if converted.initial_state:
         notes.append(_save_initial_state(converted, path))
@@ -82,6 +84,7 @@ def _report(converted: "Converted", path: Path) -> dict[str, Any]:
         "operators": sum(bool(op.inputs) for block in blocks for op in block.operators),
         "profiles": converted.profiles,
         "extensions": converted.extensions,
+        **boundary_summary(converted.graph),
         "notes": notes,
     }
 
@@ -105,9 +108,15 @@ def _save_initial_state(converted: "Converted", path: Path) -> str:
 
 
 def _summary(report: dict[str, Any]) -> str:
+    from tosa_lower.tosa_ir.printer import tensor_line
+
     needs = ", ".join([*report["profiles"], *report["extensions"]])
     wrote = f"wrote {report['output']}: {report['operators']} operators, {report['bytes']:,} bytes"
-    lines = [f"{wrote}; needs {needs}", *(f"note: {note}" for note in report["notes"])]
+    lines = [f"{wrote}; needs {needs}"]
+    for role in ("input", "output"):
+        quantized = [entry for entry in report[f"{role}s"] if "scale" in entry]
+        lines += [f"{role}: {tensor_line(entry)}" for entry in quantized]
+    lines += [f"note: {note}" for note in report["notes"]]
     return "\n".join(map(printable, lines))
 
 

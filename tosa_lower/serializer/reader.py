@@ -16,6 +16,7 @@ from tosa_lower.errors import (
 from tosa_lower.flatbuffer import Buffer, Table
 from tosa_lower.serializer.elements import decode, stored_size
 from tosa_lower.serializer.ordering import in_execution_order
+from tosa_lower.serializer.preamble import UnusableDescriptionError, read_description
 from tosa_lower.serializer.schema import IDENTIFIER, SCHEMA
 from tosa_lower.tosa_ir import Block, DType, Graph, Limits, Op, Operator, Value
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -284,6 +285,18 @@ def _with_identities(operators: list[Operator]) -> list[Operator]:
     return kept
 
 
+def _described(graph: Graph, data: memoryview) -> Graph:
+    """A graph is whole without its description, so a bad one is set aside and not an error."""
+    try:
+        description = read_description(data)
+        if description and not description.describes(graph.main):
+            raise UnusableDescriptionError("it lists other inputs or outputs than the graph has")
+        graph.description = description
+    except UnusableDescriptionError as fault:
+        graph.description_fault = printable(str(fault))
+    return graph
+
+
 def read_graph(data: memoryview, name: str, limits: Limits) -> Graph:
     try:
         if not data:
@@ -292,6 +305,6 @@ def read_graph(data: memoryview, name: str, limits: Limits) -> Graph:
             raise ModelFileError("this is a TFLite model, not a TOSA graph; convert it first")
         if data[4:8] != IDENTIFIER:
             raise ModelFileError("this is not a TOSA flatbuffer: it lacks the identifier TOSA")
-        return _Reader(data, limits).graph()
+        return _described(_Reader(data, limits).graph(), data)
     except TosaLowerError as error:  # names from the file are in it
         raise type(error)(printable(f"{name}: {error}")) from None

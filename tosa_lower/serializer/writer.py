@@ -14,6 +14,7 @@ import numpy as np
 from tosa_lower.errors import InvalidGraphError
 from tosa_lower.serializer.elements import encode, encode_in_chunks, stored_size
 from tosa_lower.serializer.packer import Field, Packer
+from tosa_lower.serializer.preamble import with_description
 from tosa_lower.serializer.schema import IDENTIFIER, SCHEMA
 from tosa_lower.tosa_ir import Block, DType, Graph, Operator, Value
 from tosa_lower.tosa_ir.naming import assign_names
@@ -66,7 +67,8 @@ class _Writer:
             (_GRAPH["version"], "@", version),
             (_GRAPH["regions"], "@", packer.references(regions)),
         )
-        return packer.finish(root, IDENTIFIER)
+        flatbuffer, description = packer.finish(root, IDENTIFIER), graph.current_description()
+        return with_description(flatbuffer, description) if description else flatbuffer
 
     def _block(self, name: str, block: Block) -> int:
         packer = self.packer

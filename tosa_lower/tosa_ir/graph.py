@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
+from tosa_lower.tosa_ir.description import Description
 from tosa_lower.tosa_ir.types import Array, DType, Op, Shape
 
 _BLOCK_ATTRIBUTES = {
@@ -83,14 +84,25 @@ class Block:
 
 @dataclass(eq=False, slots=True)
 class Graph:
-    """The entry block `main`, and the blocks that COND_IF and WHILE_LOOP name."""
+    """The entry block `main`, and the blocks that COND_IF and WHILE_LOOP name.
+
+    `description` says what the inputs and outputs mean. Whoever changes their meaning must replace
+    it. If a file's description could not be believed, `description_fault` says why.
+    """
 
     blocks: dict[str, Block]
     version: str = "1.0.0"
+    description: Description | None = None
+    description_fault: str = ""
 
     @property
     def main(self) -> Block:
         return self.blocks["main"]
+
+    def current_description(self) -> Description | None:
+        """`description`, unless an edit has left the graph with other inputs or outputs."""
+        description, main = self.description, self.blocks.get("main")
+        return description if description and main and description.describes(main) else None
 
     def variables(self) -> list[Value]:
         """The variable tensors that operators touch, in order of first use."""

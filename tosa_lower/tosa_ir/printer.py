@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
-from itertools import count
+from itertools import count, repeat
 from math import prod
 from typing import Any
 
@@ -106,6 +106,33 @@ def _multiply_accumulates(operator: Operator) -> int | None:
     return elements * prod(weight.shape[_MULTIPLYING[operator.op]])
 
 
+def boundary_summary(graph: Graph) -> dict[str, Any]:
+    """The inputs and outputs as JSON, with all that the graph's description adds."""
+    description, main = graph.current_description(), graph.main
+    summary = description.to_json() if description else {}
+    for role, values in (("inputs", main.inputs), ("outputs", main.outputs)):
+        summary[role] = [
+            {"name": value.name, "dtype": str(value.dtype), "shape": list(value.shape), **meaning}
+            for value, meaning in zip(values, summary.get(role, repeat({})), strict=False)
+        ]
+    if graph.description_fault:
+        summary["description_fault"] = graph.description_fault
+    return summary
+
+
+def tensor_line(entry: dict[str, Any]) -> str:
+    """An entry of a summary for people, such as `"x" int8[1, 4] (scale 0.5, zero point 3)`."""
+    remarks = [f'signature name "{entry["signature_name"]}"'] if "signature_name" in entry else []
+    if entry.get("source_type") in ("uint8", "int64"):  # the types that TOSA lacks
+        remarks.append(f"holds {entry['source_type']}")
+    if isinstance(entry.get("scale"), list | tuple):
+        remarks.append(f"{len(entry['scale'])} scales")
+    elif "scale" in entry:
+        remarks.append(f"scale {entry['scale']:.9g}, zero point {entry['zero_point']}")
+    text = f'"{entry["name"]}" {entry["dtype"]}{list(entry["shape"])}'
+    return f"{text} ({', '.join(remarks)})" if remarks else text
+
+
 def summarize(graph: Graph) -> dict[str, Any]:
     """Inputs, outputs, variables, operator counts, weight bytes and multiply-accumulates, as JSON.
 
@@ -120,8 +147,7 @@ def summarize(graph: Graph) -> dict[str, Any]:
 
     return {
         "version": graph.version,
-        "inputs": [describe(value.name, value) for value in graph.main.inputs],
-        "outputs": [describe(value.name, value) for value in graph.main.outputs],
+        **boundary_summary(graph),
         "variables": list(
             {v.variable: describe(v.variable, v) for v in graph.variables()}.values()
         ),

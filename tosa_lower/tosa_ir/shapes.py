@@ -123,4 +123,4 @@ def resolve_shapes(graph: Graph, input_shapes: InputShapes | None = None) -> Gra
         return graph
     resolver = _Resolver(graph)
     resolver.block("main", shapes)
-    return Graph(graph.blocks | resolver.blocks, graph.version)
+    return Graph(graph.blocks | resolver.blocks, graph.version, graph.description)
