@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from testkit.clarity import bare_sums_in_shifts, sequences_times_booleans
+from testkit.clarity import bare_operands_of_bit_operators, sequences_times_booleans
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = ("tosa_lower", "benchmarks", "examples", "tools")
@@ -32,7 +32,7 @@ def places(trees, find):
 
 
 def test_a_sum_beside_a_shift_has_parentheses(trees):
-    assert places(trees, bare_sums_in_shifts) == []
+    assert places(trees, bare_operands_of_bit_operators) == []
 
 
 def test_no_string_or_list_is_multiplied_by_a_boolean(trees):
@@ -42,9 +42,9 @@ def test_no_string_or_list_is_multiplied_by_a_boolean(trees):
 @pytest.mark.parametrize(
     ("find", "refused", "allowed"),
     [
-        (bare_sums_in_shifts, "1 << n - 1", "1 << (n - 1)"),
-        (bare_sums_in_shifts, "(a) + (b) >> n", "((a) + (b)) >> n"),
-        (bare_sums_in_shifts, "(a << b + (c))", "(a << b) + c"),
+        (bare_operands_of_bit_operators, "1 << n - 1", "1 << (n - 1)"),
+        (bare_operands_of_bit_operators, "(a) + (b) >> n", "((a) + (b)) >> n"),
+        (bare_operands_of_bit_operators, "(a << b + (c))", "(a << b) + c"),
         (sequences_times_booleans, "'s' * (n > 1)", "'-' * n"),
         (sequences_times_booleans, "x.is_float * [a]", "x.is_float * a"),
         (sequences_times_booleans, "f'{a}' * bool(a)", "[0] * len(a)"),

@@ -270,7 +270,7 @@ plant("RESIZE treats a negative offset as 0", Op.RESIZE)(
 @plant("ARITHMETIC_RIGHT_SHIFT overflows when it adds the half", Op.ARITHMETIC_RIGHT_SHIFT)
 def _(step):
     x, amount = step.inputs
-    half = (1 << amount.astype(np.int64) >> 1).astype(x.dtype)
+    half = ((1 << amount.astype(np.int64)) >> 1).astype(x.dtype)
     return (x + half) >> amount if step.attributes["round"] else None
 
 

@@ -17,7 +17,7 @@ def _amount(text: str) -> int:
     match = re.fullmatch(r"(\d{1,30})([KMGT]?)", text.upper())
     if not match:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 1000 or 4G")
-    return int(match[1]) << 10 * " KMGT".index(match[2] or " ")
+    return int(match[1]) << (10 * " KMGT".index(match[2] or " "))
 
 
 def add_limit_flags(parser: argparse.ArgumentParser) -> None:

@@ -28,7 +28,7 @@ def pick_scale(rng: Generator, shift: int, bits: int, style: int, reach: tuple[i
     if style % 4 == 0:
         return Scale(int(rng.choice([4, 4, 5, 6, 7])) << (bits - 3), shift)
     multiplier = int(rng.integers(least, 2 * least))
-    greatest = min(reach[1], reach[0] * multiplier >> shift)
+    greatest = min(reach[1], (reach[0] * multiplier) >> shift)
     if style % 4 == 3 or greatest < 1:
         return Scale(multiplier, shift)
     tie = (2 * int(rng.integers(greatest // 2, greatest)) + 1) << (shift - 1)
@@ -71,8 +71,8 @@ def critical_values(
 ) -> Array:
     """`count` of the range `values`: at ties of both signs, and where `results` saturates."""
     low, high = values
-    least = max(results[0] - 1, low * scale.multiplier >> scale.shift)
-    greatest = max(least, min(results[1], high * scale.multiplier >> scale.shift))
+    least = max(results[0] - 1, (low * scale.multiplier) >> scale.shift)
+    greatest = max(least, min(results[1], (high * scale.multiplier) >> scale.shift))
     ends = np.array([least, least + 1, -2, -1, 0, 1, greatest - 1, greatest])
     every = greatest - least < count
     steps = np.arange(least, greatest + 1) if every else rng.integers(least, greatest, count)

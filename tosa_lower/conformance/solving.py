@@ -84,7 +84,7 @@ def _aimed(rng: Generator, found: _Requantized, x: Array, sums: Array) -> Array:
             int(multipliers[channel % multipliers.size]), int(shifts[channel % shifts.size])
         )
         total = int(sums[(*position, channel)])
-        result = np.clip([total * scale.multiplier >> scale.shift], low, high - 1)
+        result = np.clip([(total * scale.multiplier) >> scale.shift], low, high - 1)
         change = int(rng.choice(thresholds(scale, result))) - total
         codes[taps] = _nudge(rng, codes[taps], weights, change, convolution.inputs[0].dtype.limits)
     return codes.astype(x.dtype)

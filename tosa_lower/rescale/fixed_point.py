@@ -12,6 +12,17 @@ from numpy.typing import ArrayLike
 
 from tosa_lower.rescale.scaling import Integers
 
+__all__ = [
+    "exp_of_negative",
+    "fixed",
+    "high_multiply",
+    "inverse_sqrt",
+    "logistic",
+    "round_shift",
+    "saturating_shift",
+    "tanh",
+]
+
 ONE = (1 << 31) - 1  # the greatest Q0.31 number, which stands for 1
 
 

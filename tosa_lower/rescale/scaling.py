@@ -65,6 +65,11 @@ def scale32(scale: ArrayLike) -> Scaling:
     return _quantize(scale, 31)
 
 
+def power_of_two(exponent: int | Integers) -> Scaling:
+    """The scaling by 2**exponent, for one exponent or for several."""
+    return Scaling.of(1 << 30, 30 - exponent)
+
+
 def scale16(scale: ArrayLike) -> Scaling:
     """The nearest 15-bit multiplier. Scales below 2**-48 become 0; none exceeds 2**13."""
     return _quantize(scale, 15)

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from tosa_lower.rescale.scaling import Integers, Scaling, scale32
 
-#: Takes sums, with a row for each channel, to whole numbers. It must never decrease.
+__all__ = ["equivalent_scaling", "fitted_scaling", "saturating_to", "step_positions"]
+
 Rounding = Callable[[Integers], NDArray[Any]]
 
-_MOST_STEPS = 1 << 20  # that are compared
+_MOST_STEPS = 1 << 20  # the search gives up if channels * output codes is more
 _MOST_MULTIPLIER = (1 << 31) - 1
 
 
@@ -25,6 +26,7 @@ def equivalent_scaling(
 ) -> Scaling | None:
     """A scaling near `scale` that equals `rounding` on every sum in [-bound, bound), or None.
 
+    `rounding` takes sums, with a row for each channel, to whole numbers. It must never decrease.
     Results are compared after saturating to `limits`. Both sides are monotone, so they are equal
     if they agree on each side of every step.
     """

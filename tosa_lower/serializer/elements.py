@@ -21,7 +21,7 @@ def encode(array: Array, dtype: DType) -> bytes:
         return array.astype("<i8").reshape(-1, 1).view(np.uint8)[:, :6].tobytes()
     if dtype is DType.INT4:
         nibbles = np.pad(array.reshape(-1).view(np.uint8) & 15, (0, array.size % 2))
-        return bytes((nibbles[::2] | nibbles[1::2] << 4).data)
+        return bytes((nibbles[::2] | (nibbles[1::2] << 4)).data)
     return (array if np.little_endian else array.byteswap()).tobytes()
 
 

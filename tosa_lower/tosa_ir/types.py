@@ -55,7 +55,7 @@ class DType(IntEnum):
     @property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type. TOSA's int4 has no -8."""
-        half = 1 << _BITS[self] - 1
+        half = 1 << (_BITS[self] - 1)
         return (self is DType.INT4) - half, half - 1
 
 

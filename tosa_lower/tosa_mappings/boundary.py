@@ -5,7 +5,7 @@ import numpy as np
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import Builder, DType, Op, Operator, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
+from tosa_lower.tosa_mappings.kernels.codes import join_bytes, split_bytes
 
 
 def to_signed(tosa: Builder, x: Value) -> Value:
@@ -34,7 +34,7 @@ class Variable:
         self._dtype = dtype = b.out.dtype
         initial = b.out.stored(initial).astype(dtype.numpy, copy=False)
         if dtype in (DType.INT16, DType.INT32):
-            planes = [(initial >> 8 * i).astype(np.int8) for i in range(dtype.bits // 8)]
+            planes = [(initial >> (8 * i)).astype(np.int8) for i in range(dtype.bits // 8)]
             names = [f"{name}:byte{i}" for i in range(len(planes))]
         else:
             held = {DType.BOOL: DType.INT8, DType.BF16: DType.FP32}.get(dtype, dtype)

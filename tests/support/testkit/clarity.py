@@ -2,7 +2,8 @@
 
 import ast
 
-_SHIFTS, _SUMS = (ast.LShift, ast.RShift), (ast.Add, ast.Sub)
+_SHIFTS, _MASKS = (ast.LShift, ast.RShift), (ast.BitAnd, ast.BitOr, ast.BitXor)
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 _SEQUENCES = (ast.List, ast.Tuple, ast.JoinedStr, ast.ListComp)
 _TESTS = ("bool", "any", "all", "isinstance")
 
@@ -11,17 +12,16 @@ def _is(node, operators):
     return isinstance(node, ast.BinOp) and isinstance(node.op, operators)
 
 
-def bare_sums_in_shifts(tree):
-    """`a << b + c` and `a + b >> c`, which shift by the sum and shift the sum."""
-    for shift in (node for node in ast.walk(tree) if _is(node, _SHIFTS)):
-        # Parentheses around an operand are part of the shift's text, but not of the operand's.
-        left, right = shift.left, shift.right
-        starts_together = (left.lineno, left.col_offset) == (shift.lineno, shift.col_offset)
-        ends = [(node.end_lineno, node.end_col_offset) for node in (right, shift)]
-        if _is(left, _SUMS) and starts_together:
-            yield left
-        if _is(right, _SUMS) and ends[0] == ends[1]:
-            yield right
+def bare_operands_of_bit_operators(tree):
+    """`a << b + c`, `a + b >> c` and `a >> b & c`, whose order few readers know by heart."""
+    for outer in (node for node in ast.walk(tree) if _is(node, _SHIFTS + _MASKS)):
+        # Parentheses around an operand are part of the outer text, but not of the operand's.
+        left, right = outer.left, outer.right
+        starts_together = (left.lineno, left.col_offset) == (outer.lineno, outer.col_offset)
+        ends = [(node.end_lineno, node.end_col_offset) for node in (right, outer)]
+        for operand, is_bare in ((left, starts_together), (right, ends[0] == ends[1])):
+            if is_bare and _is(operand, _ARITHMETIC + _SHIFTS):
+                yield operand
 
 
 def _is_sequence(node):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import tosa_lower
 from tosa_lower import cli
 from tosa_lower.armnn_graph import Descriptor, layers
+from tosa_lower.families import import_families
 
 ROOT = Path(__file__).resolve().parents[3]
 PIN, PAGE = ROOT / "tests" / "public_surface.txt", ROOT / "docs" / "api.md"
@@ -54,13 +55,15 @@ class Entry(NamedTuple):
 
 
 def public_modules():
-    """The arithmetic, the errors, and each package that has an `__all__`."""
+    """Each package and each of these modules, if it has an `__all__`."""
     folder = Path(tosa_lower.__file__).parent
     packages = sorted(
         path.parent.relative_to(folder.parent) for path in folder.rglob("__init__.py")
     )
     modules = [import_module(".".join(package.parts)) for package in packages]
     modules += map(import_module, ["tosa_lower.arithmetic", "tosa_lower.errors"])
+    for package in ("tosa_lower.rescale", "tosa_lower.tosa_mappings.kernels"):
+        modules += import_families(package)
     return [module for module in modules if hasattr(module, "__all__")]
 
 

@@ -198,8 +198,8 @@ class StridedSlice(Movement):
         require(
             count == len(self.end) == len(self.stride), "begin, end and stride differ in length"
         )
-        ellipses = [i for i in range(count) if self.ellipsis_mask >> i & 1] or [count]
-        added = [i for i in range(count) if self.new_axis_mask >> i & 1 and i not in ellipses]
+        ellipses = [i for i in range(count) if (self.ellipsis_mask >> i) & 1] or [count]
+        added = [i for i in range(count) if (self.new_axis_mask >> i) & 1 and i not in ellipses]
         named = [i for i in range(count) if i not in ellipses and i not in added]
         require(len(ellipses) == 1, "the slice has more than one ellipsis")
         require(len(named) <= len(shape), f"the slice names more axes than {list(shape)} has")
@@ -214,14 +214,14 @@ class StridedSlice(Movement):
                 result.append(1)
             elif i in named:
                 taken.append(self._indices(i, shape[len(taken)]))
-                result += [] if self.shrink_axis_mask >> i & 1 else [len(taken[-1])]
+                result += [] if (self.shrink_axis_mask >> i) & 1 else [len(taken[-1])]
         return taken, tuple(result)
 
     def _indices(self, entry: int, length: int) -> range:
-        begin = None if self.begin_mask >> entry & 1 else self.begin[entry]
-        end = None if self.end_mask >> entry & 1 else self.end[entry]
+        begin = None if (self.begin_mask >> entry) & 1 else self.begin[entry]
+        end = None if (self.end_mask >> entry) & 1 else self.end[entry]
         require(self.stride[entry], "a stride is zero")
-        if self.shrink_axis_mask >> entry & 1:
+        if (self.shrink_axis_mask >> entry) & 1:
             index = begin or 0
             require(-length <= index < length, f"index {index} is outside an axis of {length}")
             return range(index % length, index % length + 1)

@@ -83,7 +83,7 @@ def _binary(
             x, y = (samples.moderate(d.rng, dtype, shape, 3) for shape in shapes)
             x = np.abs(x) + (x == 0)
         elif defined:
-            x, y = x >> 2, y >> 2 | 1
+            x, y = x >> 2, (y >> 2) | 1
     if attributes.get("dynamic"):
         attributes = {"shift": d.parameter(shift, DType.INT8, dynamic=True)}
     # Backends have separate code for a constant operand, so the broadcast one is often constant.

@@ -67,7 +67,7 @@ def _convolution(d: Draft, op: Op, row: Row, name: str, rounding: RoundingMode, 
     x, weight, channels, attributes = convolution_operands(d, op, row, geometry, turn)
     bias = d.const(np.zeros(channels), row.output)
     input_zp = samples.zero_point(d.rng, row.input, turn)
-    weights = d.const(weight >> turn % 3, row.weight)
+    weights = d.const(weight >> (turn % 3), row.weight)
     sums = d.apply(op, d.feed(x, row.input), weights, bias, input_zp=input_zp, **attributes)
     return _requantize(d, sums, bias, row.input, rounding, turn)
 

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from tosa_lower import provenance, serializer
 from tosa_lower.api.conversion import convert
+from tosa_lower.arithmetic import Match
 from tosa_lower.conformance import samples
 from tosa_lower.conformance.case import Case, NoTestError, Recipe
 from tosa_lower.conformance.solving import aim_at_rounding_steps, decided
@@ -31,7 +32,6 @@ from tosa_lower.tosa_ir import (
 )
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
-from tosa_lower.tosa_mappings.context import Match
 
 _CONSTANTS = (Op.CONST, Op.CONST_SHAPE)
 _FIT_FOR_A_FILE_NAME = re.compile(r"\w{1,40}", re.ASCII)

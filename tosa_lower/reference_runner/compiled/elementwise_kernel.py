@@ -138,7 +138,7 @@ def _integer(code: int, extra: int, a: Vector, b: Vector, c: Vector) -> tuple[Ve
     if code == Code.ADD:
         return a + b, sum_overflows(a, b)
     if code == Code.SUB:
-        return a - b, ((a ^ b) & (a ^ a - b)) < 0
+        return a - b, ((a ^ b) & (a ^ (a - b))) < 0
     if code == Code.MUL:
         return a * b, never
     if code == Code.DIVIDE:  # a float64 quotient of int32s truncates to the exact result
@@ -152,7 +152,7 @@ def _integer(code: int, extra: int, a: Vector, b: Vector, c: Vector) -> tuple[Ve
         return high_product(a, b, c, extra), never
     if code == Code.SCALE:
         low = convert(shifted_product(a, b, c), np.int32)
-        too_large = (c < 32) & (a >> (c - 1 & 31) != a >> 31)
+        too_large = (c < 32) & (a >> ((c - 1) & 31) != a >> 31)
         return (where(c < 32, low, high_product(a, b, c, extra)) if extra else low), too_large
     if code == Code.CLAMP:
         return clamp(a, b, c), never
@@ -183,8 +183,8 @@ def _integer(code: int, extra: int, a: Vector, b: Vector, c: Vector) -> tuple[Ve
     if code == Code.SHIFT_RIGHT:
         return a >> by, failed
     if code == Code.SHIFT_RIGHT_ROUNDING:
-        return (a >> by) + where(by > 0, a >> (by - 1 & 31) & 1, 0), failed
-    return a >> by & (2 << (extra - 1 - by & 31)) - 1, failed
+        return (a >> by) + where(by > 0, (a >> ((by - 1) & 31)) & 1, 0), failed
+    return (a >> by) & ((2 << ((extra - 1 - by) & 31)) - 1), failed
 
 
 @inlined

@@ -54,7 +54,7 @@ def clamp(x: Vector, low: Vector, high: Vector) -> Vector:
 
 @inlined
 def sum_overflows(a: Vector, b: Vector) -> Vector:
-    return ((a + b ^ a) & (a + b ^ b)) < 0
+    return (((a + b) ^ a) & ((a + b) ^ b)) < 0
 
 
 @inlined

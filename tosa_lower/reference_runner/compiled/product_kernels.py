@@ -185,7 +185,7 @@ def pack(details: int, batch: int) -> None:
         for k in range(0, task.depth, 2):
             first = task.source + (batch * task.depth + k) * task.columns + panel * PANEL_COLUMNS
             for source in range(first, first + PANEL_COLUMNS, LANES):
-                pairs = load(source, 1) - task.zero_point & 0xFFFF
+                pairs = (load(source, 1) - task.zero_point) & 0xFFFF
                 if k + 1 < task.depth:
                     pairs |= (load(source + task.columns, 1) - task.zero_point) << 16
                 store_vector(target, pairs)

@@ -52,8 +52,10 @@ def resize(details: int, chunk: int, blended: int) -> None:
     above = task.source + (batch * task.input_rows + row.before) * row_bytes
     below = task.source + (batch * task.input_rows + row.after) * row_bytes
     for i in range(0, task.input_row_elements, LANES):
-        pairs = load(above + i * width, width) & 0xFFFF | load(below + i * width, width) << 16
-        store_vector(blended + 4 * i, dot(pairs, splat(row.before_weight | row.after_weight << 16)))
+        pairs = load(above + i * width, width) & 0xFFFF | (load(below + i * width, width) << 16)
+        store_vector(
+            blended + 4 * i, dot(pairs, splat(row.before_weight | (row.after_weight << 16)))
+        )
     width = task.target_width
     for x in range(task.output_columns):
         column = record(task.columns, x, Blend)

@@ -76,19 +76,19 @@ class RescalingMethods(ElementwiseMethods):
         scaling = scale if isinstance(scale, Scaling) else scale32(scale)
         if dtype is not DType.INT32:
             scaling = _capped(scaling, dtype)
-        bound = min(bound or 1 << 31, (1 << x.dtype.bits - 1) + abs(input_zp))
+        bound = min(bound or 1 << 31, (1 << (x.dtype.bits - 1)) + abs(input_zp))
         if double_round and not self.target.has("doubleround"):
             double_round = False
             if ((scaling.shift > 31) & (scaling.multiplier > 0)).any():
                 x, scaling = self._first_rounding(self.less_offset(x, input_zp), scaling)
                 input_zp, bound = 0, min(bound + 1, 1 << 31)
-        is_safe = bound <= 1 << int(scaling.shift.min()) - 1
+        is_safe = bound <= 1 << (int(scaling.shift.min()) - 1)
         if not is_safe or (input_zp and x.dtype is not DType.INT8):
             x, input_zp = self.less_offset(x, input_zp), 0
         if not is_safe and dtype is DType.INT32:
             return self._multiply(x, scaling, output_zp, bound, double_round)
         if not is_safe:  # what this cuts off would saturate the result in any case
-            reach = 1 << np.minimum(scaling.shift, 32) - 1
+            reach = 1 << (np.minimum(scaling.shift, 32) - 1)
             x = self.maximum(self.minimum(x, reach - 1), -reach)
         if output_zp and dtype is not DType.INT8:
             wide = self.add(
@@ -131,9 +131,9 @@ class RescalingMethods(ElementwiseMethods):
         if (multiplier, shift) == (_INT32_MAX, MIN_SHIFT):
             raise UnsupportedError("a scale of 2**29 or more into int32 is not supported")
         least, most = DType.INT32.limits
-        half, divisor = 1 << shift - 1, max(multiplier, 1)
-        low = max(-(((-least + min(output_zp, 0) << shift) + half) // divisor), least)
-        high = min(((most - max(output_zp, 0) << shift) + half - 1) // divisor, most)
+        half, divisor = 1 << (shift - 1), max(multiplier, 1)
+        low = max(-((((-least + min(output_zp, 0)) << shift) + half) // divisor), least)
+        high = min((((most - max(output_zp, 0)) << shift) + half - 1) // divisor, most)
         if low <= -bound and bound - 1 <= high:
             return self.add(self.mul(x, multiplier, shift), output_zp)
         result = self.add(self.mul(self.clamp(x, low, high), multiplier, shift), output_zp)

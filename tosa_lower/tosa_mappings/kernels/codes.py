@@ -1,4 +1,6 @@
-"""Stored codes as plain integers, or under another quantization."""
+"""Quantized codes as plain integers, as bytes, or in another quantization."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,14 +10,16 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.tables import from_steps
 from tosa_lower.tosa_mappings.operand import Operand
 
+__all__ = ["in_output_scale", "join_bytes", "plain_integers", "split_bytes", "wrap_to_output"]
+
 
 def plain_integers(b: Context, x: Operand) -> Value:
-    """The stored codes of the source's type, as int32."""
+    """The elements as the network has them, ignoring any scale, as int32. uint8 is 0 to 255."""
     return b.add(b.cast(x.value, DType.INT32), 128 * x.is_unsigned)
 
 
-def wrapped(b: Context, x: Value) -> Value:
-    """Integers in the output's type, wrapping as C does."""
+def wrap_to_output(b: Context, x: Value) -> Value:
+    """The inverse of `plain_integers`: an int32 in the output's type, wrapping as C does."""
     return b.cast(b.bitwise_xor(x, 128) if b.out.is_unsigned else x, b.out.dtype)
 
 
@@ -29,3 +33,17 @@ def in_output_scale(b: Context, x: Operand) -> Value:
     scale = np.float32(x.scale) * (1 / np.float32(b.out.scale))
     steps = np.arange(256, dtype=np.float32) * scale - np.float32(x.zero_point + 128) * scale
     return from_steps(b, x, round_half_away(steps).astype(np.float64))
+
+
+def split_bytes(b: Context, x: Value) -> list[Value]:
+    """The bytes of `x` as int8 tensors, lowest first."""
+    wide = b.cast(x, DType.INT32)
+    return [b.cast(b.shift_right(wide, 8 * i), DType.INT8) for i in range(x.dtype.bits // 8)]
+
+
+def join_bytes(b: Context, planes: Sequence[Value]) -> Value:
+    """The int32 that the int8 `planes` are the bytes of, lowest first."""
+    total = b.cast(planes[-1], DType.INT32)
+    for plane in planes[-2::-1]:
+        total = b.add(b.shift_left(total, 8), b.low_bits(b.cast(plane, DType.INT32), 8))
+    return total

@@ -1,4 +1,7 @@
-"""gemmlowp's fixed-point functions as int32 TOSA operators, for values known only at run time."""
+"""gemmlowp's fixed-point functions as int32 TOSA operators, for values known only at run time.
+
+Qm.n is an int32 with m integer bits and n fractional bits.
+"""
 
 import math
 
@@ -7,8 +10,11 @@ from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.context.elementwise import Term
 
+__all__ = ["high_multiply", "inverse_sqrt", "limit_shift", "logarithm", "reciprocal", "round_shift"]
+
 
 def high_multiply(b: Context, x: Value, y: Term) -> Value:
+    """x * y / 2**31, with ties rounded up: the product of two Q0.31 numbers."""
     return b.mul(x, y, shift=31)
 
 
@@ -22,8 +28,8 @@ def round_shift(b: Context, x: Value, bits: Value | int) -> Value:
     return b.shift_right(b.add(x, sign), bits, round=True)
 
 
-def within_31_bits(b: Context, x: Value, bits: Value) -> tuple[Value, Value]:
-    """Operands for a rounding shift that give the same result, zero, when `bits` passes 31."""
+def limit_shift(b: Context, x: Value, bits: Value) -> tuple[Value, Value]:
+    """`x` and `bits` for a rounding shift, changed so that `bits` may pass 31. That gives zero."""
     return b.shift_right(x, b.clamp(b.sub(bits, 31), 0, 2)), b.clamp(bits, 0, 31)
 
 
@@ -71,7 +77,8 @@ def logarithm(b: Context, x: Value, integer_bits: Term) -> Value:
     zeros = b.tosa.clz(x)
     normal = b.shift_left(x, b.sub(zeros, 1))
     headroom = b.sub(b.tosa.clz(high_multiply(b, x, root)), 1)
-    # Of two reductions, half an octave apart, one saturates; the other is in range.
+    # x is reduced in two ways that differ by a factor of sqrt(2). One of them saturates, so
+    # the smaller is the one in range.
     overflows = b.add(b.sub(headroom, zeros), 1)
     reduced = b.minimum(
         _doubled(b, high_multiply(b, normal, root)), b.maximum(normal, b.mul(overflows, ONE))

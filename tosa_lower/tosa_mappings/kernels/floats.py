@@ -1,22 +1,27 @@
-"""Float functions that TOSA has no operator for."""
-
-import math
+"""Float functions that TOSA has no operator for, and the exact errors of float products."""
 
 import numpy as np
 
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 
-_MOST_MULTIPLIED_POWER = 16
+__all__ = [
+    "add_if_finite",
+    "divide",
+    "is_finite",
+    "leading_half",
+    "product_error",
+    "residual",
+    "round_ties_away",
+    "round_ties_to_even",
+    "square_root",
+    "truncate",
+]
 
 
 def is_finite(b: Context, x: Value) -> Value:
+    """Whether x is neither infinite nor NaN."""
     return b.greater(np.inf, b.tosa.abs(x))
-
-
-def has_sign(b: Context, x: Value) -> Value:
-    """Whether x is negative, or is -0.0, which its reciprocal shows."""
-    return b.greater(0.0, b.add(x, b.tosa.reciprocal(x)))
 
 
 def leading_half(b: Context, x: Value) -> Value:
@@ -25,7 +30,7 @@ def leading_half(b: Context, x: Value) -> Value:
     return b.sub(spread, b.sub(spread, x))
 
 
-def halves(b: Context, x: Value) -> tuple[Value, Value]:
+def _halves(b: Context, x: Value) -> tuple[Value, Value]:
     """Two numbers of 12 bits whose sum is x."""
     high = leading_half(b, x)
     return high, b.sub(x, high)
@@ -33,108 +38,60 @@ def halves(b: Context, x: Value) -> tuple[Value, Value]:
 
 def product_error(b: Context, x: Value, y: Value, product: Value) -> Value:
     """x * y - product, exactly, by Dekker's method: halves of 12 bits multiply without rounding."""
-    (x1, x0), (y1, y0) = halves(b, x), halves(b, y)
+    (x1, x0), (y1, y0) = _halves(b, x), _halves(b, y)
     error = b.sub(b.mul(x1, y1), product)
     for term in ((x1, y0), (x0, y1), (x0, y0)):
         error = b.add(error, b.mul(*term))
     return error
 
 
-def remainder(b: Context, total: Value, x: Value, y: Value) -> Value:
+def residual(b: Context, total: Value, x: Value, y: Value) -> Value:
     """total - x * y in float32, rounded only once, where the product is near the total."""
     product = b.mul(x, y)
     return b.sub(b.sub(total, product), product_error(b, x, y, product))
 
 
-def corrected(b: Context, estimate: Value, correction: Value) -> Value:
+def add_if_finite(b: Context, estimate: Value, correction: Value) -> Value:
     """Their sum, or the estimate alone where the correction is infinite or NaN."""
     return b.select(is_finite(b, correction), b.add(estimate, correction), estimate)
 
 
 def divide(b: Context, x: Value, y: Value, *, exact: bool = False) -> Value:
-    """x / y. With `exact`, a Newton step on the exact remainder gives IEEE's rounding."""
+    """x / y. With `exact`, a Newton step on the exact residual gives IEEE's rounding."""
     if x.dtype is not DType.FP32:  # the reciprocal alone could overflow
         return b.cast(divide(b, b.cast(x, DType.FP32), b.cast(y, DType.FP32), exact=exact), x.dtype)
     inverse = b.tosa.reciprocal(y) if y.data is None else b.const(1 / y.data, y.dtype)
     quotient = b.mul(x, inverse)
     if not exact or (y.data is not None and (np.abs(np.frexp(y.data)[0]) == 0.5).all()):
         return quotient
-    return corrected(b, quotient, b.mul(remainder(b, x, quotient, y), inverse))
+    return add_if_finite(b, quotient, b.mul(residual(b, x, quotient, y), inverse))
 
 
 def square_root(b: Context, x: Value, *, exact: bool = False) -> Value:
+    """1 / RSQRT(x). With `exact`, a Newton step on the exact residual gives IEEE's rounding."""
     if x.dtype is not DType.FP32:
         return b.cast(square_root(b, b.cast(x, DType.FP32), exact=exact), x.dtype)
     inverse = b.tosa.rsqrt(x)
     root = b.tosa.reciprocal(inverse)
     if not exact:
         return root
-    return corrected(b, root, b.mul(remainder(b, x, root, root), b.mul(inverse, 0.5)))
+    return add_if_finite(b, root, b.mul(residual(b, x, root, root), b.mul(inverse, 0.5)))
 
 
 def truncate(b: Context, x: Value) -> Value:
+    """C's trunc: x rounded towards zero, still as a float."""
     return b.select(b.greater(0.0, x), b.tosa.ceil(x), b.tosa.floor(x))
 
 
 def round_ties_away(b: Context, x: Value) -> Value:
+    """C's round: the nearest whole number, with ties away from zero."""
     whole = truncate(b, x)
-    return corrected(b, whole, truncate(b, b.mul(b.sub(x, whole), 2.0)))
+    return add_if_finite(b, whole, truncate(b, b.mul(b.sub(x, whole), 2.0)))
 
 
 def round_ties_to_even(b: Context, x: Value) -> Value:
+    """C's rint: the nearest whole number, with ties to even."""
     wide = b.cast(x, DType.FP32)
     has_fraction = b.greater(2.0**23, b.tosa.abs(wide))
     whole = b.cast(b.select(has_fraction, wide, 0.0), DType.INT32)
     return b.select(has_fraction, b.cast(whole, x.dtype), x)
-
-
-def whole_power(b: Context, x: Value, exponent: int) -> Value:
-    """x ** exponent by squaring and multiplying, for a positive exponent."""
-    result = x
-    for bit in f"{exponent:b}"[1:]:
-        result = b.mul(result, result)
-        result = b.mul(result, x) if bit == "1" else result
-    return result
-
-
-def power(b: Context, x: Value, y: Value) -> Value:
-    """C's pow. TOSA's POW takes only finite operands and a base that is not negative."""
-    x, y = b.align(x, y)
-    if y.data is not None and y.size == 1:
-        exponent = float(y.data.item())
-        if exponent.is_integer() and 0 < exponent <= _MOST_MULTIPLIED_POWER:
-            return whole_power(b, x, int(exponent))
-    size = b.tosa.abs(x)
-    ordinary = b.tosa.logical_and(
-        b.tosa.logical_and(is_finite(b, x), b.greater(size, 0.0)), is_finite(b, y)
-    )
-    result = b.tosa.pow(b.select(ordinary, size, 1.0), b.select(ordinary, y, 0.0))
-    limit = b.tosa.exp(b.mul(y, b.tosa.log(size)))  # zero, infinity or NaN
-    is_one = b.tosa.logical_or(b.equal(y, 0.0), b.equal(b.select(b.equal(y, y), size, x), 1.0))
-    result = b.select(ordinary, result, b.select(is_one, 1.0, limit))
-    half = b.mul(y, 0.5)
-    signed = b.select(b.equal(half, b.tosa.floor(half)), result, b.tosa.negate(result))
-    of_negative = b.select(b.equal(y, b.tosa.floor(y)), signed, b.select(ordinary, np.nan, result))
-    return b.select(has_sign(b, x), of_negative, result)
-
-
-def arctangent(b: Context, y: Value, x: Value) -> Value:
-    """atan2(y, x): the angle is folded into [-pi/8, pi/8], where the Taylor series is short."""
-    size_x, size_y = b.tosa.abs(x), b.tosa.abs(y)
-    larger, smaller = b.maximum(size_x, size_y), b.minimum(size_x, size_y)
-    # The reciprocal of a subnormal can overflow, and two infinities have no quotient.
-    gain = 2.0**10 if x.dtype is DType.FP16 else 2.0**24
-    lift = b.select(b.greater(2.0**-14, larger), b.const(gain, x.dtype), 1.0)
-    ratio = divide(b, b.mul(smaller, lift), b.mul(larger, lift))
-    ratio = b.select(b.equal(larger, 0.0), 0.0, b.select(b.equal(smaller, larger), 1.0, ratio))
-    is_far = b.greater(ratio, math.tan(math.pi / 8))
-    t = b.select(is_far, divide(b, b.sub(ratio, 1.0), b.add(ratio, 1.0)), ratio)
-    square = b.mul(t, t)
-    series = b.mul(square, 1 / 17)
-    for n in range(7, 0, -1):
-        series = b.mul(b.add(series, (-1) ** n / (2 * n + 1)), square)
-    angle = b.add(t, b.mul(series, t))
-    angle = b.select(is_far, b.add(angle, math.pi / 4), angle)
-    angle = b.select(b.greater(size_y, size_x), b.sub(math.pi / 2, angle), angle)
-    angle = b.select(has_sign(b, x), b.sub(math.pi, angle), angle)
-    return b.select(has_sign(b, y), b.tosa.negate(angle), angle)

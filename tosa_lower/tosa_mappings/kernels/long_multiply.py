@@ -10,11 +10,11 @@ from tosa_lower.errors import UnsupportedError
 from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
 
-_BITS = 14  # of a digit, so that four products of digits and a carry fit in int32
+_BITS = 14  # in a digit, so that four products of digits and a carry fit in int32
 _MASK = (1 << _BITS) - 1
 _SATURATED = 1 << 16
 
-#: An int32 and how many bits to the left it stands.
+#: (value, bits), which stands for the int32 value times 2**bits.
 Part = tuple[Value, int]
 
 
@@ -31,14 +31,14 @@ def _digits(b: Context, parts: Sequence[Part], constant: Array, bound: int) -> l
     if constant.any():
         lowest, rest = b.add(lowest, constant & _MASK), b.add(rest, constant >> _BITS)
     digits, rest = [b.low_bits(lowest, _BITS)], b.add(rest, b.shift_right(lowest, _BITS))
-    while bound > 1 << _BITS * (len(digits) + 1):
+    while bound > 1 << (_BITS * (len(digits) + 1)):
         digits.append(b.low_bits(rest, _BITS))
         rest = b.shift_right(rest, _BITS)
     return [*digits, rest]
 
 
 def _scale_digits(scales: Array) -> tuple[list[Array], int]:
-    """The digits of each scale, lowest first, and how many of them are behind the point."""
+    """The digits of each scale, lowest first, and how many of them are after the point."""
     exponent = int(np.frexp(scales[scales > 0].min(initial=1))[1])
     places = max(4, -(-(53 - exponent) // _BITS))
     shifted = [np.floor(np.ldexp(scales, _BITS * place)) for place in range(places, -2, -1)]
@@ -53,7 +53,7 @@ def scaled_sum(
     Ties go up. With `as_float`, the product is first rounded to float64, and ties go away from
     zero: that is C's `round((double)sum * scale)`.
     """
-    if bound >= 1 << 31 + _BITS:
+    if bound >= 1 << (31 + _BITS):
         raise UnsupportedError("the sums may need more than 45 bits")
     scales = np.where(scales * bound < 0.25, 0.0, np.minimum(scales, 2.0 * _SATURATED))
     digits, (factors, places) = _digits(b, parts, constant, bound), _scale_digits(scales)

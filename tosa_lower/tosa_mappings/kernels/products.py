@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosa_lower.arithmetic import Requantizing
 from tosa_lower.armnn_graph import DataType
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
@@ -17,13 +18,16 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.long_multiply import Part, scaled_sum
 from tosa_lower.tosa_mappings.operand import Operand
 
+__all__ = ["Factor", "sum_of_products"]
+
 
 class Factor(NamedTuple):
+    """The input or the weights of a sum of products."""
+
     value: Value
     zero_point: int
 
 
-#: Emits the sums for an input, weights and a bias, with the output channels last.
 Emit = Callable[[Factor, Factor, Value], Value]
 
 
@@ -36,21 +40,24 @@ def sum_of_products(
     channels: int,
     scale: Array | None,
     *,
-    as_float: bool = False,
+    rounding: Requantizing = Requantizing.DOUBLE_ROUND,
     int48_for: Container[DType] = (DType.INT8,),
     depth: int | None = None,
 ) -> Value:
-    """The layer's result. `scale` is None for floats, and for sums that stay as they are.
+    """The result of a convolution or matrix product: its sums, rescaled to the output's type.
 
-    `as_float` rounds once, as C's `round((double)sum * scale)` does. `int48_for` has the types
-    of weights for which `emit` can deliver int48. `depth` is the length of a sum, if that is less
-    than a channel's weights.
+    `emit(x, weights, bias)` emits the sums, with the output's `channels` on the last axis. For
+    int16 it may be called once for each byte. `scale` is one number or one for each channel; it is
+    None for floats, and for sums that stay as they are. `int48_for` has the types of weights for
+    which `emit` can give int48. `depth` is the length of a sum, if that is less than the number
+    of weights for a channel.
     """
+    as_float = rounding is Requantizing.FLOAT64_TIES_AWAY
     offsets = _Bias(b, bias, channels)
     if x.value.dtype.is_float:
         return emit(x, weights, offsets.value(x.value.dtype))
     depth = depth or weights.value.size // channels
-    bound = _reach(x) * _reach(weights) * depth + offsets.largest + 1
+    bound = _largest_magnitude(x) * _largest_magnitude(weights) * depth + offsets.largest + 1
     is_narrow = x.value.dtype is weights.value.dtype is DType.INT8
     # TFLite keeps an int16 layer's sums in int32 only with int8 weights and an int32 bias.
     has_int32_bias = bias is not None and bias.info.dtype is DataType.SIGNED32
@@ -104,13 +111,13 @@ class _Bias:
     def value(self, dtype: DType) -> Value:
         if self._operand is not None and self.is_computed:
             return self._b.reshape(self._operand.value, [self.channels])
-        if dtype.is_integer and self.known.itemsize == 8 and self.largest >> dtype.bits - 1:
+        if dtype.is_integer and self.known.itemsize == 8 and self.largest >> (dtype.bits - 1):
             raise UnsupportedError(f"the bias does not fit {dtype}")
         return self._b.const(self.known, dtype)
 
 
-def _reach(factor: Factor) -> int:
-    return (1 << factor.value.dtype.bits - 1) + abs(factor.zero_point)
+def _largest_magnitude(factor: Factor) -> int:
+    return (1 << (factor.value.dtype.bits - 1)) + abs(factor.zero_point)
 
 
 def _saturated(b: Context, result: Value) -> Value:
@@ -120,7 +127,7 @@ def _saturated(b: Context, result: Value) -> Value:
 
 
 def _bytewise(b: Context, emit: Emit, x: Factor, weights: Factor, bias: _Bias) -> list[Part]:
-    """The sums as several of int8 factors, since TOSA can do little with an int48."""
+    """Partial sums over the factors' bytes, each with its shift. TOSA can do little with int48."""
 
     def bytes_of(factor: Factor) -> list[Factor]:
         value, zero = factor

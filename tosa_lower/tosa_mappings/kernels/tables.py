@@ -31,7 +31,7 @@ def lookup(b: Context, x: Value, table: Array, dtype: DType) -> Value:
         return total
     total = b.rescale(total, 1.0, double_round=False)
     for shift in range(top - 8, -1, -8):
-        byte = b.tosa.table(x, (table >> shift & 255) - 128)
+        byte = b.tosa.table(x, ((table >> shift) & 255) - 128)
         total = b.add(
             b.shift_left(total, 8), b.rescale(byte, 1.0, input_zp=-128, double_round=False)
         )
@@ -80,7 +80,7 @@ def interpolated(b: Context, x: Value, entries: Array, dtype: DType = DType.INT1
     slopes = np.diff(entries)
     if b.target.has("int16") and np.abs(slopes).max() < 1 << 15:  # TABLE requires such slopes
         return b.rescale(b.tosa.table(x, entries), 2.0**-7, dtype, double_round=False)
-    table = entries[:-1, None] + (slopes[:, None] * np.arange(128) + 64 >> 7)
+    table = entries[:-1, None] + ((slopes[:, None] * np.arange(128) + 64) >> 7)
     return b.cast(lookup(b, x, table.ravel(), DType.INT16), dtype)
 
 

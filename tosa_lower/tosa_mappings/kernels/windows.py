@@ -1,4 +1,4 @@
-"""Images as TOSA's window operators want them."""
+"""Preparing images for TOSA's convolutions and pools."""
 
 from tosa_lower.armnn_graph.layers import DataLayout
 from tosa_lower.armnn_graph.layers.windows import Padding
@@ -6,12 +6,16 @@ from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
 
+__all__ = ["channels_last", "fit_windows", "restore_layout"]
+
 
 def channels_last(b: Context, x: Value, layout: DataLayout) -> Value:
+    """An image in `layout`, with its channels moved to the last axis."""
     return b.move_axis(x, 1, -1) if layout.channels_first else x
 
 
-def in_layout(b: Context, x: Value, layout: DataLayout) -> Value:
+def restore_layout(b: Context, x: Value, layout: DataLayout) -> Value:
+    """The inverse of `channels_last`."""
     return b.move_axis(x, -1, 1) if layout.channels_first else x
 
 
@@ -24,7 +28,11 @@ def fit_windows(
     padding: Padding,
     fill: float = 0,
 ) -> tuple[Value, list[int]]:
-    """The input and TOSA's padding for exactly `counts` windows: it allows nothing left over."""
+    """The image and the `pad` attribute that give exactly `counts` windows on the spatial axes.
+
+    TOSA refuses rows and columns that no window reaches, so those are cut. `spans` are the sizes
+    of a window after dilation, and `fill` is the value of the padding.
+    """
     reaches = [(n - 1) * step + span for n, step, span in zip(counts, stride, spans, strict=True)]
     befores = [before for before, _ in padding]
     if any(reach <= before for reach, before in zip(reaches, befores, strict=True)):

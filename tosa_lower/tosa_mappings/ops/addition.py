@@ -4,18 +4,18 @@ import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale import apply_scaling, scale32
-from tosa_lower.rescale.addition import Addition, short_addition
 from tosa_lower.rescale.search import fitted_scaling, saturating_to
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.addition_search import PlainAddition, short_addition
 
 
 def with_headroom(b: Context, x: Operand, headroom: int, ratio: float) -> Value:
     """(x - zero point) * 2**headroom, rescaled by `ratio`.
 
-    One RESCALE does both steps if it gives the same on every code. It need not: its shift is then
-    below 32, where DOUBLE_ROUND rounds only once.
+    One RESCALE does both steps if that gives the same result for every code. It may not, because
+    the merged shift is below 32, where DOUBLE_ROUND rounds only once.
     """
     values, merged = x.codes() - x.zero_point, scale32(ratio * 2**headroom)
     apart = apply_scaling(values << headroom, scale32(ratio))
@@ -43,7 +43,7 @@ def add_codes(b: Context, x: Operand, y: Operand, *, subtract: bool) -> Value:
 def _added_as_they_are(
     b: Context, x: Operand, y: Operand, headroom: int, scale: float, subtract: bool
 ) -> Value | None:
-    """8-bit operands of one scale need no headroom, and with it Vela cannot fuse them for U55."""
+    """8-bit operands of one scale are added without headroom, which lets Vela fuse them on U55."""
     if x.dtype is not DType.INT8 or x.scale != y.scale:
         return None
     lhs, rhs = _values(x), _values(y) * (-1 if subtract else 1)
@@ -64,7 +64,7 @@ def _rescaled_once(
     """One RESCALE for each operand, which an NPU does as part of the addition."""
     is_y_fine = y.scale <= x.scale
     coarse, fine = (x, y) if is_y_fine else (y, x)
-    plain = Addition(
+    plain = PlainAddition(
         headroom=headroom,
         values=_values(fine),
         ratio=fine.scale / (2 * coarse.scale),

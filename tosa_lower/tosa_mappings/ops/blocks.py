@@ -5,7 +5,7 @@ from math import prod
 from tosa_lower.armnn_graph import layers
 from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.windows import channels_last, in_layout
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, restore_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -35,7 +35,7 @@ def depth_and_space(
     image = channels_last(b, x.value, layout)
     moved = b.transpose(image, (0, 2, 1, 3), (batch * height, *middle, depth // side))
     _, spatial, channels = layout.dimensions(b.out.info)
-    return in_layout(b, b.reshape(moved, (batch, *spatial, channels)), layout)
+    return restore_layout(b, b.reshape(moved, (batch, *spatial, channels)), layout)
 
 
 def _interleaving(count: int) -> list[int]:
@@ -55,7 +55,7 @@ def space_to_batch(b: Context, layer: layers.SpaceToBatchNd, x: Operand) -> Valu
     order = _interleaving(len(blocks))
     inverse = [order.index(axis) for axis in range(len(order))]
     moved = b.transpose(image, inverse, (x.shape[0], *pairs, prod(rest)))
-    return in_layout(b, b.reshape(moved, (b.out.shape[0], *sizes, *rest)), layer.data_layout)
+    return restore_layout(b, b.reshape(moved, (b.out.shape[0], *sizes, *rest)), layer.data_layout)
 
 
 @standard.maps(layers.BatchToSpaceNd)
@@ -72,4 +72,4 @@ def batch_to_space(b: Context, layer: layers.BatchToSpaceNd, x: Operand) -> Valu
         moved, (batch, *(n * block for n, block in zip(sizes, blocks, strict=True)), *rest)
     )
     cuts = [(0, 0), *[(-before, -after) for before, after in layer.crops], *[(0, 0)] * len(rest)]
-    return in_layout(b, b.pad(whole, cuts), layer.data_layout)
+    return restore_layout(b, b.pad(whole, cuts), layer.data_layout)

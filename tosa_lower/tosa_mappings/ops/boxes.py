@@ -4,9 +4,9 @@ import numpy as np
 
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.floats import divide, remainder
+from tosa_lower.tosa_mappings.kernels.floats import divide, residual
 
-#: The score of a box that is out of the running.
+#: The score of a box that has been taken or suppressed.
 GONE = -np.inf
 
 
@@ -36,10 +36,11 @@ def overlap(b: Context, boxes: Value, one: Value) -> Value:
 def overlap_exceeds(b: Context, boxes: Value, one: Value, threshold: float) -> Value:
     """Whether intersection / union, rounded to float32, is above the threshold.
 
-    It is when the true quotient is more than half a float32 step above, which takes no division.
+    That holds when the exact quotient exceeds the threshold by more than half a float32 step,
+    which can be tested without dividing.
     """
     shared, union = _areas(b, boxes, one)
-    excess = remainder(b, shared, union, b.const([[threshold]], DType.FP32))
+    excess = residual(b, shared, union, b.const([[threshold]], DType.FP32))
     return b.greater(excess, b.mul(union, float(np.spacing(np.float32(threshold))) / 2))
 
 
@@ -48,9 +49,20 @@ def _side(b: Context, start: Value, end: Value) -> Value:
 
 
 def _areas(b: Context, boxes: Value, one: Value) -> tuple[Value, Value]:
-    """Of the intersections and of the unions."""
+    """The areas of the intersection and of the union of each box with one."""
     tops, lefts, bottoms, rights, areas = zip(columns(b, boxes), columns(b, one), strict=True)
     height = _side(b, b.maximum(*tops), b.minimum(*bottoms))
     width = _side(b, b.maximum(*lefts), b.minimum(*rights))
     shared = b.mul(height, width)
     return shared, b.sub(b.add(*areas), shared)
+
+
+def filled(b: Context, length: int, value: float, dtype: DType) -> Value:
+    """A row [1, length] in which a loop collects its results."""
+    return b.broadcast_to(b.const(value, dtype), (1, length))
+
+
+def with_entry(b: Context, row: Value, index: Value, entry: Value) -> Value:
+    """A row [1, length] with `entry` at `index`. Both are [1, 1]."""
+    written = b.tosa.scatter(b.reshape(row, (1, -1, 1)), index, b.with_rank(entry, 3))
+    return b.reshape(written, row.shape)

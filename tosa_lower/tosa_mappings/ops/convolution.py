@@ -13,7 +13,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, sum_of_products
-from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, in_layout
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, restore_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -38,7 +38,7 @@ def _finish(
     factor, channels = Factor(kernel, weights.zero_point), layout.dimensions(b.out.info)[2]
     int48_for = () if is_reshaped else (DType.INT8,)  # TOSA cannot join or cut int48 sums
     result = sum_of_products(b, emit, x, factor, bias, channels, scale, int48_for=int48_for)
-    return in_layout(b, result, layout)
+    return restore_layout(b, result, layout)
 
 
 def _sliding(
@@ -202,10 +202,11 @@ def fully_connected(
 
     rows = Factor(b.reshape(x.value, (1, x.info.size // depth, 1, depth)), x.zero_point)
     kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
-    rounds_once = b.arithmetic.fully_connected is Requantizing.FLOAT64_TIES_AWAY
-    as_float = rounds_once and b.out.is_quantized and weights.dtype is DType.INT8
+    rounding = Requantizing.DOUBLE_ROUND
+    if b.out.is_quantized and weights.dtype is DType.INT8:
+        rounding = b.arithmetic.fully_connected
     scale = _scale(b, x, weights)
-    result = sum_of_products(b, emit, rows, kernel, bias, channels, scale, as_float=as_float)
+    result = sum_of_products(b, emit, rows, kernel, bias, channels, scale, rounding=rounding)
     return b.reshape(result, b.out.shape)
 
 
@@ -218,7 +219,7 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
         for operand, transposed in ((x, layer.transpose_x), (y, layer.transpose_y))
     )
     depth = lhs.shape[-1]
-    if prod(rhs.shape[:-2]) == 1:  # one matrix for all: its rows need not be told apart
+    if prod(rhs.shape[:-2]) == 1:  # the batches share y, so they become more rows of one product
         lhs, rhs = b.reshape(lhs, (1, -1, depth)), b.reshape(rhs, (1, depth, columns))
     else:
         lhs = b.reshape(b.broadcast_to(lhs, (*batches, rows, depth)), (-1, rows, depth))

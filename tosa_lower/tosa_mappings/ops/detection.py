@@ -5,11 +5,18 @@ import numpy as np
 from tosa_lower.armnn_graph.layers.detection import DetectionPostProcess
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.loops import filled, repeat, with_entry
-from tosa_lower.tosa_mappings.kernels.quantize import dequantize
+from tosa_lower.tosa_mappings.kernels.loops import repeat
+from tosa_lower.tosa_mappings.kernels.quantization import dequantize
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops import float_pairs
-from tosa_lower.tosa_mappings.ops.boxes import GONE, best_of, boxes_between, overlap_exceeds
+from tosa_lower.tosa_mappings.ops.boxes import (
+    GONE,
+    best_of,
+    boxes_between,
+    filled,
+    overlap_exceeds,
+    with_entry,
+)
 from tosa_lower.tosa_mappings.ops.heaps import partial_sort
 from tosa_lower.tosa_mappings.registry import standard
 

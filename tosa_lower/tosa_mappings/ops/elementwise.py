@@ -10,9 +10,10 @@ from tosa_lower.rescale import scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
-from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
-from tosa_lower.tosa_mappings.kernels.quantize import in_float
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrap_to_output
+from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops import float_functions
 from tosa_lower.tosa_mappings.ops.addition import add_codes, with_headroom
 from tosa_lower.tosa_mappings.ops.floor_division import floor_divide, floor_modulo
 from tosa_lower.tosa_mappings.registry import standard
@@ -34,7 +35,7 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
         return _of_floats(b, operation, *b.align(x.value, y.value))
     if not x.is_quantized or "bitwise" in operation or "shift" in operation:
         lhs, rhs = b.align(plain_integers(b, x), plain_integers(b, y))
-        return wrapped(b, _of_integers(b, operation, lhs, rhs))
+        return wrap_to_output(b, _of_integers(b, operation, lhs, rhs))
     match operation:
         case Operation.ADD | Operation.SUB:
             return add_codes(b, x, y, subtract=operation is Operation.SUB)
@@ -51,7 +52,7 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
             lhs, rhs = b.align(*(b.cast(in_output_scale(b, t), DType.INT32) for t in (x, y)))
             return b.cast(_common(b, operation, lhs, rhs), b.out.dtype)
         case _:
-            return in_float(b, layer, x, y, nan_to_zero=operation is not Operation.SQ_DIFF)
+            return lower_in_float(b, layer, x, y, nan_to_zero=operation is not Operation.SQ_DIFF)
 
 
 def _common(b: Context, operation: Operation, x: Value, y: Value) -> Value:
@@ -70,9 +71,9 @@ def _of_floats(b: Context, operation: Operation, x: Value, y: Value) -> Value:
             function = floor_divide if operation is Operation.FLOOR_DIV else floor_modulo
             return b.cast(function(b, b.cast(x, DType.FP32), b.cast(y, DType.FP32)), x.dtype)
         case Operation.POWER:
-            return floats.power(b, x, y)
+            return float_functions.power(b, x, y)
         case Operation.ATAN2:
-            return floats.arctangent(b, x, y)
+            return float_functions.arctangent(b, x, y)
         case _:
             return _common(b, operation, x, y)
 
@@ -103,7 +104,7 @@ def _of_integers(b: Context, operation: Operation, x: Value, y: Value) -> Value:
 
 def _integer_power(b: Context, x: Value, y: Value) -> Value:
     if y.data is not None and y.size == 1 and y.data.item() > 0:
-        return floats.whole_power(b, x, y.data.item())
+        return float_functions.whole_power(b, x, y.data.item())
     # Past 31 only 0, 1 and -1 do not overflow, and for those the parity is enough.
     y = b.minimum(b.maximum(y, 0), b.add(b.bitwise_and(y, 1), 32))
     result = b.const(1, x.dtype)
@@ -142,7 +143,7 @@ def add_n(b: Context, layer: layers.AddN, *terms: Operand) -> Value:
     if first.is_float:
         return reduce(b.add, (term.value for term in terms))
     if not first.is_quantized:
-        return wrapped(b, reduce(b.add, (plain_integers(b, term) for term in terms)))
+        return wrap_to_output(b, reduce(b.add, (plain_integers(b, term) for term in terms)))
     unit = 2 * max(term.scale for term in terms)
     headroom = min(20, 32 - first.dtype.bits - (len(terms) - 1).bit_length())
     total = reduce(b.add, (with_headroom(b, t, headroom, t.scale / unit) for t in terms))
@@ -174,9 +175,7 @@ def _divide_codes(b: Context, x: Operand, y: Operand) -> Value:
     quotient = fixed_point.high_multiply(b, b.shift_left(dividend, headroom), inverse)
     scaled = fixed_point.high_multiply(b, quotient, multiplier)
     bits = b.add(b.sub(headroom, zeros), int(shift))
-    return b.saturate(
-        fixed_point.round_shift(b, *fixed_point.within_31_bits(b, scaled, bits)), b.out
-    )
+    return b.saturate(fixed_point.round_shift(b, *fixed_point.limit_shift(b, scaled, bits)), b.out)
 
 
 @standard.maps(layers.Comparison)

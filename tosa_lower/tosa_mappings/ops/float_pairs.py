@@ -7,7 +7,7 @@ import numpy as np
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.floats import corrected, product_error, remainder
+from tosa_lower.tosa_mappings.kernels.floats import add_if_finite, product_error, residual
 from tosa_lower.tosa_mappings.kernels.tables import gathered
 
 _LEAST_EXPONENT, _MOST_EXPONENT = -104, 88  # beyond these, e**x is 0 or infinite in float32
@@ -22,7 +22,7 @@ class Pair(NamedTuple):
 
     def rounded(self, b: Context) -> Value:
         """The nearest float32; just `high` where working out `low` overflowed."""
-        return corrected(b, self.high, self.low)
+        return add_if_finite(b, self.high, self.low)
 
 
 def product(b: Context, x: Value | Pair, y: Value | Pair) -> Pair:
@@ -41,11 +41,11 @@ def quotient(b: Context, x: Value | Pair, divisor: Array) -> Pair:
     y, inverse = b.const(divisor, DType.FP32), 1 / divisor
 
     def rest(estimate: Value) -> Value:
-        left = remainder(b, dividend, estimate, y)
+        left = residual(b, dividend, estimate, y)
         return b.mul(b.add(left, x.low) if isinstance(x, Pair) else left, inverse)
 
     estimate = b.mul(dividend, inverse)
-    high = corrected(b, estimate, rest(estimate))
+    high = add_if_finite(b, estimate, rest(estimate))
     return Pair(high, rest(high))
 
 
@@ -64,7 +64,7 @@ def exponential(b: Context, x: Pair) -> Pair:
     steps = b.cast(b.mul(inside, _FRACTIONS), DType.INT32)
     near = b.clamp(x.high, _LEAST_EXPONENT, _MOST_EXPONENT + 1)
     rest = b.sub(near, b.mul(b.cast(steps, DType.FP32), 1 / _FRACTIONS))
-    whole_rest = corrected(b, rest, b.select(b.equal(near, x.high), x.low, 0.0))
+    whole_rest = add_if_finite(b, rest, b.select(b.equal(near, x.high), x.low, 0.0))
     curve = b.mul(b.mul(whole_rest, whole_rest), b.add(b.mul(whole_rest, 1 / 6), 0.5))
     series = total(b, total(b, Pair(curve, x.low), rest), 1.0)
     wholes = np.arange(_LEAST_EXPONENT, _MOST_EXPONENT + 2)

@@ -15,7 +15,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.tables import gathered
 
 _CODES = np.arange(-128, 128)
-_MOST_FRACTION_BITS = 22  # so that a nudge of half a float32 step at 255.5 fits int8
+_MOST_FRACTION_BITS = 22  # so that a nudge, up to half a float32 step at 255.5, fits int8
 _MOST_ROUNDS = 64
 _UNBOUNDED = 1 << 40
 
@@ -72,7 +72,7 @@ def _emitted(b: Context, terms: Sequence[Term], plan: _FixedPoint, zero_point: i
         parts.append(corrected(part, term.codes, residue) if residue.any() else part)
     total = b.add(*parts)
     if plan.nudges.any():
-        total = corrected(total, rounded(b.sub(total, 1 << plan.bits - 1)), plan.nudges)
+        total = corrected(total, rounded(b.sub(total, 1 << (plan.bits - 1))), plan.nudges)
     return rounded(total)
 
 
@@ -86,10 +86,10 @@ def _fitted(terms: Sequence[Term], wanted: Array, zero_point: int) -> _FixedPoin
         apply_scaling(_CODES - t.zero_point, scale32(float(t.gain) * 2**bits), double_round=False)
         for t in terms
     ]
-    half, zeros = 1 << bits - 1, np.zeros(256, np.int64)
+    half, zeros = 1 << (bits - 1), np.zeros(256, np.int64)
     # The bounds within which each sum, once nudged, rounds to what is wanted.
-    least = np.where(wanted > -128, (wanted - zero_point << bits) - half, -_UNBOUNDED)
-    most = np.where(wanted < 127, (wanted - zero_point << bits) + half - 1, _UNBOUNDED)
+    least = np.where(wanted > -128, ((wanted - zero_point) << bits) - half, -_UNBOUNDED)
+    most = np.where(wanted < 127, ((wanted - zero_point) << bits) + half - 1, _UNBOUNDED)
 
     def whole_parts(totals: Array) -> Array:
         return np.asarray(np.clip((totals >> bits) + zero_point, -128, 127) + 128)

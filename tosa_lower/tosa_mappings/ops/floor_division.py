@@ -12,9 +12,9 @@ from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import floats
 
-_BITS_PER_STEP = 11.9  # by which one step shortens a remainder
+_BITS_PER_STEP = 11.9  # by which one step shortens a residual
 _LONGEST_QUOTIENT = 115  # bits; splitting a longer one into halves would overflow
-_LEAST_EXPONENT = 128 - _LONGEST_QUOTIENT  # of a divisor whose quotients are no longer than that
+_LEAST_EXPONENT = 128 - _LONGEST_QUOTIENT  # a divisor this large keeps every quotient that short
 _SHIFT = 54  # three such shifts lift the least subnormal to that exponent
 
 
@@ -55,13 +55,13 @@ def _whole_quotient(b: Context, x: Value, y: Value) -> Value:
 
     # The quotient is high + low. Both are whole, and their sum is rounded once.
     high = b.tosa.floor(floats.divide(b, x, y, exact=True))
-    rest = floats.remainder(b, x, high, y)
+    rest = floats.residual(b, x, high, y)
     low = b.tosa.floor(floats.divide(b, rest, y, exact=True))
     lower = b.sub(low, 1.0)
     # The kernel's float64 quotient rounds up to a whole number that is within half its last place.
     # That shows only where `lower` is half the last place of `high`, which is 2**29 times as much.
     slack = b.mul(b.mul(b.tosa.abs(lower), -(2.0**-29)), y)
-    is_over = b.greater(slack, floats.remainder(b, rest, low, y))
+    is_over = b.greater(slack, floats.residual(b, rest, low, y))
     # From 2**24 on, low only decides how the sum rounds. So long a quotient is never a tie, and
     # a low that would make one, being a power of two, was itself rounded towards zero.
     is_short = b.equal(low, floats.leading_half(b, low))
@@ -70,7 +70,7 @@ def _whole_quotient(b: Context, x: Value, y: Value) -> Value:
         b.select(is_over, lower, low),
         b.mul(low, _factor(b, is_short, 1 + 2.0**-23, low)),
     )
-    return b.mul(floats.corrected(b, high, low), _factor(b, is_long, 2.0**32, x))
+    return b.mul(floats.add_if_finite(b, high, low), _factor(b, is_long, 2.0**32, x))
 
 
 def floor_modulo(b: Context, x: Value, y: Value) -> Value:
@@ -87,7 +87,7 @@ def floor_modulo(b: Context, x: Value, y: Value) -> Value:
 
 
 def _least_exponent(y: Value) -> int:
-    """No divisor but zero is below two to this power."""
+    """A lower bound on log2(abs(y)), wherever y is not zero."""
     if y.data is None:
         return -149
     return int(np.frexp(y.data)[1].min()) - 1
@@ -106,7 +106,8 @@ def _modulo(b: Context, x: Value, y: Value, least_exponent: int) -> Value:
     is_huge = b.greater(b.maximum(x, y), 2.0**100)  # a product could pass the largest float
     headroom = _factor(b, is_huge, 2.0**-16, x)
     x, y = b.mul(x, headroom), b.mul(y, headroom)
-    inverse, halves = b.tosa.reciprocal(y), floats.halves(b, y)
+    inverse, y_high = b.tosa.reciprocal(y), floats.leading_half(b, y)
+    halves = y_high, b.sub(y, y_high)
 
     def reduced(value: Value, quotient_bits: int) -> Value:
         """Long division, by digits of 12 bits."""

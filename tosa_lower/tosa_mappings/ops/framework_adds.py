@@ -16,7 +16,7 @@ from tosa_lower.tosa_mappings.registry import standard
 
 
 def _tensorflow_terms(bounds: Range, reach: float) -> Array:
-    """Each uint8 code in the output's steps. Every float32 here is one of TensorFlow's."""
+    """Each uint8 code in the output's steps, rounded to float32 wherever TensorFlow does so."""
     least, most = np.array(bounds, np.float32)
     step = float(most - least) * (256 / 255) / 256
     base = round_half_away(least / np.float32(step)) * np.float32(step)
@@ -67,7 +67,8 @@ def mxnet_add(b: Context, layer: layers.MXNetQuantizedAdd, x: Operand, y: Operan
         term = Term(operand.value, -128 * operand.is_unsigned, gain)
         if not np.isfinite(term.products()).all():
             raise InvalidNetworkError("the ranges are too far apart for float32")
-        # MXNet makes a mixed pair int8 first. Uncalibrated, that loses the operand: not followed.
+        # With mixed types, MXNet first converts the uint8 operand to int8. Without calibration
+        # that loses the operand, so it is reproduced only with calibration.
         if layer.calibrated_range and operand.is_unsigned and not b.out.is_unsigned:
             codes = np.minimum(np.rint(term.products()), 127).astype(np.int64)
             term = Term(b.tosa.table(operand.value, codes), 0, np.float32(1))

@@ -12,8 +12,8 @@ from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import LimitError
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
-from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrap_to_output
+from tosa_lower.tosa_mappings.kernels.quantization import dequantize, quantize
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops.reduction import reducer
 from tosa_lower.tosa_mappings.registry import standard
@@ -72,7 +72,7 @@ def scatter_nd(
     if x.is_quantized:
         base, changes = (b.cast(in_output_scale(b, t), DType.INT32) for t in (x, updates))
         return b.cast(_scattered(b, function, base, indices, changes), x.dtype)
-    return wrapped(
+    return wrap_to_output(
         b, _scattered(b, function, plain_integers(b, x), indices, plain_integers(b, updates))
     )
 

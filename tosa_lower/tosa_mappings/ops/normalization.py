@@ -7,9 +7,10 @@ from tosa_lower.armnn_graph import layers
 from tosa_lower.errors import LimitError
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels import fixed_point, floats
-from tosa_lower.tosa_mappings.kernels.quantize import in_float
+from tosa_lower.tosa_mappings.kernels import fixed_point
+from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops import float_functions
 from tosa_lower.tosa_mappings.ops.reduction import MOST_STEPS
 from tosa_lower.tosa_mappings.ops.softmax import has_output
 from tosa_lower.tosa_mappings.registry import standard
@@ -34,7 +35,7 @@ def l2_normalization(b: Context, layer: layers.L2Normalization, x: Operand) -> V
     fits_kernel = x.dtype is b.out.dtype is DType.INT8 and has_output(b, 1 / 128, 0)
     # TFLite's integer kernel has no eps, which changes nothing while it is below one step squared.
     if not (fits_kernel and layer.eps <= max(x.scale**2, layers.L2Normalization.eps)):
-        return in_float(b, layer, x)
+        return lower_in_float(b, layer, x)
     values = b.widen(x)
     multiplier, shift = fixed_point.inverse_sqrt(b, b.tosa.reduce_sum(b.mul(values, values), axis))
     if x.is_unsigned:
@@ -53,7 +54,7 @@ def normalization(b: Context, layer: layers.Normalization, x: Operand) -> Value:
     This is LocalResponseNormalization in reference/reference_ops.h, which has no integer form.
     """
     if x.dtype is not DType.FP32:
-        return in_float(b, layer, x)
+        return lower_in_float(b, layer, x)
     channels, spatial = _axes(layer.data_layout, x.rank)
     total = b.mul(x.value, x.value)
     for axis in [channels] if layer.channel_type is layers.NormalizationChannel.ACROSS else spatial:
@@ -68,7 +69,7 @@ def normalization(b: Context, layer: layers.Normalization, x: Operand) -> Value:
     base = b.add(b.mul(total, layer.alpha), layer.k)
     if layer.k > 0 and layer.alpha >= 0:
         return b.mul(x.value, b.tosa.exp(b.mul(b.tosa.log(base), -layer.beta)))
-    return b.mul(x.value, floats.power(b, base, b.const(-layer.beta, x.dtype)))
+    return b.mul(x.value, float_functions.power(b, base, b.const(-layer.beta, x.dtype)))
 
 
 @standard.maps(layers.BatchNormalization)
@@ -77,7 +78,7 @@ def batch_normalization(
 ) -> Value:
     """(x - mean) * gamma / sqrt(variance + eps) + beta, in float32 whatever the types."""
     if any(operand.dtype is not DType.FP32 for operand in (x, *statistics)):
-        return in_float(b, layer, x, *statistics)
+        return lower_in_float(b, layer, x, *statistics)
     axis, _ = _axes(layer.data_layout, x.rank)
     shape = [size if i == axis else 1 for i, size in enumerate(x.shape)]
     mean, variance, beta, gamma = (b.reshape(operand.value, shape) for operand in statistics)
@@ -89,7 +90,7 @@ def batch_normalization(
 def instance_normalization(b: Context, layer: layers.InstanceNormalization, x: Operand) -> Value:
     """(x - mean) * gamma / sqrt(variance + eps) + beta over each plane, in float32."""
     if x.dtype is not DType.FP32:
-        return in_float(b, layer, x)
+        return lower_in_float(b, layer, x)
     _, spatial = _axes(layer.data_layout, x.rank)
 
     def mean(values: Value) -> Value:

@@ -15,8 +15,8 @@ from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale
 from tosa_lower.tosa_mappings.kernels.floats import square_root
-from tosa_lower.tosa_mappings.kernels.quantize import in_float
-from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, in_layout
+from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, restore_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -27,20 +27,25 @@ _EXACT_BELOW = 1 << 30
 
 @standard.maps(layers.Pooling2d)
 def pooling(b: Context, layer: layers.Pooling2d, x: Operand) -> Value:
+    """reference/integer_ops/pooling.h: each window's greatest code, or its rounded mean code.
+
+    The mean is (sum +- count // 2) / count, truncated, so ties go away from zero. L2 pools, and
+    means that are 3-D or change the scale, go through float32.
+    """
     if layer.algorithm is PoolingAlgorithm.L2:
         if x.dtype is not DType.FP32:  # half-precision squares overflow
-            return in_float(b, layer, x)
+            return lower_in_float(b, layer, x)
         return square_root(b, _pooled(b, layer, b.mul(x.value, x.value)))
     if x.is_quantized != b.out.is_quantized:
         raise InvalidNetworkError("only one of the input and the output has a scale")
     is_like_tflite = x.rank == 4 and x.info.same_quantization(b.out.info)
     if not (x.is_float or is_like_tflite or layer.algorithm is PoolingAlgorithm.MAX):
-        return in_float(b, layer, x)
+        return lower_in_float(b, layer, x)
     return _pooled(b, layer, in_output_scale(b, x))
 
 
 def _pooled(b: Context, layer: layers.Pooling2d, x: Value) -> Value:
-    """TOSA allows no window that holds only padding, so their zeros are added afterwards."""
+    """TOSA refuses windows that hold only padding. They give zero, so they are padded on after."""
     image, padding, counts, zeros = channels_last(b, x, layer.data_layout), [], [], []
     for axis, count in enumerate(layer.data_layout.dimensions(b.out.info)[1]):
         (before, after), step = layer.padding[axis], layer.stride[axis]
@@ -54,7 +59,7 @@ def _pooled(b: Context, layer: layers.Pooling2d, x: Value) -> Value:
         counts.append(end - first)
         zeros.append((first, count - end))
     result = _pool_windows(b, layer, image, tuple(counts), tuple(padding))
-    return in_layout(b, _zero_padded(b, result, tuple(zeros)), layer.data_layout)
+    return restore_layout(b, _zero_padded(b, result, tuple(zeros)), layer.data_layout)
 
 
 def _zero_padded(b: Context, image: Value, padding: Padding) -> Value:
@@ -73,7 +78,7 @@ def _pool_windows(
         image, padding = _zero_padded(b, image, padding), ((0, 0),) * len(padding)
     if len(counts) == 2:
         return _pool_plane(b, is_max, image, counts, size, stride, padding)
-    # Each plane, and then across the planes: both maximum and mean allow that.
+    # A 3-D window is pooled within each plane, and then across the planes.
     batch, depth, *plane, channels = image.shape
     planes = b.reshape(image, (batch * depth, *plane, channels))
     planes = _pool_plane(b, is_max, planes, counts[1:], size[1:], stride[1:], padding[1:])
@@ -114,7 +119,7 @@ def _pool_plane(
     x, pad = fit_windows(b, x, counts, size, stride, padding)
     if is_max:
         return b.tosa.max_pool2d(x, kernel=size, stride=stride, pad=pad)
-    if x.dtype.is_integer and prod(size) << x.dtype.bits + 1 > _EXACT_BELOW:
+    if x.dtype.is_integer and prod(size) << (x.dtype.bits + 1) > _EXACT_BELOW:
         return _divided_sums(b, x, size, stride, pad)
     # TFLite averages the stored codes, so uint8 rounds as if it were never negative.
     zero = -128 * b.out.is_unsigned

@@ -7,10 +7,14 @@ from tosa_lower.errors import InvalidNetworkError, UnsupportedError
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.bytes import join_bytes, split_bytes
-from tosa_lower.tosa_mappings.kernels.codes import plain_integers, wrapped
+from tosa_lower.tosa_mappings.kernels.codes import (
+    join_bytes,
+    plain_integers,
+    split_bytes,
+    wrap_to_output,
+)
 from tosa_lower.tosa_mappings.kernels.floats import round_ties_away, truncate
-from tosa_lower.tosa_mappings.kernels.quantize import dequantize, quantize
+from tosa_lower.tosa_mappings.kernels.quantization import dequantize, quantize
 from tosa_lower.tosa_mappings.kernels.tables import gathered, lookup
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import standard
@@ -69,7 +73,7 @@ def cast(b: Context, layer: Descriptor, x: Operand) -> Value:
         whole = truncate(b, x.value)
         return b.cast(b.sub(whole, 128.0) if b.out.is_unsigned else whole, b.out.dtype)
     if x.is_unsigned or b.out.is_unsigned:
-        return wrapped(b, plain_integers(b, x))
+        return wrap_to_output(b, plain_integers(b, x))
     return b.cast(x.value, b.out.dtype)
 
 
@@ -86,7 +90,7 @@ def bitcast(b: Context, layer: layers.Bitcast, x: Operand) -> Value:
     width = b.out.dtype.bits // 8
     rows = b.reshape(planes, (-1, width))
     joined = join_bytes(b, [b.slice_axis(rows, 1, i, 1) for i in range(width)])
-    return b.reshape(wrapped(b, joined), b.out.shape)
+    return b.reshape(wrap_to_output(b, joined), b.out.shape)
 
 
 @standard.maps(layers.FakeQuantization)

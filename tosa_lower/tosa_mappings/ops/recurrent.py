@@ -3,10 +3,9 @@
 import numpy as np
 
 from tosa_lower.armnn_graph import layers
-from tosa_lower.rescale import scale32
+from tosa_lower.rescale import power_of_two, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.context.rescaling import power_of_two
 from tosa_lower.tosa_mappings.kernels.fixed_point import high_multiply, round_shift
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops.lstm import Cell, FloatCell, Matrix
@@ -132,12 +131,12 @@ def _largest_total(state: Operand, time: Operand, bias: Operand | None, units: i
     if time.data is None or offsets is None:
         return 1 << 31
     weight = np.abs(time.data.astype(np.int64)).reshape(units, -1).sum(1)
-    reach = (1 << state.dtype.bits - 1) + abs(state.zero_point)
+    reach = (1 << (state.dtype.bits - 1)) + abs(state.zero_point)
     return int((weight * reach + np.abs(offsets.astype(np.int64))).max())
 
 
 def _wrapping_sum(b: Context, terms: Value) -> Value:
-    """The sum of the last axis modulo 2**32, as the kernels have it. TOSA's may not overflow."""
+    """The sum of the last axis modulo 2**32, as in the kernels. REDUCE_SUM must not overflow."""
 
     def halves(x: Value) -> tuple[Value, Value]:
         high = b.shift_right(x, 16)

@@ -12,13 +12,13 @@ from tosa_lower.errors import LimitError
 from tosa_lower.rescale import narrow_to_16, scale32
 from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrapped
+from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrap_to_output
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops.sums import sum_of_codes
 from tosa_lower.tosa_mappings.registry import standard
 
-MOST_STEPS = 4096  # of a reduction that must be unrolled
-_MOST_PAIRS = 1 << 20  # that TopK compares at once
+MOST_STEPS = 4096  # the longest reduction that may be unrolled
+_MOST_PAIRS = 1 << 20  # the most pairs of elements that TopK compares at once
 
 
 def reducer(b: Context, operation: Operation) -> Callable[[Value, int], Value]:
@@ -56,7 +56,7 @@ def reduce(b: Context, layer: layers.Reduce, x: Operand) -> Value:
         )
     elif not x.is_quantized:
         result = b.reduce(method, plain_integers(b, x), axes)
-        result = wrapped(
+        result = wrap_to_output(
             b, b.tosa.intdiv(*b.align(result, count)) if operation is Operation.MEAN else result
         )
     elif operation is Operation.PROD:
@@ -133,7 +133,7 @@ def cumsum(b: Context, layer: layers.CumSum, x: Operand) -> Value:
         total = b.add(total, moved(total, 1 << step))
     if x.is_quantized:
         return b.requantize(total, x.scale / (2 ** max(headroom, 0) * b.out.scale), b.out)
-    return total if x.is_float else wrapped(b, total)
+    return total if x.is_float else wrap_to_output(b, total)
 
 
 @standard.maps(layers.TopK)

@@ -12,7 +12,7 @@ from tosa_lower.rescale import Scaling
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Op, ResizeMode, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.windows import channels_last, in_layout
+from tosa_lower.tosa_mappings.kernels.windows import channels_last, restore_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -100,7 +100,7 @@ def resize(b: Context, layer: layers.Resize, x: Operand) -> Value:
         image = _bilinear_in_float(b, layer, image, axes)
     else:
         image = _bilinear_in_fixed_point(b, layer, image, axes)
-    return in_layout(b, image, layer.data_layout)
+    return restore_layout(b, image, layer.data_layout)
 
 
 def _nearest(b: Context, layer: layers.Resize, x: Value, axes: list[tuple[int, int]]) -> Value:
@@ -131,7 +131,7 @@ def _bilinear_in_float(
     half = Fraction(layer.half_pixel_centers, 2)
     grids = [_ideal_grid(layer, *axis, half) for axis in axes]
     units = grids[0].unit * grids[1].unit
-    # With few binary places in the weights no float operation rounds, so integers do as well.
+    # If the weights have few binary places, no float operation rounds, so integers give the same.
     is_exact = units.bit_count() == 1 and units <= 1 << 15 and all(length > 1 for length, _ in axes)
     if (x.dtype.is_float or is_exact) and (result := _resized(b, x, grids, ResizeMode.BILINEAR)):
         return (
@@ -171,14 +171,14 @@ def _bilinear_in_fixed_point(
         grids.append(_Grid.of(Fraction(start, _UNIT), Fraction(step, _UNIT), length, count))
     bits = (grids[0].unit * grids[1].unit).bit_length() - 1
     if bits + x.dtype.bits <= 29 and (sums := _resized(b, x, grids, ResizeMode.BILINEAR)):
-        away = Scaling.of((1 << 30) + 1, 30 + bits)  # a hair over 2**-bits, which breaks the ties
+        away = Scaling.of((1 << 30) + 1, 30 + bits)  # just over 2**-bits: ties go away from zero
         return b.rescale(b.narrow_sums(sums), away, x.dtype, bound=1 << 29, double_round=False)
 
     def blended(values: Value, axis: int) -> Value:
         lower, upper, distance = _around(b, values, axis, grids[axis - 1].positions())
         return b.add(b.mul(lower, _UNIT - distance * _UNIT), b.mul(upper, distance * _UNIT))
 
-    # The sum of an int16 image takes 36 bits, so its last ten are blended apart.
+    # An int16 image's sum needs 36 bits, so the low ten bits of `rows` are blended separately.
     rows = blended(b.cast(x, DType.INT32), 1)
     high, low = blended(b.shift_right(rows, _BITS), 2), blended(b.bitwise_and(rows, _UNIT - 1), 2)
     sign = b.shift_right(b.add(high, b.shift_right(low, _BITS)), 31)

@@ -12,7 +12,7 @@ from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.context.elementwise import Term
 from tosa_lower.tosa_mappings.kernels import fixed_point
-from tosa_lower.tosa_mappings.kernels.quantize import in_float
+from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
 from tosa_lower.tosa_mappings.kernels.tables import interpolated, knots, lookup
 from tosa_lower.tosa_mappings.operand import Operand, f32
 from tosa_lower.tosa_mappings.registry import standard
@@ -39,11 +39,11 @@ def _below_maximum(b: Context, x: Operand, axis: int) -> Value:
 
 
 def _exponent_table(gain: float) -> tuple[Array, Array]:
-    """For distances from -255 to 0: the exponent in Q5.26, and whether TFLite takes it at all."""
+    """For x - max(x) from -255 to 0: the exponent in Q5.26, and whether TFLite counts its term."""
     multiplier, shift = scale32(min(gain * 2**26, 2**31 - 1) / 2**31)
     distances, left = np.arange(-255, 1), 62 - int(shift)
     counts = distances >= -((31 << 26) >> left)
-    return high_multiply(distances * counts << left, multiplier), counts
+    return high_multiply((distances * counts) << left, multiplier), counts
 
 
 def _exponentials(
@@ -78,7 +78,7 @@ def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
         return _softmax16(b, x, f32(layer.beta), axis)
     fits_kernel = x.dtype is DType.INT8 and width <= 16 and layer.beta * x.scale > 2**-26
     if not (fits_kernel and has_output(b, 2.0**-width, least)):
-        return in_float(b, layer, x)
+        return lower_in_float(b, layer, x)
     _, powers, total, bits = _exponentials(b, x, layer.beta, axis)
     inverse, zeros = fixed_point.reciprocal(b, total)
     shares, shift = (
@@ -86,7 +86,7 @@ def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
         b.add(b.sub(bits, zeros), 31 - width),
     )
     if x.shape[axis] >= 2 << width:
-        shares, shift = fixed_point.within_31_bits(b, shares, shift)
+        shares, shift = fixed_point.limit_shift(b, shares, shift)
     return b.saturate(b.shift_right(shares, shift, round=True), b.out, bound=2 << width)
 
 
@@ -123,7 +123,7 @@ def log_softmax(b: Context, layer: layers.LogSoftmax, x: Operand) -> Value:
         return b.cast(b.sub(exponents, b.tosa.log(total)), x.dtype)
     fits_kernel = x.dtype is b.out.dtype is DType.INT8 and layer.beta * x.scale > 2**-26
     if not (fits_kernel and has_output(b, 1 / 16, 127)):
-        return in_float(b, layer, x)
+        return lower_in_float(b, layer, x)
     index, _, total, bits = _exponentials(b, x, layer.beta, axis)
     table, counts = _exponent_table(f32(layer.beta) * x.scale)
     lowest = fixed(-17, 5)  # below the output's range, yet safe from overflow

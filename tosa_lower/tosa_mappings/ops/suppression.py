@@ -5,12 +5,20 @@ from functools import partial
 import numpy as np
 
 from tosa_lower.armnn_graph.layers.suppression import NonMaxSuppression
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.loops import can_loop, filled, loop, repeat, with_entry
+from tosa_lower.tosa_mappings.kernels.loops import loop, repeat
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops import heaps
-from tosa_lower.tosa_mappings.ops.boxes import GONE, best_of, boxes_between, columns, overlap
+from tosa_lower.tosa_mappings.ops.boxes import (
+    GONE,
+    best_of,
+    boxes_between,
+    columns,
+    filled,
+    overlap,
+    with_entry,
+)
 from tosa_lower.tosa_mappings.registry import standard
 
 
@@ -37,8 +45,8 @@ def non_max_suppression(
     _, indices, found, is_tied, *_ = repeat(
         b, range(layer.count), step, left, *nothing, untied, *given
     )
-    if can_loop(b):
-        # The queue takes a step for each box, so it gets none unless their order is in doubt.
+    if b.target.allows(Op.WHILE_LOOP):
+        # The queue costs a step for each box, so it is left empty unless some scores tie.
         heap, size = _queued(b, b.select(is_tied, left, GONE))
         start = heap, size, b.const([[0]], DType.INT32), *nothing
         queued = loop(b, partial(_wants_more, layer), partial(_take_top, layer), *start, *given)

@@ -13,7 +13,7 @@ from tosa_lower.rescale.fixed_point import inverse_sqrt
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import floats, tables
-from tosa_lower.tosa_mappings.kernels.codes import wrapped
+from tosa_lower.tosa_mappings.kernels.codes import wrap_to_output
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -29,7 +29,7 @@ def unary(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
     if x.is_quantized:
         return _of_codes(b, layer, x)
     if x.dtype.is_integer:
-        return wrapped(b, _of_numbers(b, layer.operation, b.widen(x)))
+        return wrap_to_output(b, _of_numbers(b, layer.operation, b.widen(x)))
     return _of_numbers(b, layer.operation, x.value)
 
 

@@ -1,4 +1,4 @@
-"""Between floats and codes."""
+"""Converting between floats and quantized codes."""
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.floats import divide, round_ties_away
 from tosa_lower.tosa_mappings.kernels.tables import gathered
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
+
+__all__ = ["dequantize", "lower_in_float", "quantize"]
 
 _MOST_THRESHOLDS = 1 << 22
 
@@ -30,7 +32,7 @@ def dequantize(b: Context, x: Operand, dtype: DType = DType.FP32) -> Value:
 
 
 def quantize(b: Context, x: Value, to: TensorType) -> Value:
-    """Arm NN's MUL, ADD and CAST in the input's type; or, to match LiteRT, its exact result."""
+    """The floats `x` as codes of the type `to`, rounded as `b.arithmetic.quantize` says."""
     if b.arithmetic.quantize is Quantizing.DIVIDE_TIES_AWAY:
         return _quantize_exactly(b, b.cast(x, DType.FP32), to)
     along, inverse = to.info.along_axis, 1 / to.scales.astype(np.float32)
@@ -74,8 +76,14 @@ def _thresholds(codes: Array, scales: Array) -> Array:
     return found
 
 
-def in_float(b: Context, layer: Descriptor, *operands: Operand, nan_to_zero: bool = False) -> Value:
-    """A quantized layer that no integer kernel defines, worked out in float32 as Arm NN does."""
+def lower_in_float(
+    b: Context, layer: Descriptor, *operands: Operand, nan_to_zero: bool = False
+) -> Value:
+    """Dequantize the operands, map `layer` in float32, and quantize to the output's type.
+
+    This is what Arm NN does for a quantized layer that has no integer kernel. With `nan_to_zero`,
+    a NaN becomes the zero point.
+    """
     real = TensorInfo(b.out.shape, DataType.FLOAT32)
     inputs = [b.operand(dequantize(b, x), real) for x in operands]
     result = b.lower(layer, *inputs, output=real).value

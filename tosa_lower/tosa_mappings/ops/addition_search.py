@@ -17,10 +17,10 @@ from tosa_lower.rescale.search import fitted_scaling, step_positions
 
 _SLACK = 1 << 10  # the furthest that a fine term may move, which keeps the sums bounded
 _SAMPLE = 1 << 10
-_MOST_STEPS_TO_NUDGE = 256  # with more, some sum is beside a step whatever the multiplier
+_MOST_STEPS_TO_NUDGE = 256  # with more output codes, no nearby multiplier is likely to fit
 
 
-class Addition(NamedTuple):
+class PlainAddition(NamedTuple):
     """TFLite's sum: (k * period + sign * fine term) * `output`, saturated to `limits`."""
 
     #: The bits by which the operands are shifted left. The period is half of 2**headroom.
@@ -44,7 +44,7 @@ class ShortAddition(NamedTuple):
     double_round: bool
 
 
-def short_addition(plain: Addition, *, double_round: bool) -> ShortAddition | None:
+def short_addition(plain: PlainAddition, *, double_round: bool) -> ShortAddition | None:
     """Scalings with the outputs of `plain`, or None. Without `double_round`, all round once."""
     if plain.values.size > _SAMPLE:  # most 16-bit sums have no short form, as a sample soon shows
         values = plain.values[:: plain.values.size // _SAMPLE + 1]
@@ -117,7 +117,7 @@ def _leeway(
 def _fits_rounded_twice(
     shifted: Integers, low: Integers, high: Integers, fine: Scaling, headroom: int
 ) -> bool:
-    """Whether the result also stands on an adder that always rounds its operand as TFLite does.
+    """Whether the outputs are also right on an adder that always rounds its operand twice.
 
     Vela fuses these RESCALEs into the Ethos-U55's, which has no setting for that rounding.
     """
