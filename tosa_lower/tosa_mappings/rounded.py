@@ -2,7 +2,8 @@
 
 from tosa_lower.armnn_graph import Network, Tensor, Trait
 
-_KEEPS_LAST_BIT = Trait.ELEMENTWISE | Trait.MOVES_DATA  # any other layer blurs it by itself
+# Any other layer adds rounding errors of its own.
+_KEEPS_LAST_BIT = Trait.ELEMENTWISE | Trait.MOVES_DATA
 
 
 def rounded_tensors(network: Network) -> set[Tensor]:

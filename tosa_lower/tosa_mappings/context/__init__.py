@@ -5,12 +5,11 @@ from copy import copy
 from typing import Protocol
 
 from tosa_lower.arithmetic import Arithmetic
-from tosa_lower.arithmetic import Match as Match
 from tosa_lower.armnn_graph import Descriptor, Network, TensorInfo
 from tosa_lower.armnn_graph.network import output_infos
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import Block, Builder, Target, Value
-from tosa_lower.tosa_mappings.context.rescaling import RescalingMethods
+from tosa_lower.tosa_mappings.context.rescaling import RescalingHelpers
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import Registry, standard_entry
 
@@ -24,7 +23,7 @@ class Driver(Protocol):
     def nested_block(self, network: Network) -> Block: ...
 
 
-class Context(RescalingMethods):
+class Context(RescalingHelpers):
     """The first argument of a mapping: the layer's block, its result types, and helpers."""
 
     def __init__(

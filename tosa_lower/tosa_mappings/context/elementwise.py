@@ -6,7 +6,7 @@ import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import DType, Op, Value
-from tosa_lower.tosa_mappings.context.layout import LayoutMethods
+from tosa_lower.tosa_mappings.context.layout import LayoutHelpers
 
 #: A value, or numbers that become a constant of the other operand's type.
 Term = Value | float | Array
@@ -16,7 +16,7 @@ def _is_zero(term: Term) -> bool:
     return isinstance(term, int) and term == 0
 
 
-class ElementwiseMethods(LayoutMethods):
+class ElementwiseHelpers(LayoutHelpers):
     def align(self, *terms: Term) -> list[Value]:
         """The terms as values of one rank. At least one of them must be a value already."""
         dtype = next(term.dtype for term in terms if isinstance(term, Value))

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from tosa_lower.tosa_ir import Builder, DType, Op, Target, Value
 
-_MOST_RUNS = 8  # beyond this many slices, one GATHER reads better
+_MOST_RUNS = 8  # beyond this many slices, one GATHER is used instead
 
 
-class LayoutMethods:
+class LayoutHelpers:
     #: Appends single TOSA operators to the layer's block.
     tosa: Builder
     #: What the backend accepts.

@@ -4,10 +4,10 @@ import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
-from tosa_lower.rescale import Scaling, scale32
+from tosa_lower.rescale import Scaling, power_of_two, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT, MIN_SHIFT
 from tosa_lower.tosa_ir import DType, RoundingMode, Value
-from tosa_lower.tosa_mappings.context.elementwise import ElementwiseMethods
+from tosa_lower.tosa_mappings.context.elementwise import ElementwiseHelpers
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
 #: A real scale or its multiplier and shift: one, or one for each index of the last axis.
@@ -16,11 +16,7 @@ Scale = float | Array | Scaling
 _INT32_MAX = (1 << 31) - 1
 
 
-def power_of_two(exponent: int | Array) -> Scaling:
-    return Scaling.of(1 << 30, 30 - exponent)
-
-
-class RescalingMethods(ElementwiseMethods):
+class RescalingHelpers(ElementwiseHelpers):
     def widen(self, x: Operand, shift: int = 0) -> Value:
         """(x - zero point) * 2**shift, as int32."""
         if x.dtype is DType.INT8 and shift <= 21:
@@ -170,7 +166,7 @@ class RescalingMethods(ElementwiseMethods):
 
 
 def _capped(scaling: Scaling, dtype: DType) -> Scaling:
-    """Scales that saturate `dtype` for every input but zero, lowered to one that just does."""
+    """Replace each scale that saturates `dtype` for all inputs but zero by a smaller such one."""
     exponent = dtype.bits + 1
     if scaling.shift.min() > 30 - exponent:
         return scaling

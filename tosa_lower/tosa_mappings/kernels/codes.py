@@ -7,7 +7,7 @@ import numpy as np
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.tables import from_steps
+from tosa_lower.tosa_mappings.kernels.tables import lookup_steps
 from tosa_lower.tosa_mappings.operand import Operand
 
 __all__ = ["in_output_scale", "join_bytes", "plain_integers", "split_bytes", "wrap_to_output"]
@@ -32,7 +32,7 @@ def in_output_scale(b: Context, x: Operand) -> Value:
     # TFLite concatenates uint8 with float32 arithmetic.
     scale = np.float32(x.scale) * (1 / np.float32(b.out.scale))
     steps = np.arange(256, dtype=np.float32) * scale - np.float32(x.zero_point + 128) * scale
-    return from_steps(b, x, round_half_away(steps).astype(np.float64))
+    return lookup_steps(b, x, round_half_away(steps).astype(np.float64))
 
 
 def split_bytes(b: Context, x: Value) -> list[Value]:

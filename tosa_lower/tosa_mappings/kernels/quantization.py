@@ -10,7 +10,7 @@ from tosa_lower.rescale.scaling import quantized_codes
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.floats import divide, round_ties_away
-from tosa_lower.tosa_mappings.kernels.tables import gathered
+from tosa_lower.tosa_mappings.kernels.tables import lookup_indices
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
 __all__ = ["dequantize", "lower_in_float", "quantize"]
@@ -61,7 +61,7 @@ def _quantize_exactly(b: Context, x: Value, to: TensorType) -> Value:
     index = b.clamp(b.cast(below, DType.INT32), 0, count - 1)
     table = _thresholds(np.arange(least + 1, most + 1) - zero_points[:, None], scales[:, None])
     row = b.add(index, along(np.arange(scales.size) * count)) if scales.size > 1 else index
-    reached = b.greater_equal(x, gathered(b, table, DType.FP32, row))
+    reached = b.greater_equal(x, lookup_indices(b, row, table, DType.FP32))
     return b.cast(b.add(b.add(index, least), b.cast(reached, DType.INT32)), to.dtype)
 
 

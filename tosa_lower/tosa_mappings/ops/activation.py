@@ -15,7 +15,7 @@ from tosa_lower.rescale.fixed_point import high_multiply, round_shift, saturatin
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.floats import square_root
-from tosa_lower.tosa_mappings.kernels.tables import approximated, from_steps, tabulated
+from tosa_lower.tosa_mappings.kernels.tables import approximate, lookup_steps, tabulate
 from tosa_lower.tosa_mappings.operand import Operand, f32
 from tosa_lower.tosa_mappings.ops import sigmoid
 from tosa_lower.tosa_mappings.registry import standard
@@ -97,7 +97,7 @@ def _of_codes(b: Context, layer: layers.Activation, x: Operand) -> Value:
     if function is Function.LEAKY_RELU:
         return _leaky_relu(b, x, layer.a)
     if function is Function.HARD_SWISH and not is_wide and x.scale / 128 < b.out.scale:
-        return from_steps(b, x, _hard_swish_steps(b, x))
+        return lookup_steps(b, x, _hard_swish_steps(b, x))
     tanh = function is Function.TANH and layer.a == layer.b == 1
     if (tanh or function is Function.SIGMOID) and _has_usual_output(b, layer, x):
         if is_wide and not x.zero_point:
@@ -105,14 +105,12 @@ def _of_codes(b: Context, layer: layers.Activation, x: Operand) -> Value:
             return b.saturate(sigmoid.sigmoid16(b, x.value, gain, tanh=tanh), b.out, bound=1 << 16)
         in_fixed_point = b.arithmetic.sigmoid_tables is TableSource.FIXED_POINT
         if in_fixed_point and not (is_wide or x.is_unsigned):
-            return from_steps(b, x, sigmoid.fixed_point_steps(x, tanh=tanh))
+            return lookup_steps(b, x, sigmoid.fixed_point_steps(x, tanh=tanh))
     if function in (Function.GELU, Function.GELU_TANH):
-        return approximated(b, x, layer.evaluate)
+        return approximate(b, x, layer.evaluate)
     if function is Function.ELU and not b.arithmetic.elu_uses_expm1:
-        return tabulated(
-            b, x, lambda t: np.where(t < 0, layer.a * (rounded_once(np.exp, t) - 1), t)
-        )
-    return tabulated(b, x, layer.evaluate)
+        return tabulate(b, x, lambda t: np.where(t < 0, layer.a * (rounded_once(np.exp, t) - 1), t))
+    return tabulate(b, x, layer.evaluate)
 
 
 def _has_usual_output(b: Context, layer: layers.Activation, x: Operand) -> bool:
@@ -128,7 +126,7 @@ def _leaky_relu(b: Context, x: Operand, slope: float) -> Value:
     if x.dtype is DType.INT8:
         values = x.codes() - x.zero_point
         negative = apply_scaling(values, scale32(below)) * (-1 if slope < 0 else 1)
-        return from_steps(
+        return lookup_steps(
             b, x, np.where(values < 0, negative, apply_scaling(values, scale32(above)))
         )
     wide = b.widen(x)

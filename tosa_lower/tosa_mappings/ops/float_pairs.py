@@ -8,7 +8,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import DType, NanMode, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.floats import add_if_finite, product_error, residual
-from tosa_lower.tosa_mappings.kernels.tables import gathered
+from tosa_lower.tosa_mappings.kernels.tables import lookup_indices
 
 _LEAST_EXPONENT, _MOST_EXPONENT = -104, 88  # beyond these, e**x is 0 or infinite in float32
 _FRACTIONS = 1024
@@ -76,4 +76,4 @@ def exponential(b: Context, x: Pair) -> Pair:
 
 def _looked_up(b: Context, table: Array, indices: Value) -> Pair:
     high = table.astype(np.float32)
-    return Pair(*(gathered(b, part, DType.FP32, indices) for part in (high, table - high)))
+    return Pair(*(lookup_indices(b, indices, part, DType.FP32) for part in (high, table - high)))

@@ -12,7 +12,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale.scaling import apply_scaling, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.tables import gathered
+from tosa_lower.tosa_mappings.kernels.tables import lookup_indices
 
 _CODES = np.arange(-128, 128)
 _MOST_FRACTION_BITS = 22  # so that a nudge, up to half a float32 step at 255.5, fits int8
@@ -55,7 +55,7 @@ def rounded_sum(b: Context, terms: Sequence[Term], dtype: DType, zero_point: int
     if dtype is DType.INT8 and (plan := _fitted(terms, wanted, zero_point)):
         return _emitted(b, terms, plan, zero_point)
     row, column = (b.cast(term.codes, DType.INT32) for term in terms)
-    return gathered(b, wanted, dtype, b.add(b.mul(row, 256), b.add(column, 128 * 257)))
+    return lookup_indices(b, b.add(b.mul(row, 256), b.add(column, 128 * 257)), wanted, dtype)
 
 
 def _emitted(b: Context, terms: Sequence[Term], plan: _FixedPoint, zero_point: int) -> Value:

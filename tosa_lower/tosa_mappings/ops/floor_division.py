@@ -12,7 +12,7 @@ from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import floats
 
-_BITS_PER_STEP = 11.9  # by which one step shortens a residual
+_BITS_PER_STEP = 11.9  # each step of the long division shortens the remainder by this many bits
 _LONGEST_QUOTIENT = 115  # bits; splitting a longer one into halves would overflow
 _LEAST_EXPONENT = 128 - _LONGEST_QUOTIENT  # a divisor this large keeps every quotient that short
 _SHIFT = 54  # three such shifts lift the least subnormal to that exponent

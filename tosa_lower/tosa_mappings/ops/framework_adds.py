@@ -9,7 +9,7 @@ from tosa_lower.errors import InvalidNetworkError
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.tables import gathered, lookup
+from tosa_lower.tosa_mappings.kernels.tables import lookup, lookup_indices
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops.float_sum import Term, rounded_sum
 from tosa_lower.tosa_mappings.registry import standard
@@ -45,7 +45,7 @@ def tensorflow_add(
             constant += int(terms[0]) + 128 * slope  # the stored code is 128 lower
         elif b.target.allows(Op.GATHER):
             index = b.add(b.cast(operand.value, DType.INT32), 128)
-            parts.append(gathered(b, terms, DType.INT32, index))
+            parts.append(lookup_indices(b, index, terms, DType.INT32))
         else:
             parts.append(lookup(b, operand.value, terms, DType.INT32))
     return b.add(b.add(*parts), constant)

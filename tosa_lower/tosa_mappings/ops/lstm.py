@@ -30,7 +30,7 @@ class Matrix:
         dtype = _SUM_TYPES.get(x.dtype, x.dtype)
         zeros = np.zeros(self._kernel.shape[0], dtype.numpy)
         self._bias = self._stacked(biases, dtype) if biases else b.const(zeros, dtype)
-        #: No integer sum is this large, if that is known.
+        #: A bound on the magnitude of the integer sums, if one is known.
         self.bound: int | None = None
         if x.dtype is DType.INT8 and self._bias.data is not None:
             self.bound = 256 * 256 * depth + int(np.abs(self._bias.data.astype(np.int64)).max())
@@ -58,7 +58,7 @@ class Matrix:
 
 
 class Cell(ABC):
-    """The gates lie side by side in each row, the cell gate last, so one product does them all."""
+    """An LSTM's step. One product gives all the gates side by side, with the cell gate last."""
 
     def __init__(
         self,

@@ -24,7 +24,7 @@ from tosa_lower.tosa_mappings.ops.lstm import Cell, Matrix
 from tosa_lower.tosa_mappings.ops.sigmoid import sigmoid16
 
 _GATE_EXPONENT = -12
-_PRODUCT_BOUND = (1 << 30) + 1  # of two int16
+_PRODUCT_BOUND = (1 << 30) + 1  # bounds the product of two int16
 
 
 def integer_cell(
@@ -35,7 +35,7 @@ def integer_cell(
     memory: Operand,
     parameters: Mapping[str, Operand],
 ) -> Cell:
-    """The cell that the arithmetic asks for; where only one of the two has the kernel, that one."""
+    """The cell that `b.arithmetic` chooses, or the other one if only that supports the layer."""
     exponent = math.log2(memory.scale)
     if layer.activation != TANH:
         raise UnsupportedError("an integer LSTM's activation must be TANH")
@@ -85,7 +85,7 @@ class _IntegerCell(Cell):
 
     @cached_property
     def exponent(self) -> int:
-        """Of the cell state's scale."""
+        """The cell state's scale is 2**exponent."""
         return round(math.log2(self.memory.scale))
 
     def product_scale(self, x: float, weights: float, result: float) -> float:
@@ -125,7 +125,7 @@ class _IntegerCell(Cell):
 
 
 class _MicroCell(_IntegerCell):
-    """It saturates each share of a gate, rounds products twice, and interpolates activations."""
+    """TFLite Micro's cell: it saturates each term of a gate, and interpolates activations."""
 
     def with_state(self, drive: Value, output: Value) -> Value:
         share = self.shares(self.recurrent_weights, output, "recurrent", DType.INT16)
@@ -157,7 +157,7 @@ class _MicroCell(_IntegerCell):
 
 
 class _LiteRTCell(_IntegerCell):
-    """It saturates only whole sums, rounds most products once, and has every option."""
+    """LiteRT's cell: it saturates only whole sums, and rounds most products once."""
 
     def product_scale(self, x: float, weights: float, result: float) -> float:
         return f32(f32(x * weights) / result)
@@ -253,7 +253,7 @@ def _moments(b: Context, x: Value) -> tuple[Value, Value]:
     whole = over_count(total)
     rest = b.sub(total, b.mul(whole, count))
     mean = b.add(b.mul(whole, 1024), over_count(b.mul(rest, 1024)))
-    # (sum(x**2) * (2**20 // count) - mean**2) >> 20 needs 51 bits, so it goes ten at a time.
+    # (sum(x**2) * (2**20 // count) - mean**2) >> 20 needs 51 bits, so it is done in 10-bit digits.
     high, low, squares = b.shift_right(mean, 10), b.bitwise_and(mean, 1023), b.mul(x, x)
     digits = (
         (b.bitwise_and(squares, 1023), b.mul(low, low)),

@@ -15,7 +15,7 @@ from tosa_lower.tosa_mappings.kernels.codes import (
 )
 from tosa_lower.tosa_mappings.kernels.floats import round_ties_away, truncate
 from tosa_lower.tosa_mappings.kernels.quantization import dequantize, quantize
-from tosa_lower.tosa_mappings.kernels.tables import gathered, lookup
+from tosa_lower.tosa_mappings.kernels.tables import lookup, lookup_indices
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -118,4 +118,4 @@ def lookup_layer(b: Context, layer: layers.Lookup, x: Operand, y: Operand | None
     if y is None:
         return lookup(b, x.value, table, b.out.dtype)
     row, column = (b.cast(operand.value, DType.INT32) for operand in (x, y))
-    return gathered(b, table, b.out.dtype, b.add(b.mul(row, 256), b.add(column, 128 * 257)))
+    return lookup_indices(b, b.add(b.mul(row, 256), b.add(column, 128 * 257)), table, b.out.dtype)

@@ -8,7 +8,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale import apply_scaling, fixed_point, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.kernels.tables import gathered
+from tosa_lower.tosa_mappings.kernels.tables import lookup_indices
 from tosa_lower.tosa_mappings.operand import Operand
 
 
@@ -51,8 +51,10 @@ def _neighbours(b: Context, index: Value) -> tuple[Value, Value]:
     knots = _knots() - 32768
     if not b.target.has("int16"):
         rises = np.diff(knots, append=knots[-1])
-        return gathered(b, knots, DType.INT32, index), gathered(b, rises, DType.INT32, index)
-    # TABLE gives 128 * knot + fraction * rise, so two fractions tell both.
+        return lookup_indices(b, index, knots, DType.INT32), lookup_indices(
+            b, index, rises, DType.INT32
+        )
+    # TABLE gives 128 * knot + fraction * rise. Looking up the fractions 0 and 1 recovers both.
     entries, position = np.pad(knots, (256, 1), "edge"), b.mul(index, 128)
     at, beside = (b.tosa.table(b.cast(b.add(position, i), DType.INT16), entries) for i in (0, 1))
     return b.shift_right(at, 7), b.sub(beside, at)
@@ -61,7 +63,7 @@ def _neighbours(b: Context, index: Value) -> tuple[Value, Value]:
 def sigmoid16(b: Context, x: Value, gain: tuple[int, int], *, tanh: bool) -> Value:
     """logistic or tanh of the int16 `x`, as an int32 in units of 2**-15."""
     multiplier, shift = gain
-    bits = 8 if tanh else 9  # of the position between knots; tanh(x) is 2 * logistic(2x) - 1
+    bits = 8 if tanh else 9  # fraction bits between knots; tanh(x) is 2 * logistic(2x) - 1
     end = 255 << bits
     # With a scale above 16 / 3 the product can wrap. Both oracles let it, and published models
     # depend on that.

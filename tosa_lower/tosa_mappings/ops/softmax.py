@@ -13,7 +13,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.context.elementwise import Term
 from tosa_lower.tosa_mappings.kernels import fixed_point
 from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
-from tosa_lower.tosa_mappings.kernels.tables import interpolated, knots, lookup
+from tosa_lower.tosa_mappings.kernels.tables import interpolate, interpolation_table, lookup
 from tosa_lower.tosa_mappings.operand import Operand, f32
 from tosa_lower.tosa_mappings.registry import standard
 
@@ -93,20 +93,20 @@ def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
 def _softmax16(b: Context, x: Operand, beta: float, axis: int) -> Value:
     """Both exp(t), for t from -10 to 0, and 1 / (1 + t), for t from 0 to 1, are tables."""
     real = np.dtype(b.arithmetic.softmax_precision).type
-    exps = knots(
+    exps = interpolation_table(
         lambda t: np.exp(t.astype(np.float64)).astype(real), 10 / 65535, 32767, 2 / 65535, real
     )
-    inverses = knots(lambda t: 1 / (1 + t), 1 / 65535, -32768, 2 / 65535, real)
+    inverses = interpolation_table(lambda t: 1 / (1 + t), 1 / 65535, -32768, 2 / 65535, real)
     distance = _below_maximum(b, x, axis)
     position = b.rescale(
         distance, x.scale * beta / (10 / 65535), DType.INT16, output_zp=32767, bound=1 << 16
     )
-    powers = interpolated(b, position, exps, DType.INT32)
+    powers = interpolate(b, position, exps, DType.INT32)
     total = b.tosa.reduce_sum(powers, axis)
     zeros = b.tosa.clz(total)
     normal = b.shift_right(b.shift_left(total, b.sub(zeros, 1)), 14, round=True)
     position = b.cast(b.minimum(b.sub(normal, 3 << 15), 32767), DType.INT16)
-    shares = b.mul(powers, interpolated(b, position, inverses, DType.INT32))
+    shares = b.mul(powers, interpolate(b, position, inverses, DType.INT32))
     return b.saturate(b.shift_right(shares, b.sub(31, zeros), round=True), b.out, bound=1 << 17)
 
 

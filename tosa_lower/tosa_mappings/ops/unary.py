@@ -65,18 +65,19 @@ def _of_codes(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
             size = b.tosa.abs(b.widen(x))
             return b.requantize(size, x.scale / b.out.scale, b.out, bound=1 << x.dtype.bits)
         case Operation.EXP:
-            return tables.approximated(b, x, layer.evaluate)
+            return tables.approximate(b, x, layer.evaluate)
         case Operation.LOG:
-            return tables.approximated(b, x, of_positive(least))
+            return tables.approximate(b, x, of_positive(least))
         case Operation.RSQRT if x.dtype is DType.INT8 or in_fixed_point:
-            return tables.from_steps(b, x, _rsqrt_steps(b, x))
+            return tables.lookup_steps(b, x, _rsqrt_steps(b, x))
         case Operation.RSQRT:
-            return tables.approximated(b, x, of_positive(most))
+            return tables.approximate(b, x, of_positive(most))
         case Operation.SQRT:  # TFLite truncates here
-            steps = np.trunc(np.sqrt(tables.real_values(x)) / np.float32(b.out.scale))
-            return tables.from_steps(b, x, steps.astype(np.float64))
+            real = np.float32(x.scale) * (x.codes() - x.zero_point).astype(np.float32)
+            steps = np.trunc(np.sqrt(real) / np.float32(b.out.scale))
+            return tables.lookup_steps(b, x, steps.astype(np.float64))
         case _:
-            return tables.tabulated(b, x, layer.evaluate)
+            return tables.tabulate(b, x, layer.evaluate)
 
 
 def _rsqrt_steps(b: Context, x: Operand) -> Array:
