@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.formats import format_of
 from tosa_lower.tosa_ir import Description, Graph, Target, check
 from tosa_lower.tosa_mappings.driver import Lowering, Refusal, RefusedError, StateForm
+from tosa_lower.transforms.boundary import with_integer_boundary
 from tosa_lower.transforms.driver import transformed, transforms_for
 
 Plugins = Iterable[Plugin | str | Path]
@@ -71,6 +72,7 @@ def convert(
     target: Target | str = "all",
     plugins: Plugins = (),
     state: StateForm = "variables",
+    io: Literal["source", "integer"] = "source",
     shapes: Mapping[str, Sequence[int]] | None = None,
     signature: str | None = None,
     inputs: Sequence[str] = (),
@@ -84,18 +86,22 @@ def convert(
     state in TOSA variables, or makes it extra inputs and outputs. For a .tflite, `shapes` replaces
     the shapes of inputs by name, `signature` picks a graph, and `inputs` and `outputs` cut it at
     named tensors. `progress` is called with the number of layers done, and their total.
+    `io="integer"` drops the Quantize of float inputs and the Dequantize of outputs.
 
     Raises UnsupportedError with every layer that cannot be lowered for the target.
     """
     arithmetic = arithmetic_of(match)
     if state not in ("variables", "io"):
         raise InputError(f"state must be 'variables' or 'io', not {state!r}")
+    if io not in ("source", "integer"):
+        raise InputError(f"io must be 'source' or 'integer', not {io!r}")
     given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
     loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
     lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize)
     options = recorded_options(
         lowering,
         state=state,
+        io=io,
         shapes={key: np.asarray(shape).tolist() for key, shape in (shapes or {}).items()},
         signature=signature,
         inputs=[inputs] if isinstance(inputs, str) else list(inputs),
@@ -141,8 +147,10 @@ def _lowered(
     settings = ConversionSettings(lowering)
     transforms = transforms_for(settings, optimize=lowering.optimize)
     warnings = dict(overflows(network))
+    is_integer = options["io"] == "integer"
+    final = with_integer_boundary(network, settings) if is_integer else network
     try:
-        final = transformed(network, transforms, settings)
+        final = transformed(final, transforms, settings)
         graph = lowering.graph(final, state)
     except RefusedError as refused:
         explained = [
@@ -159,5 +167,5 @@ def _lowered(
     graph.description = description_of(final, graph.main, options)
     names = [value.name for value in graph.main.inputs[len(network.inputs) :]]
     initial = {name: network.states[name].initial for name in names}
-    notes = [*network.notes, *(f"{origin}: {text}" for origin, text in warnings.items())]
+    notes = [*final.notes, *(f"{origin}: {text}" for origin, text in warnings.items())]
     return Converted(graph, report.profiles, report.extensions, notes, initial)

@@ -33,6 +33,13 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
         default="variables",
         help="keep state in TOSA variables (the default), or as extra inputs and outputs",
     )
+    group.add_argument(
+        "--io",
+        choices=("source", "integer"),
+        default="source",
+        help="keep the types of inputs and outputs (the default), or drop the QUANTIZE of float"
+        " inputs and the DEQUANTIZE of outputs",
+    )
     group.add_argument("--signature", metavar="KEY", help="the graph to take, if there are several")
     for flag, edge in (("--inputs", "start"), ("--outputs", "end")):
         group.add_argument(
@@ -60,6 +67,7 @@ def conversion_arguments(args: argparse.Namespace) -> dict[str, Any]:
         "match": args.match,
         "target": args.target,
         "state": args.state,
+        "io": args.io,
         "shapes": dict(map(named_shape, args.shape)),
         "signature": args.signature,
         "inputs": args.inputs,

@@ -139,7 +139,13 @@ def _command(
     """This call again, quoted for a shell, with more `shapes` and these `outputs`."""
     model, output = (f"./{file}" if file.startswith("-") else file for file in (model, str(path)))
     words = ["tosa-lower", "convert", model, "-o", output]
-    defaults = {"match": "micro", "target": "all", "state": "variables", "signature": None}
+    defaults = {
+        "match": "micro",
+        "target": "all",
+        "state": "variables",
+        "io": "source",
+        "signature": None,
+    }
     flags = [
         (name, getattr(args, name))
         for name, usual in defaults.items()

@@ -15,7 +15,17 @@ FORMATS: tuple[type[Source], ...] = (TfliteSource,)
 #: Every oracle of every format, by its name.
 ORACLES = {name: info for source in FORMATS for name, info in source.oracles.items()}
 
-_OPTIONS = {"signature", "shapes", "inputs", "outputs", "plugins", "target", "state", "optimize"}
+_OPTIONS = {
+    "signature",
+    "shapes",
+    "inputs",
+    "outputs",
+    "plugins",
+    "target",
+    "state",
+    "io",
+    "optimize",
+}
 
 
 def open_source(model: StrPath | bytes, options: Mapping[str, Any]) -> Source:
