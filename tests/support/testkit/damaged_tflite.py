@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 import tosa_lower
 from testkit.cases import CASES
-from testkit.tflite_builder import pack
+from testkit.tflite_builder import Model, pack
 from tosa_lower.errors import InvalidGraphError, MappingError, TosaLowerError
 
 SECONDS = 20  # of processor time
@@ -23,7 +24,23 @@ INTEGERS = (0, 0, 1, 1, 2, 3, 4, 7, -1, -1, -2, 127, 255, 8193, 65536, 1 << 24, 
 FLOATS = (0.0, -1.0, 1e-45, 1e-30, 1e-9, 0.5, 1.0, 1e9, 3e38, float("inf"), float("nan"))
 
 
+def _specially_stored(rng):
+    """A FULLY_CONNECTED with block_shape or quant_spec, which the case table does not draw."""
+    m, codes, options = Model(), np.arange(128).reshape(4, 32) % 4 - 2, {}
+    if rng.random() < 0.5:
+        grid = np.ones((2, 4), np.float32)
+        weights = m.block_shaped_constant(codes, "int4", (2, 8), grid, rng.choice((grid, None)))
+    else:
+        weights = m.constant(codes, "int2", [0.5, 1, 2, 4])
+        spec = flexbuffers.Dumps({"spec": "cint2_fp32_int4_e8m0_drq", "act_dilation": 0.5})
+        options["quant_spec"] = np.frombuffer(spec, np.uint8)
+    operands = [m.input("float32", (1, 32)), weights, None]
+    return m.output(m.op("FULLY_CONNECTED", operands, m.tensor("float32", (1, 4)), **options))
+
+
 def sound_model(rng):
+    if rng.random() < 0.04:
+        return _specially_stored(rng).to_bytes()
     case = rng.choice(list(CASES.values()))
     return case.draw(rng.choice(case.types), rng.randrange(1000)).to_bytes()
 
@@ -101,6 +118,7 @@ def _damage_field(model, rng):
     else:
         sparse = tensor.sparsity and [tensor.sparsity, *tensor.sparsity.dimMetadata]
         tables = [options] * 5 + [tensor.quantization] * 4 + [tensor, tensor, operator, graph]
+        tables += [tensor.quantization and tensor.quantization.details] * 6
         table = rng.choice([t for t in (*tables, model, buffer, *(sparse or ())) if t and vars(t)])
         field = rng.choice(list(vars(table)))
         setattr(table, field, _changed(getattr(table, field), rng))
