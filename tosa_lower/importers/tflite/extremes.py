@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from tosa_lower.armnn_graph import Tensor, layers
+from tosa_lower.armnn_graph import DataType, Tensor, layers
 from tosa_lower.armnn_graph.layers import ActivationFunction, ComparisonOperation
 from tosa_lower.importers.builder import LayerBuilder
 from tosa_lower.importers.session import Session
@@ -21,6 +21,8 @@ CLAMPING_KERNELS = {
 
 
 def _largest(x: Tensor) -> float:
+    if x.info.dtype is DataType.BFLOAT16:  # which np.finfo does not know
+        return math.ldexp(2 - 2**-7, 127)
     return float(np.finfo(x.info.dtype.numpy).max)
 
 
