@@ -45,9 +45,9 @@ class TableSource(Enum):
 
 
 class LstmKernel(Enum):
-    """Which integer LSTM is followed, for a layer that both have."""
+    """Whose integer LSTM is reproduced, where both kernels support the layer."""
 
-    #: Saturates each share of a gate, rounds products twice, and interpolates activations.
+    #: Saturates each term of a gate's sum, rounds products twice, and interpolates activations.
     INTERPOLATING = auto()
     #: Saturates only whole sums, rounds most products once, and uses gemmlowp's activations.
     GEMMLOWP = auto()
@@ -58,14 +58,14 @@ class Arithmetic:
     """One answer to each question on which kernels differ. The defaults are TFLite Micro's."""
 
     name: str
-    #: Of a fully connected layer with 8-bit weights. Convolutions always round twice.
+    #: How a fully connected layer with 8-bit weights rounds. Convolutions always round twice.
     fully_connected: Requantizing = Requantizing.DOUBLE_ROUND
     quantize: Quantizing = Quantizing.MULTIPLY_TIES_TO_EVEN
     #: Floats between Dequantize and Quantize become a table wherever they can, and so are exact.
     tabulates_islands: bool = False
-    #: Of int8 Sigmoid and TanH.
+    #: What the tables of int8 Sigmoid and TanH are filled from.
     sigmoid_tables: TableSource = TableSource.FIXED_POINT
-    #: Of int16 RSQRT.
+    #: What the table of int16 RSQRT is filled from.
     rsqrt_tables: TableSource = TableSource.FIXED_POINT
     #: The table of ELU comes from expm1(x), not from exp(x) - 1.
     elu_uses_expm1: bool = False

@@ -146,7 +146,7 @@ class Editor(Generic[Node, Edge]):
 
     @cached_property
     def _places(self) -> dict[Node, tuple[float, ...]]:
-        """Sort keys. One that is inserted extends its successor's, so no other need change."""
+        """Each node's sort key. A new node's key extends its successor's, so no other changes."""
         return {node: (index, inf) for index, node in enumerate(self._nodes)}
 
     @cached_property

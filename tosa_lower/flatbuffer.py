@@ -12,7 +12,8 @@ import numpy as np
 
 from tosa_lower.errors import ModelFileError
 
-# Tables may share their parts, so a small file could describe endless work. Real ones need under 2.
+# Tables may share their parts, so a small file could describe endless work. This limits the
+# elements read for each byte of the file. Real files need fewer than 2.
 _ELEMENTS_PER_BYTE = 8
 _ELEMENTS_PER_TABLE = 16
 _SHARED_CHARACTERS_PER_ELEMENT = 64
@@ -42,7 +43,7 @@ class Buffer:
         self._vtables: dict[int, tuple[int, ...]] = {}
 
     def spend(self, elements: int) -> None:
-        """Count work against what a file of this size can honestly ask for."""
+        """Count elements read, and refuse a file that asks for too many for its size."""
         self._allowance -= elements
         if self._allowance < 0:
             raise ModelFileError("the file is damaged: its tables overlap")

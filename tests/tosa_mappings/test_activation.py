@@ -14,10 +14,13 @@ from testkit.layer_check import (
     S16,
     U8,
     check,
+    network_of,
     sample,
     types,
 )
+from tosa_lower import convert
 from tosa_lower.armnn_graph.layers import Activation, Prelu
+from tosa_lower.errors import MappingError
 
 erf = np.vectorize(math.erf)
 MEANINGS = {
@@ -78,3 +81,14 @@ def test_prelu(dtype, shape, is_constant):
     x, alpha = sample(dtype, (3, 4, 5)), sample(dtype, shape, -1, 2)
     alpha = alpha._replace(is_constant=is_constant)
     check(Prelu(), lambda x, a: np.where(x < 0, x * a, x), x, alpha, steps=ROUNDED_TWICE)
+
+
+@types(*REALS)
+def test_a_new_function_fails_until_it_is_implemented(dtype):
+    layer, x = Activation("Square"), sample(dtype, (4,))
+    net = network_of(layer, x, output=x.info)
+    object.__setattr__(layer, "function", "softsign")
+    with pytest.raises(MappingError, match="softsign"):
+        convert(net, optimize=False)
+    with pytest.raises(AssertionError, match="softsign"):
+        layer.evaluate(x.data)

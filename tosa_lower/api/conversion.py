@@ -28,7 +28,7 @@ Plugins = Iterable[Plugin | str | Path]
 
 
 class Converted:
-    """A TOSA graph that has passed the checker, and what there is to know of it."""
+    """A TOSA graph that has passed the checker, with its needs and notes."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Converted:
         initial_state: dict[str, Array],
     ) -> None:
         self.graph = graph
-        #: The fewest that a backend needs, such as ("PRO-INT",) and ("EXT-DOUBLEROUND",).
+        #: The profiles and extensions needed, such as ("PRO-INT",) and ("EXT-DOUBLEROUND",).
         self.profiles, self.extensions = profiles, extensions
         #: Where results will differ from the source's, and other things to tell a user.
         self.notes = tuple(notes)

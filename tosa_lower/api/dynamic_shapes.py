@@ -49,7 +49,7 @@ def _faults(network: Network) -> int:
 
 
 def _guesses(inputs: Sequence[DynamicInput]) -> Iterator[Shapes]:
-    """The first axis is mostly the batch, which is seldom at fault, so it is changed last."""
+    """The first axis is usually the batch, which is seldom at fault, so it is changed last."""
     for first_changed in sorted({min(axis, 1) for x in inputs for axis in x.axes}, reverse=True):
         for size in _USUAL_SIZES:
             yield {

@@ -1,4 +1,4 @@
-"""The error that lists every layer which cannot be lowered, and the way round it."""
+"""The error that lists every layer which cannot be lowered, and says where to cut the network."""
 
 from collections.abc import Sequence
 

@@ -50,7 +50,7 @@ def _warning(layer: Layer, axis: int) -> str | None:
     offsets, limit = offsets.astype(np.float64), 2.0 ** (bits - 1)
     largest_product = np.abs(np.outer(_centred_limits(x), _centred_limits(weights))).max()
     if largest_product * (weights.info.size // channels) + np.abs(offsets).max() < limit:
-        return None  # as for nearly every layer: no weights of this type and number can overflow
+        return None  # the usual case: too few weights to overflow, whatever their values
     low, high = _extreme_sums(layer, axis)
     low, high = low + np.minimum(offsets, 0), high + np.maximum(offsets, 0)
     at_risk = np.flatnonzero((low < -limit) | (high >= limit))
@@ -67,7 +67,7 @@ def _warning(layer: Layer, axis: int) -> str | None:
 
 
 def _accumulator_bits(layer: Layer) -> int:
-    """Sums of int16 inputs are wide, unless they are the result, or as narrow as an int32 bias."""
+    """48 for int16 operands, unless the sum is itself the output or the bias is int32; else 32."""
     x, weights, *others = layer.inputs
     if not layer.outputs[0].info.is_quantized:
         return 32

@@ -1,4 +1,4 @@
-"""The one layer type that a network itself knows: it holds a tensor's data."""
+"""The Constant layer. It is not in `layers/`, because Network itself needs it."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Choice(StrEnum):
-    """An option of a layer. Its name is taken too, in any case: "BoundedReLu" or "bounded_relu"."""
+    """An option of a layer. A member may also be given by name: "BoundedReLu" or "bounded_relu"."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self:
@@ -35,6 +35,7 @@ class Trait(Flag):
     KEEPS_SCALE: the output must have the first input's scale and offset.
     RECONCILES_SCALES: inputs with other scales are requantized.
     TAKES_SCALES: it computes on real values where 8- or 16-bit inputs have scales.
+    HAS_WEIGHTS: it sums products of its input and weights, as a convolution does.
     """
 
     NONE = 0
@@ -45,6 +46,7 @@ class Trait(Flag):
     KEEPS_SCALE = auto()
     RECONCILES_SCALES = auto()
     TAKES_SCALES = auto()
+    HAS_WEIGHTS = auto()
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))

@@ -13,14 +13,14 @@ until a bounded function stops them.
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from tosa_lower.armnn_graph import layers
-from tosa_lower.armnn_graph.descriptor import Movement
+from tosa_lower.armnn_graph.descriptor import Movement, Trait
+from tosa_lower.armnn_graph.layers import ActivationFunction as Function
 from tosa_lower.armnn_graph.layers import (
-    ActivationFunction,
     BinaryOperation,
     PoolingAlgorithm,
     ReduceOperation,
@@ -30,17 +30,6 @@ from tosa_lower.armnn_graph.network import Layer, Tensor
 from tosa_lower.armnn_graph.tensor_info import Array
 
 ORDINARY = 1e12
-
-_WEIGHTED = (
-    layers.Convolution2d,
-    layers.DepthwiseConvolution2d,
-    layers.Convolution3d,
-    layers.TransposeConvolution2d,
-    layers.FullyConnected,
-    layers.BatchMatMul,
-    layers.Lstm,
-    layers.Svdf,
-)
 
 
 class Range(NamedTuple):
@@ -87,7 +76,7 @@ class Ranges:
     def as_computed(self, tensor: Tensor) -> Range:
         """Like `of`, but a layer with weights is not yet assumed to give ordinary values."""
         found, layer = self.of(tensor), tensor.producer
-        if layer and isinstance(layer.descriptor, _WEIGHTED):
+        if layer and Trait.HAS_WEIGHTS in layer.descriptor.traits:
             return _result(layer, tensor, self._with_any_inputs)
         return found
 
@@ -96,7 +85,7 @@ class Ranges:
         if layer is None or isinstance(layer.descriptor, layers.If | layers.While):
             return _USUAL, _ANYTHING
         usual = _result(layer, tensor, self._with_usual_inputs)
-        if not layer.inputs or isinstance(layer.descriptor, _WEIGHTED):
+        if not layer.inputs or Trait.HAS_WEIGHTS in layer.descriptor.traits:
             return usual, usual
         return usual, _result(layer, tensor, self._with_any_inputs)
 
@@ -271,14 +260,25 @@ def _unary(operation: UnaryOperation, x: Range) -> Range:
 
 
 def _activation(descriptor: layers.Activation, x: Range) -> Range:
-    function = descriptor.function
-    if descriptor.bounds or function in (ActivationFunction.SIGMOID, ActivationFunction.TANH):
-        return _monotone(descriptor.evaluate, x)
-    if function is ActivationFunction.SQRT:
-        return _unary(UnaryOperation.SQRT, x)
-    if function is ActivationFunction.SQUARE:
-        return _square(x)
-    gain = max(1, abs(descriptor.a))  # the others stay near a line through zero
-    return _sum(_product(x, _within(gain)), _within(gain + abs(descriptor.b)))._replace(
-        has_nan=x.has_infinity
-    )
+    match function := descriptor.function:
+        case Function.RELU | Function.BOUNDED_RELU | Function.SIGMOID | Function.TANH:
+            return _monotone(descriptor.evaluate, x)
+        case Function.SQRT:
+            return _unary(UnaryOperation.SQRT, x)
+        case Function.SQUARE:
+            return _square(x)
+        case (
+            Function.LEAKY_RELU
+            | Function.HARD_SWISH
+            | Function.GELU
+            | Function.GELU_TANH
+            | Function.ELU
+            | Function.LINEAR
+            | Function.SOFT_RELU
+            | Function.ABS
+        ):
+            gain = max(1, abs(descriptor.a))  # each of these is within gain * (|x| + 1) + |b|
+            found = _sum(_product(x, _within(gain)), _within(gain + abs(descriptor.b)))
+            return found._replace(has_nan=x.has_infinity)
+        case _:
+            assert_never(function)

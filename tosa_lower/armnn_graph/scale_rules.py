@@ -1,6 +1,6 @@
 """Refusing scales that a layer would ignore, which would silently change real values.
 
-Importers do not come this way: their source's kernels decide which scales count.
+Importers skip these checks, because their source's kernels decide which scales count.
 """
 
 from collections.abc import Sequence

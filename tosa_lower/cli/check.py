@@ -62,7 +62,7 @@ def main(args: argparse.Namespace) -> int:
         }
         print(json.dumps(result, indent=2))
     else:
-        verdict = f"{count} violation{'s' * (count > 1)}" if count else "valid"
+        verdict = f"{count} violation{'s' if count > 1 else ''}" if count else "valid"
         needs = ", ".join(report.profiles + report.extensions)
         summary = f"{args.graph}: {verdict} for target {target} (level {target.level})"
         print(*report.violations, printable(summary + (needs and f"; needs {needs}")), sep="\n")

@@ -123,7 +123,7 @@ def _summary(report: dict[str, Any]) -> str:
 def _way_round(
     args: argparse.Namespace, model: str, path: Path, error: TosaLowerError
 ) -> tuple[str, str | None]:
-    """What another command would do, and that command: other shapes, or a cut before a tail."""
+    """A command that avoids the error, with other shapes or an earlier cut, and what it does."""
     shapes = getattr(error, "shapes", {})
     given = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
     if given:

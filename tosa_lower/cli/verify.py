@@ -90,7 +90,7 @@ def _bound(text: str) -> float:
 
 
 def _check_destinations(args: argparse.Namespace) -> None:
-    """Before the work, not after it."""
+    """Refuse a bad output path now, so that no long verification is wasted."""
     read = {os.path.realpath(path) for path in (args.model, args.graph) if path}
     written = [args.html] if args.html else []
     if args.reproducer:

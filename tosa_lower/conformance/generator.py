@@ -26,7 +26,7 @@ from tosa_lower.verifier.child import Child
 ProgressCallback = Callable[[int, int], None]
 
 
-class _Options(NamedTuple):
+class _SuiteOptions(NamedTuple):
     """All that decides a suite's bytes. Workers plan from it again, as recipes cannot travel."""
 
     seed: int
@@ -40,7 +40,7 @@ class _Options(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def _plan(options: _Options) -> list[Recipe]:
+def _plan(options: _SuiteOptions) -> list[Recipe]:
     if options.model is None:
         recipes = default_recipes(options.target)
     else:
@@ -55,11 +55,11 @@ def _plan(options: _Options) -> list[Recipe]:
     ]
 
 
-def _names_subject(options: _Options, recipe: Recipe) -> bool:
+def _names_subject(options: _SuiteOptions, recipe: Recipe) -> bool:
     return not options.operators or recipe.subject.upper() in options.operators
 
 
-def _passes_filters(options: _Options, recipe: Recipe, case: Case) -> bool:
+def _passes_filters(options: _SuiteOptions, recipe: Recipe, case: Case) -> bool:
     """Types are those of the inputs and outputs. A layer counts for each of its operators."""
     block = case.graph.main
     if options.types and not any(
@@ -70,7 +70,7 @@ def _passes_filters(options: _Options, recipe: Recipe, case: Case) -> bool:
     return _names_subject(options, recipe) or not used.isdisjoint(options.operators)
 
 
-def _build(options: _Options, recipe: Recipe) -> tuple[Case, Report, list[Expectation]] | None:
+def _build(options: _SuiteOptions, recipe: Recipe) -> tuple[Case, Report, list[Expectation]] | None:
     """None if the filters or the target leave the test out."""
     # Each test has its own random generator, so that filters and shards do not change its bytes.
     rng = np.random.default_rng([options.seed, zlib.crc32(recipe.name.encode())])
@@ -90,7 +90,7 @@ def _build(options: _Options, recipe: Recipe) -> tuple[Case, Report, list[Expect
         return case, report, [] if faults else expectations(case.graph, case.inputs)
 
 
-def _write_one(options: _Options, folder: Path, index: int) -> str | None:
+def _write_one(options: _SuiteOptions, folder: Path, index: int) -> str | None:
     """The name of the test written, if any."""
     recipe = _plan(options)[index]
     built = _build(options, recipe)
@@ -101,7 +101,7 @@ def _write_one(options: _Options, folder: Path, index: int) -> str | None:
 
 
 def _write_all(
-    options: _Options, folder: Path, indices: Sequence[int], jobs: int
+    options: _SuiteOptions, folder: Path, indices: Sequence[int], jobs: int
 ) -> Iterable[str | None]:
     if jobs == 1:
         yield from (_write_one(options, folder, index) for index in indices)
@@ -177,7 +177,7 @@ def generate(
         raise InputError("the seed must be 0 or more, jobs 1 or more, and a shard from 1/N to N/N")
     digest = None if model is None else hashlib.sha256(read_file(model)).hexdigest()
     path = None if model is None else str(Path(model).absolute())
-    options = _Options(seed, (), (), (), Target.parse(target), path, digest, match)
+    options = _SuiteOptions(seed, (), (), (), Target.parse(target), path, digest, match)
     try:
         subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
         options = options._replace(
@@ -191,7 +191,7 @@ def generate(
 
 
 def _generate(
-    options: _Options,
+    options: _SuiteOptions,
     folder: Path,
     jobs: int,
     shard: tuple[int, int],

@@ -10,11 +10,11 @@ MAX_DIMENSION = 1 << 24  # of a computed tensor: mappings build index tables as 
 MAX_NESTING = 16
 MAX_MADE_BYTES, MAX_GROWTH = 1 << 30, 32  # the second is a multiple of the file's size
 MAX_OPERATORS = 200_000  # counting a subgraph once for each time that it is called
-_OPERATORS_A_STEP = 50  # what an unrolled time step counts for
+_OPERATORS_A_STEP = 50  # an unrolled time step counts as this many operators
 
 
 def check_size(info: TensorInfo, *, computed: bool = True) -> None:
-    # An empty tensor's other dimensions count too: NumPy cannot shape even nothing to any size.
+    # An empty tensor's other dimensions count too, since NumPy limits those as well.
     if prod(filter(None, info.shape)) * info.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
         raise LimitError(f"a tensor of {info} is past the limit of 2 GiB")
     if max(info.shape, default=0) > (MAX_DIMENSION if computed else MAX_TENSOR_BYTES):
@@ -29,7 +29,7 @@ class Budget:
         self._operators_left = MAX_OPERATORS
 
     def reserve(self, size: int) -> None:
-        """Count bytes of constants that are about to be made, which the file itself lacks."""
+        """Count the bytes of constants that are about to be computed, not read from the file."""
         self._bytes_left -= size
         if self._bytes_left < 0:
             raise LimitError(f"its constants would pass the limit of {self._most_bytes:,} bytes")

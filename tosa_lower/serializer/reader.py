@@ -75,7 +75,7 @@ def _has_block_scales(tensor: Table) -> bool:
     return bool(tensor.scale_type or tensor.block_shape or tensor.scale_data.size or is_outside)
 
 
-class _Reader:
+class _GraphReader:
     def __init__(self, data: memoryview, limits: Limits) -> None:
         self.buffer = Buffer(data)
         self.limits = limits
@@ -305,6 +305,6 @@ def read_graph(data: memoryview, name: str, limits: Limits) -> Graph:
             raise ModelFileError("this is a TFLite model, not a TOSA graph; convert it first")
         if data[4:8] != IDENTIFIER:
             raise ModelFileError("this is not a TOSA flatbuffer: it lacks the identifier TOSA")
-        return _described(_Reader(data, limits).graph(), data)
+        return _described(_GraphReader(data, limits).graph(), data)
     except TosaLowerError as error:  # names from the file are in it
         raise type(error)(printable(f"{name}: {error}")) from None

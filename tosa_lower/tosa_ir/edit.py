@@ -24,7 +24,7 @@ class Extracted(NamedTuple):
 
 
 class BlockEditor(Editor[Operator, Value]):
-    """The editor of one block. A variable has writers, which are its effects, not a producer."""
+    """The editor of one block. A variable has no producer; the operators that write it are kept."""
 
     def __init__(self, block: Block) -> None:
         super().__init__(block.operators)
@@ -45,7 +45,7 @@ class BlockEditor(Editor[Operator, Value]):
             self.insert(operator, before)
 
     def forward(self, operator: Operator, equal: Value) -> bool:
-        """Erase an operator in favour of an earlier value that equals its result, if that may be.
+        """Erase an operator in favour of an earlier value that equals its result, if possible.
 
         A name passes to an unnamed replacement, so that the source tensor can still be found. An
         output of the block stays a tensor of its own, with its name.

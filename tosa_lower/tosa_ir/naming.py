@@ -7,7 +7,7 @@ from tosa_lower.tosa_ir.graph import Block, Value
 
 
 def assign_names(block: Block, numbers: Iterator[int]) -> dict[Value, str]:
-    """Keep given names; where two values share one, inputs and outputs have the first claim.
+    """Keep given names; where two values share one, an input or output keeps it.
 
     The others get a suffix, and unnamed values get the next of `numbers`.
     """

@@ -36,7 +36,9 @@ def _elements(value: Value) -> str:
     if value.data is None:
         return "?"
     shown = [str(element) for element in value.data.flat[:_ELEMENTS_SHOWN]]
-    return f"[{', '.join(shown + ['...'] * (value.data.size > _ELEMENTS_SHOWN))}]"
+    if value.data.size > _ELEMENTS_SHOWN:
+        shown.append("...")
+    return f"[{', '.join(shown)}]"
 
 
 def _inlined(block: Block) -> set[Value]:

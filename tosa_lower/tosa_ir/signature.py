@@ -14,7 +14,7 @@ Role = Literal["input", "weight", "output"]
 class Row(NamedTuple):
     """One allowed combination of types, and the profiles and extensions that it needs.
 
-    No needs means that either profile has it.
+    If `needs` is empty, either profile has it.
     """
 
     input: DType

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from tosa_lower.armnn_graph.descriptor import (
     Descriptor,
+    Trait,
     broadcast,
     parameters,
     require,
@@ -55,6 +56,7 @@ class _Convolution(Descriptor):
     dilation: Shape = (1, 1)
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
+    traits = Trait.HAS_WEIGHTS
     image_inputs: ClassVar[tuple[int, ...]] = (0,)
 
     def _spatial(self, sizes: Shape, kernel: Shape) -> Shape:
@@ -133,6 +135,7 @@ class TransposeConvolution2d(Descriptor):
     output_size: Shape | None = None
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
+    traits = Trait.HAS_WEIGHTS
     image_inputs = (0, 1)
 
     def infer(
@@ -162,6 +165,7 @@ class FullyConnected(Descriptor):
     transpose_weight_matrix: bool = True
     keep_dims: bool = False
     output_type = "integer"
+    traits = Trait.HAS_WEIGHTS
 
     def infer(
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
@@ -182,6 +186,7 @@ class BatchMatMul(Descriptor):
     transpose_x: bool = False
     transpose_y: bool = False
     output_type = "integer"
+    traits = Trait.HAS_WEIGHTS
 
     def infer(self, x: TensorInfo, y: TensorInfo) -> TensorInfo:
         require(min(x.rank, y.rank) >= 2, f"{x} and {y} must both have rank 2 or more")

@@ -60,7 +60,7 @@ class Reshape(Movement):
     """The same elements in another shape, in which one dimension may be -1."""
 
     shape: Dimensions
-    traits = Trait.MOVES_DATA | Trait.CARRIES_AXIS  # and it may relabel codes
+    traits = Trait.MOVES_DATA | Trait.CARRIES_AXIS  # the output may have another scale
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         known = prod(n for n in self.shape if n != -1)
@@ -181,7 +181,7 @@ class Splitter(MultiOutputDescriptor):
 
 @parameters
 class StridedSlice(Movement):
-    """x[begin:end:stride] on each axis, with TensorFlow's masks: bit i speaks of entry i."""
+    """x[begin:end:stride] on each axis, with TensorFlow's masks: bit i applies to entry i."""
 
     begin: Dimensions
     end: Dimensions

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tosa_lower.armnn_graph.descriptor import (
     MultiOutputDescriptor,
+    Trait,
     parameters,
     require,
     require_rank,
@@ -56,10 +57,11 @@ class Lstm(MultiOutputDescriptor):
     gate_scales: tuple[float, ...] = (2**-12,) * 4
     hidden_scale: float | None = None
     hidden_offset: int = 0
+    traits = Trait.HAS_WEIGHTS
 
     @property
     def gates(self) -> tuple[str, ...]:
-        return GATES[self.cifg :]
+        return GATES[1:] if self.cifg else GATES
 
     @property
     def parameters(self) -> list[str]:
@@ -69,8 +71,8 @@ class Lstm(MultiOutputDescriptor):
             *(f"recurrent_to_{gate}" for gate in self.gates),
             *(f"cell_to_{gate}" for gate in self.gates if self.peephole and gate != "cell"),
             *(f"{gate}_bias" for gate in self.gates),
-            *["projection"] * self.projection,
-            *["projection_bias"] * (self.projection and self.projection_bias),
+            *(["projection"] if self.projection else []),
+            *(["projection_bias"] if self.projection and self.projection_bias else []),
             *(f"{gate}_layer_norm" for gate in self.gates if self.layer_norm),
         ]
 
@@ -240,6 +242,7 @@ class Svdf(MultiOutputDescriptor):
 
     rank: int = 1
     output_type = "integer"
+    traits = Trait.HAS_WEIGHTS
 
     def infer(
         self,

@@ -10,7 +10,7 @@ from tosa_lower.importers.tflite.scope import ModelSession, Scope
 def dynamic_inputs(
     data: bytes | memoryview, signature: str | None, cut_at: Sequence[str], shaped: Collection[str]
 ) -> list[DynamicInput]:
-    """The inputs with dynamic axes, but for those that are `shaped` already."""
+    """The inputs with dynamic axes, except those that are `shaped` already."""
     model = Model(data)
     session = ModelSession(model, {}, is_cut=False)
     chosen = None if signature is None else model.signatures[signature]

@@ -17,14 +17,14 @@ _LONGEST_KEY = 256
 def read_map(data: bytes, what: str) -> dict[str, Setting]:
     """The entries of the map that is the root of `data`. An error calls the map `what`."""
     try:
-        return _Reader(data).root()
+        return _FlexReader(data).root()
     except ModelFileError:
         raise ModelFileError(
             f"{what} must be a FlexBuffer map, but cannot be read as one"
         ) from None
 
 
-class _Reader:
+class _FlexReader:
     def __init__(self, data: bytes) -> None:
         self.buffer = Buffer(memoryview(data))
 

@@ -70,7 +70,7 @@ class Model:
         if identifier != IDENTIFIER:
             kind = "a TOSA graph, not" if identifier == b"TOSA" else "not"
             raise ModelFileError(f"this is {kind} a TFLite model (it lacks the identifier TFL3)")
-        #: What the file holds that is newer than we know, but need not change a result.
+        #: Fields from a newer schema that were ignored, since they need not change a result.
         self.warnings: dict[str, None] = {}
         self._file = Buffer(self.data, errors="replace")
         (root,) = self._noting([SCHEMA.root("Model", self._file)])

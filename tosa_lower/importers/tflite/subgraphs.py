@@ -68,7 +68,7 @@ def tensors_of(arguments: Iterable[Argument]) -> list[Tensor]:
 
 
 def held_by(argument: Argument, tensor: Tensor) -> Argument:
-    """An argument of the same kind, which another tensor holds."""
+    """The same kind of argument (a tensor or a list), with its data in another tensor."""
     return argument._replace(items=tensor) if isinstance(argument, TensorList) else tensor
 
 
@@ -200,7 +200,7 @@ def returned(
 
 
 def first_refusal(op: Operator, added: Iterable[Layer]) -> str:
-    """Why the first of a subgraph's operators that could not be imported was not, or ""."""
+    """The reason why a subgraph's first stand-in could not be imported, or ""."""
     for layer in added:
         if isinstance(layer.descriptor, layers.StandIn) and layer.descriptor.reason:
             return f"{provenance.relative_to(layer.origin, op.origin)}: {layer.descriptor.reason}"

@@ -8,7 +8,7 @@ from tosa_lower.tosa_ir.types import DType
 
 
 def declared(check: Inspection, *_: Value) -> None:
-    """For operators that say nothing of their results."""
+    """The rule for operators whose results' shapes cannot be inferred."""
 
 
 def constant(check: Inspection) -> None:

@@ -35,7 +35,7 @@ def _operands(op: Operator, rank: int, position: int = 0) -> tuple[Tensor, Tenso
 
 
 def _bias(op: Operator, position: int, options: Options, weights: Tensor) -> Tensor | None:
-    """The bias. Its type sets the width of an int16 layer's sums, so one may be made up."""
+    """The bias. Its type sets the width of an int16 layer's sums, so a zero one may be added."""
     bias = op.optional(position)
     if bias is not None and bias.info.size:
         return bias

@@ -38,7 +38,8 @@ def arithmetic(op: Operator) -> Tensor:
     x, y = op.input(0), op.input(1)
     descriptor: Descriptor = _ARITHMETIC[op.type]()
     if op.type in ("ADD", "SUB") and x.info.dtype is DataType.QSYMM_S16:
-        has_options = op.source.options() is not None  # without them, the default is not true
+        # The schema's default for pot_scale_int16 is true, but with no options it is false.
+        has_options = op.source.options() is not None
         if has_options and options.pot_scale_int16 and x.info.is_quantized:
             descriptor = layers.ShiftedAddition(subtract=op.type == "SUB")
     return op.result(descriptor, x, y, activation=options.fused_activation_function)

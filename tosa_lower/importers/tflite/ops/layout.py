@@ -119,7 +119,7 @@ def pad(op: Operator) -> Tensor:
 
 
 def _moving_pad(op: Operator) -> Tensor:
-    """Where each axis gains a fixed amount, both ends get all of it, and a window is taken."""
+    """Run-time padding with a fixed total for each axis: pad both ends by it, then slice."""
     x, amounts = op.input(0), entries(op.input(1))
     require(len(amounts) == 2 * x.info.rank, f"the padding does not fit {x.info}")
     padding, windows = [], []

@@ -126,7 +126,7 @@ def _unrolled(op: Operator) -> list[Argument] | None:
         arguments = subgraphs.inline(op, body, arguments)
         if any(type(layer.descriptor) is layers.StandIn for layer in added[before:]):
             break
-        # A first value that the body broadcasts has its lasting shape after one step.
+        # The body may broadcast an initial value. After one step the shapes may then be fixed.
         if step == 0 and (rest := _Loop(op, arguments)).is_static:
             return rest.added()
     else:

@@ -14,7 +14,7 @@ from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.budget import check_size
 from tosa_lower.importers.tflite.operator import Operator, Options, fused_activation, reads
 
-# The operands of one LSTM cell, in the file's order. Its states and layer norms lie apart.
+# The operands of one LSTM cell, in the file's order. Its states and layer norms come later.
 _LSTM_OPERANDS = (
     *(f"input_to_{gate}" for gate in GATES),
     *(f"recurrent_to_{gate}" for gate in GATES),

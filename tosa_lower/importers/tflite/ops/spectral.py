@@ -55,7 +55,7 @@ def hadamard_rotation(op: Operator) -> Tensor:
             matrix = np.block([[matrix, matrix], [matrix, -matrix]])
         weights = op.constant(matrix / np.sqrt(factor), DataType.FLOAT32)
         rows = op.layer(layers.FullyConnected(), op.reshaped(rows, (-1, factor)), weights)
-        # The digit of the index that is done moves to the front; after the last, all are back.
+        # Move this factor's axis to the front. After the last factor, the order is restored.
         rows = op.layer(
             layers.Transpose((0, 2, 1)), op.reshaped(rows, (-1, size // factor, factor))
         )

@@ -37,7 +37,7 @@ def write_model(
     return bytes(builder.Output())
 
 
-class _Buffer:
+class _AlignedBuffer:
     """Packs as the schema's Buffer, with the alignment that its generated class leaves out."""
 
     def __init__(self, data: Array) -> None:
@@ -78,7 +78,7 @@ class _ModelWriter:
     def buffer(self, data: Array | None) -> int:
         if data is None:
             return 0
-        self.model.buffers.append(_Buffer(data))
+        self.model.buffers.append(_AlignedBuffer(data))
         return len(self.model.buffers) - 1
 
 
