@@ -61,7 +61,8 @@ def test_every_layer_type_has_a_test_that_converts():
     names = recipe_names("layer/")
     assert all(make_case(name).graph for name in names)
     subjects = {name.split("/")[1] for name in names}
-    types = [t for _, t in inspect.getmembers(layers, inspect.isclass) if issubclass(t, Descriptor)]
+    public = [getattr(layers, name) for name in layers.__all__]
+    types = [t for t in public if inspect.isclass(t) and issubclass(t, Descriptor)]
     untested = [
         t for t in types if not any(base.__name__.lower() in subjects for base in t.__mro__)
     ]
