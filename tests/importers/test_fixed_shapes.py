@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import TensorType
 
 import tosa_lower
 from testkit import fixed_shapes
@@ -43,6 +44,18 @@ def test_hadamard_rotation_agrees_with_literts_optimized_kernel(seed):
     m, stream = fixed_shapes.hadamard_rotation(np.random.default_rng(seed))
     model = m.to_bytes()
     check(model, stream, oracle_stream("litert-optimized", model, stream), exact=False)
+
+
+def test_where_and_unique_of_constants_agree_with_litert():
+    m, values = Model(), [5, 0, 2, 5, 0, 7]
+    x, given = m.input("float32", [8]), m.constant(values)
+    places = m.op("WHERE", [given], m.tensor("int64", [4, 1]))
+    found = [m.tensor("int32", [4]), m.tensor("int32", [6])]
+    m.op("UNIQUE", [given], found, idx_out_type=TensorType.INT32)
+    for indices in (places, *found):
+        m.output(m.op("GATHER", [x, indices], m.like(x, indices.shape), axis=0))
+    model, stream = m.to_bytes(), [[np.arange(8, dtype=np.float32)]]
+    check(model, stream, oracle_stream("litert", model, stream))
 
 
 def test_inner_tensors_of_high_rank_agree_with_numpy():

@@ -102,6 +102,14 @@ def test_signatures():
     assert run(m, X[:, :2], signature="size", shapes={"value": (1, 2)}) == [[[1, 2]]]
 
 
+def test_a_signatures_input_and_output_may_share_a_name():
+    m = chain("NEG", "RELU")
+    m.signature("step", inputs={"state": m.inputs[0]}, outputs={"state": m.outputs[0]})
+    ends = {"inputs": ["state"], "outputs": ["state"]}
+    assert run(m, X) == run(m, X, **ends) == [[[0, 2, 0]]]
+    assert run(m, X[:, :2], shapes={"state": (1, 2)}) == [[[0, 2]]]
+
+
 def test_cutting():
     m = chain("Head", "NEG", "RELU", "Tail")
     assert run(m, X, inputs=["head"], outputs=["relu,neg"]) == [[[0, 2, 0]], [[-1, 2, -3]]]

@@ -14,7 +14,7 @@ from tosa_lower.importers.tflite.dynamic import dynamic_inputs as dynamic_inputs
 from tosa_lower.importers.tflite.model import Model, SourceSignature, Subgraph
 from tosa_lower.importers.tflite.operator import Converter, builtin
 from tosa_lower.importers.tflite.scope import ModelSession, Scope
-from tosa_lower.importers.tflite.tensors import declare
+from tosa_lower.importers.tflite.tensors import declare, is_packed
 from tosa_lower.importers.tflite.walk import import_operators
 
 
@@ -93,6 +93,11 @@ def _boundary(scope: Scope, index: int) -> TensorInfo:
     tensor = scope.subgraph.tensors[index]
     if tensor.type == "COMPLEX64":
         raise UnsupportedError(f"{listed([tensor.name])} is complex, and no TOSA tensor is")
+    if is_packed(tensor) and tensor.buffer is None:
+        raise UnsupportedError(
+            f"{listed([tensor.name])} is {tensor.type}, which can only be an inner tensor;"
+            " cut the model at another with --inputs or --outputs"
+        )
     return scope.declared(index).info
 
 

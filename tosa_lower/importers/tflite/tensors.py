@@ -46,19 +46,24 @@ class Declared(NamedTuple):
     is_blockwise: bool = False
 
 
-def declare(subgraph: Subgraph, index: int) -> Declared:
+def is_packed(tensor: SourceTensor) -> bool:
+    return tensor.type in _PACKED_BITS
+
+
+def declare(subgraph: Subgraph, index: int, may_be_bias: bool = True) -> Declared:
+    """A wide constant that `may_be_bias` loses its scale, which kernels ignore there."""
     tensor = subgraph.tensors[index]
     label = f'tensor "{printable(tensor.name)}"'
     if tensor.table.external_buffer:
         raise UnsupportedError(f"{label} is stored in another file")
     if tensor.type.startswith("#"):
         raise UnsupportedError(f"{label}: {tensor.table.unknown_value()} {NEWER}")
-    if tensor.type not in _TYPES or (tensor.type in _PACKED_BITS and tensor.buffer is None):
+    if tensor.type not in _TYPES or (is_packed(tensor) and tensor.table.is_variable):
         raise UnsupportedError(f"{label} is {tensor.type}, which TOSA cannot compute with")
     # A dimension that is unknown, and has no default, is taken as 1.
     plain = TensorInfo([1 if n == -1 else n for n in tensor.shape], _TYPES[tensor.type])
     data = None if tensor.buffer is None else _elements(tensor, plain, label)
-    is_bias = data is not None and not plain.dtype.is_narrow
+    is_bias = may_be_bias and data is not None and not plain.dtype.is_narrow
     if is_bias or not plain.dtype.is_integer:
         return Declared(plain, data)
     table = tensor.table.quantization

@@ -8,6 +8,7 @@ from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import InvalidNetworkError, TosaLowerError, UnsupportedError
 from tosa_lower.importers.builder import add_stand_in
+from tosa_lower.importers.tflite import packed
 from tosa_lower.importers.tflite.model import NEWER, SourceOperator
 from tosa_lower.importers.tflite.operator import Converter, Operator, builtin, custom
 from tosa_lower.importers.tflite.scope import Scope
@@ -76,6 +77,7 @@ def _bind(op: Operator, made: Tensor | Sequence[Tensor]) -> None:
     for index, result in zip(outputs, results, strict=True):
         declared = scope.declared(index).info
         if result.info.dtype.numpy == declared.dtype.numpy:
+            result = packed.within_range(op, result, scope.subgraph.tensors[index].type)
             result = op.relabelled(result, declared)
         elif {result.info.dtype, declared.dtype} == {DataType.SIGNED32, DataType.SIGNED64}:
             result = op.layer(layers.Reshape(result.shape), result, like=declared)

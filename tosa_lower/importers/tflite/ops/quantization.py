@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tosa_lower.armnn_graph import Tensor, layers
+from tosa_lower.armnn_graph import DataType, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.importers.tflite.operator import Operator, reads
+from tosa_lower.importers.tflite.tensors import declare
 
 
 @reads("QUANTIZE")
@@ -12,7 +13,12 @@ def quantize(op: Operator) -> Tensor:
     op.check_scales()
     problem = op.scope.declared(op.source.outputs[0]).problem if op.source.outputs else ""
     require(op.declared().is_quantized, problem or "the output has no scale")
-    return op.result(layers.Quantize(), op.input(0))
+    x = op.input(0)
+    if x.data is not None and x.info.dtype is DataType.SIGNED32:
+        x = op.relabelled(
+            x, declare(op.scope.subgraph, op.source.inputs[0], may_be_bias=False).info
+        )
+    return op.result(layers.Quantize(), x)
 
 
 @reads("DEQUANTIZE")
