@@ -79,7 +79,7 @@ def report(failures, runs, args):
 
 def first_failure(narrowing, args):
     """Why a model fails once `narrowing` is lifted, or None."""
-    rows = [row for row in args.rows if row[0].operator in narrowing.operators]
+    rows = [row for row in args.rows if narrowing.covers(row[0].operator)]
     for seed in range(args.seed, args.seed + (args.count or 300)):
         for case, type_name in rows:
             trial = Trial(case, type_name, seed, lifted=narrowing)
@@ -92,7 +92,7 @@ def first_failure(narrowing, args):
 def lift(args):
     status, operators = 0, {case.operator for case, _ in args.rows}
     for narrowing in NARROWINGS:
-        if operators.intersection(narrowing.operators):
+        if any(map(narrowing.covers, operators)):
             failure = first_failure(narrowing, args)
             status |= failure is None
             print(f"{narrowing.avoided}\n  {failure or 'NOT NEEDED'}"[: args.width], flush=True)

@@ -15,7 +15,8 @@ BUILTINS = {name for name in vars(BuiltinOperator) if name.isupper()} - {
     "CUSTOM",
     "PLACEHOLDER_FOR_GREATER_OP_CODES",
 }
-ROWS = [case for name, case in sorted(CASES.items()) if name in BUILTINS]
+ROWS = [case for name, case in sorted(CASES.items()) if name != "CHAIN"]
+BUILTIN_COUNT = len(BUILTINS & CASES.keys())
 
 SINGLE, HALF = (f"{TOLERANCE[name]:g} * (1 + |y|)" for name in ("float32", "float16"))
 
@@ -24,11 +25,12 @@ INTRODUCTION = f"""\
 
 <!-- Written by tools/operators_page.py from tests/support/testkit/cases. Edit those. -->
 
-These {len(ROWS)} TFLite builtins convert, given static shapes. For every operator and type below,
-the tests build random models and compare `--match litert` with LiteRT's reference kernels. They
-compare the default with TFLite Micro for the types in the column "Micro", and with LiteRT for the
-other types and for [what TFLite Micro lacks](#what-tflite-micro-lacks). An oracle that refuses a
-model meant for it fails the test.
+These {BUILTIN_COUNT} TFLite builtins and one custom operator convert, given static shapes. For
+every operator and type below, the tests build random models and compare `--match litert` with
+LiteRT's reference kernels. They compare the default with TFLite Micro for the types in the column
+"Micro", and with LiteRT for the other types and for
+[what TFLite Micro lacks](#what-tflite-micro-lacks). An oracle that refuses a model meant for it
+fails the test.
 
 Integers must be equal. A float32 result y must be within `{SINGLE}`, and a float16
 one within `{HALF}`; where a row says "Exact", floats must be equal too. The sign of a
@@ -64,6 +66,8 @@ AVOIDED = """\
 
 The random models leave these out, so results for them may differ from an oracle's.
 `python tools/differential.py --lift` draws each of them, and shows a model that then fails.
+Nor do they draw what LiteRT refuses as a malformed operator, such as a CONV_2D with no bias or a
+fused activation on CONCATENATION.
 """
 
 
@@ -128,8 +132,9 @@ def page():
     lines += [DIFFERENCES, *_table(("", "`--match`", "Bound", "Reason"), rows)]
     rows = [(", ".join(gap.operators.split()), gap.lacked) for gap in GAPS]
     lines += ["## What TFLite Micro lacks", "", *_table(("Operators", "It refuses"), rows)]
-    rows = [(each.avoided, each.reason, ", ".join(each.operators)) for each in NARROWINGS]
+    rows = [(each.avoided, each.reason, ", ".join(each.operators) or "Any") for each in NARROWINGS]
     lines += [AVOIDED, *_table(("Input", "Reason", "Operators"), rows), "## Not supported", ""]
-    lines += ["`convert` lists each such operator of a model, with its place and the reason.", ""]
+    lines += ["`convert` lists each such operator of a model, with its place and the reason."]
+    lines += ["WHERE and UNIQUE do convert if their operand is constant.", ""]
     lines += [fill(", ".join(sorted(BUILTINS - CASES.keys())) + ".", 100), ""]
     return "\n".join(lines)

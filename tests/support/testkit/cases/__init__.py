@@ -18,6 +18,7 @@ FAMILIES = (
     "layout",
     "indexing",
     "resize",
+    "detection",
     "recurrent",
     "control",
     "chains",

@@ -9,16 +9,19 @@ def operand(d, reach):
     return d.main(shape=every_code(d), values=noise if d.chain else values, reach=reach)
 
 
-def unit_interval(d, shape, dtype=None):
-    """The quantization that TFLite fixes for results from 0 to 1."""
-    dtype = dtype or d.dtype
-    fixed = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
-    return d.tensor(dtype, shape, *fixed.get(dtype, ()))
+def fixed_result(d, shape, **by_type):
+    """A result with the scale and zero point that TFLite fixes for its type."""
+    if not d.avoids(narrowings.UNUSUAL_OUTPUT):
+        return d.result(shape)
+    return d.tensor(d.dtype, shape, *by_type.get(d.dtype, ()))
+
+
+def unit_interval(d, shape):
+    return fixed_result(d, shape, int8=(2**-8, -128), uint8=(2**-8, 0), int16=(2**-15, 0))
 
 
 def signed_unit_interval(d, shape):
-    fixed = {"int8": (2**-7, 0), "uint8": (2**-7, 128), "int16": (2**-15, 0)}
-    return d.tensor(d.dtype, shape, *fixed.get(d.dtype, ()))
+    return fixed_result(d, shape, int8=(2**-7, 0), uint8=(2**-7, 128), int16=(2**-15, 0))
 
 
 @case("RELU", f"float32 {QUANTIZED}", exact=True)

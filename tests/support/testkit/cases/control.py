@@ -55,7 +55,7 @@ def composite(d):
     )
 
 
-@case("WHILE", TYPES, steps=3, note="Shapes must not change between iterations.")
+@case("WHILE", TYPES, steps=3, note="See [Loops](converting.md#loops).")
 def while_loop(d):
     d.limit_integers(INT32_MAX // 6)
     x, counter = d.main(1, 3), d.choice((), (1,))

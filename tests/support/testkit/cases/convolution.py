@@ -32,6 +32,20 @@ def window(d, sizes, axes="hw", dilate=True):
     return kernel, output, options
 
 
+def kernel_weights(d, shape, fan_in, axis=None):
+    """A convolution's weights. Float ones have zeros and tiny values strewn among them."""
+    weights = d.weights(shape, fan_in, axis)
+    if d.type == "float32" and not d.chain:
+        usual = d.strewn(lambda *_: weights.values)(d.rng, weights)
+        if d.avoids(narrowings.NONFINITE_WEIGHTS):
+            usual = np.where(np.isfinite(usual), usual, weights.values)
+        return d.constant(usual, "float32")
+    takes_offset = d.type == "int8" and d.operator != "TRANSPOSE_CONV"
+    if takes_offset and not d.avoids(narrowings.WEIGHTS_ZERO_POINT):
+        return d.constant(weights.values, "int8", np.max(weights.scale), d.int(-40, 40))
+    return weights
+
+
 def bias_type(d, bias):
     return {"quantized_bias_type": bias.dtype} if d.dtype == "int16" and bias and d.chance() else {}
 
@@ -46,7 +60,7 @@ def conv_2d(d):
         groups = 1
     kernel, output, options = window(d, sizes)
     shape = (groups * d.int(1, 4), *kernel, depth // groups)
-    weights = d.weights(shape, math.prod(shape[1:]), axis=0)
+    weights = kernel_weights(d, shape, math.prod(shape[1:]), axis=0)
     if d.type in ("float32", "int8") and d.chance(0.1) and not np.ndim(weights.scale):
         weights = d.x(shape, **weights.quantization)
     bias, y = d.bias(shape[0], x, weights), d.result((batch, *output, shape[0]), reach(x))
@@ -64,10 +78,11 @@ def depthwise_conv_2d(d):
     x, multiplier = image(d), d.choice(1, 1, 2, 3)
     kernel, output, options = window(d, x.shape[1:3])
     channels = x.shape[3] * multiplier
-    weights = d.weights((1, *kernel, channels), math.prod(kernel), axis=3)
-    bias = d.bias(channels, x, weights, "int64" if d.dtype == "int16" else "int32")
+    weights = kernel_weights(d, (1, *kernel, channels), math.prod(kernel), axis=3)
+    is_wide = d.dtype == "int16" and d.avoids(narrowings.NARROW_BIAS)
+    bias = [d.bias(channels, x, weights, "int64" if is_wide else "int32")] if d.chance(0.9) else []
     y = d.result((x.shape[0], *output, channels), reach(x))
-    d.emit([x, weights, bias], y, depth_multiplier=multiplier, **options, **d.activation(y))
+    d.emit([x, weights, *bias], y, depth_multiplier=multiplier, **options, **d.activation(y))
 
 
 @case(
@@ -86,7 +101,9 @@ def transpose_conv(d):
     shape = d.batched((d.choice(1, 1, 2), *d.ints(2, 1, 10), d.int(1, 4)))
     kernel, sizes, options = window(d, shape[1:3], dilate=False)
     x = d.x((shape[0], *sizes, d.int(1, 4)))
-    weights = d.weights((shape[3], *kernel, x.shape[3]), math.prod(kernel) * x.shape[3], axis=0)
+    weights = kernel_weights(
+        d, (shape[3], *kernel, x.shape[3]), math.prod(kernel) * x.shape[3], axis=0
+    )
     bias = [d.bias(shape[3], x, weights)] if d.chance(0.7) else []
     y = d.result(shape, reach(x))
     d.emit([d.constant(shape), weights, x, *bias], y, **options, **d.activation(y))
@@ -98,7 +115,7 @@ def conv_3d(d):
     large = (d.choice(1, 1, 2), *d.ints(3, 1, 6), d.int(1, 3))
     kernel, sizes, options = window(d, large[1:4], "dhw")
     small = (large[0], *sizes, d.int(1, 3))
-    weights = d.weights((*kernel, large[4], small[4]), math.prod(kernel) * 2)
+    weights = kernel_weights(d, (*kernel, large[4], small[4]), math.prod(kernel) * 2)
     if d.operator == "CONV_3D":
         x, y = d.x(large), d.result(small)
         operands = [x, weights]
@@ -128,7 +145,8 @@ def fully_connected(d):
     d.prepare_sums()
     depth = 32 * d.int(1, 3) if "blockwise" in d.type else d.choice(d.int(1, 40), 64, 300)
     x = d.main(1, 4, shape=(1, 16) if d.large else (*d.ints(d.int(0, 3), 1, 3), depth))
-    depth, units, keep = x.shape[-1], d.int(4 if "blockwise" in d.type else 1, 12), d.chance(0.4)
+    fewest = 4 if "blockwise" in d.type and d.avoids(narrowings.FEW_BLOCKWISE_UNITS) else 1
+    depth, units, keep = x.shape[-1], d.int(fewest, 12), d.chance(0.4)
     if not keep and len(x.shape) > 1 and d.chance(0.3):
         depth *= x.shape[-2]  # the input is flattened to the weights' depth
     weights = (
@@ -158,7 +176,11 @@ def batch_matmul(d):
     adj_x, adj_y = d.chance(0.3), d.chance(0.3)
     x = d.x((*batches[0], *((depth, rows) if adj_x else (rows, depth))))
     shape = (*batches[1], *((columns, depth) if adj_y else (depth, columns)))
-    y = d.weights(shape, depth) if "/" in d.type else d.operand(shape, reach=1.7 * depth**-0.5)
+    if "/" in d.type:
+        is_per_tensor = not d.hybrid and d.avoids(narrowings.COLUMN_SCALES)
+        y = d.weights(shape, depth, None if is_per_tensor else len(shape) - 1 - adj_y)
+    else:
+        y = d.operand(shape, reach=1.7 * depth**-0.5)
     out = d.result(
         (*np.broadcast_shapes(*batches), rows, columns), reach(x) * reach(y) * depth**0.5
     )

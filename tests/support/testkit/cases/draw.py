@@ -140,7 +140,7 @@ class Draw(Model):
 
     def avoids(self, narrowing):
         """Whether to keep clear of what `narrowing` describes: always, unless it is lifted."""
-        assert self.operator in narrowing.operators, f"{self.operator} is not in {narrowing}"
+        assert narrowing.covers(self.operator), f"{self.operator} is not in {narrowing}"
         self.has_lifted |= narrowing is self.lifted
         return narrowing is not self.lifted
 
@@ -205,12 +205,14 @@ class Draw(Model):
         return tuple(other[self.choice(0, self.int(0, len(shape))) :])
 
     def scale(self, near, size=None):
-        spread = 5 if self.style == "extreme" else 1
+        spread = 1
+        if self.style == "extreme":
+            spread = 5 if self.avoids(narrowings.DISTANT_SCALES) else 30
         exponent = math.log2(near) + self.rng.uniform(-spread, spread, size)
         return 2.0 ** (np.round(exponent) if self.style == "ties" else exponent)
 
     def zero_point(self, dtype):
-        if dtype not in ("int8", "uint8"):
+        if dtype not in NARROW or (dtype == "int16" and self.avoids(narrowings.INT16_ZERO_POINT)):
             return 0
         signed = self.choice(-128, 127, 0, self.int(-128, 127), self.int(-40, 40), self.int(-9, 9))
         return signed + 128 * (dtype == "uint8")

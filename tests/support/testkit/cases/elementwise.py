@@ -20,6 +20,10 @@ def pair(d, first=noise, second=noise, rank=6, same_quantization=False, swap=Tru
     return (y, x, shape) if swap and d.chance() else (x, y, shape)
 
 
+def low_rank(d):
+    return 4 if d.avoids(narrowings.HIGH_RANK) else 6
+
+
 def maybe_plain_pair(d, has_kernel):
     d.plain = has_kernel and d.dtype == "int16" and d.chain is None and d.chance(0.1)
     return pair(d, *[d.choice(noise, between(-150, 150))] * 2) if d.plain else pair(d)
@@ -127,7 +131,7 @@ def floor_divide(d):
     if is_narrow_quotient and d.avoids(narrowings.LOWEST_OVER_MINUS_ONE):
         lowest = np.iinfo(d.dtype).min
         samplers = d.replacing(noise, lambda x, _: x == lowest, lambda _: lowest + 1), samplers[1]
-    x, y, shape = pair(d, *samplers, rank=4, swap=False)
+    x, y, shape = pair(d, *samplers, rank=low_rank(d), swap=False)
     d.emit([x, y], d.result(shape))
 
 
@@ -143,20 +147,20 @@ def power(d):
         samplers = between(-base, base), between(least, most)
     else:
         samplers = d.choice(between(0.05, 4), noise), d.choice(noise, whole)
-    x, y, shape = pair(d, *samplers, rank=4, swap=False)
+    x, y, shape = pair(d, *samplers, rank=low_rank(d), swap=False)
     d.emit([x, y], d.result(shape))
 
 
 @case("SQUARED_DIFFERENCE", "float32 int8 int16 int32", only={"int16": "micro"})
 def squared_difference(d):
     d.limit_integers(math.isqrt(INT32_MAX) // 2)
-    x, y, shape = pair(d, rank=4)
+    x, y, shape = pair(d, rank=low_rank(d))
     d.emit([x, y], d.result(shape, (reach(x) + reach(y)) ** 2))
 
 
 @case("MAXIMUM MINIMUM", f"{FLOATS} {QUANTIZED} {INTEGERS}", exact=True)
 def extreme(d):
-    x, y, shape = pair(d, wide, wide, same_quantization=True)
+    x, y, shape = pair(d, wide, wide, same_quantization=bool(d.chain) or d.chance(0.8))
     d.emit([x, y], d.relabelled(x, shape))
 
 
@@ -179,28 +183,28 @@ def compare(d):
     values = wide if d.dtype == "bool" else d.choice(wide, close)
     if d.dtype in QUANTIZED.split():
         extent = 2 if d.avoids(narrowings.COMPARED_SCALES) else 500
-        x = d.x(d.shape(0, 4), values=values, reach=extent)
+        x = d.x(d.shape(0, low_rank(d)), values=values, reach=extent)
         quantization = d.choice(x.quantization, {"reach": extent})
         is_ordering = d.operator.startswith(("LESS", "GREATER"))
         if d.dtype == "int16" and is_ordering and d.avoids(narrowings.INT16_ORDER):
             quantization = x.quantization
         y = d.operand(d.broadcastable(x.shape), values=values, **quantization)
     else:
-        x, y, _ = pair(d, values, values, rank=4)
+        x, y, _ = pair(d, values, values, rank=low_rank(d))
     d.emit([x, y], d.tensor("bool", np.broadcast_shapes(x.shape, y.shape)))
 
 
 @case("LOGICAL_AND LOGICAL_OR", "bool")
 @case("BITWISE_XOR", f"{QUANTIZED} int32", plain=True)
 def bitwise(d):
-    x, y, shape = pair(d, wide, wide, rank=4)
+    x, y, shape = pair(d, wide, wide, rank=low_rank(d))
     d.emit([x, y], d.result(shape))
 
 
 @case("RIGHT_SHIFT", f"{QUANTIZED} int32", plain=True)
 def shift(d):
     amounts = between(0 if d.dtype == "uint8" else -2, 8 * np.dtype(d.dtype).itemsize + 2)
-    x, y, shape = pair(d, wide, amounts, rank=4, swap=False)
+    x, y, shape = pair(d, wide, amounts, rank=low_rank(d), swap=False)
     d.emit([x, y], d.result(shape))
 
 
@@ -244,9 +248,11 @@ def select(d):
     if d.operator == "SELECT":
         shapes = d.choice(x.shape, x.shape, x.shape[:1], ()), x.shape
     else:
-        shapes = d.broadcastable(x.shape, grow=False), d.broadcastable(x.shape)
+        grows = d.chance()
+        shapes = d.broadcastable(x.shape, grow=grows), d.broadcastable(x.shape, grow=not grows)
     condition, y = d.operand(shapes[0], "bool"), d.operand(shapes[1], values=wide, **x.quantization)
-    d.emit([condition, x, y], d.like(x, np.broadcast_shapes(x.shape, y.shape)))
+    shape = x.shape if d.operator == "SELECT" else np.broadcast_shapes(x.shape, *shapes)
+    d.emit([condition, x, y], d.like(x, shape))
 
 
 @case("CEIL", "float32", exact=True)

@@ -14,6 +14,11 @@ def index_type(d):
     return d.choice("int32", "int32", "int64")
 
 
+def reachable(d, sizes):
+    """How many indices to draw from, for axes of these sizes."""
+    return sizes if d.avoids(narrowings.STRAY_INDICES) else np.add(sizes, 1)
+
+
 def positions(sizes, distinct=False):
     """Coordinates within `sizes`, along the last axis."""
 
@@ -89,8 +94,10 @@ def gather(d):
     axis, written = d.axis(len(x.shape))
     batch, extra = d.choice(0, d.int(0, axis)), d.ints(d.int(0, 2), 1, 3)
     make = d.operand if x.values is None else d.x
-    indices = make((*x.shape[:batch], *extra), index_type(d), between(0, x.shape[axis] - 1))
-    y = d.like(x, (*x.shape[:axis], *extra, *x.shape[axis + 1 :]))
+    indices = make(
+        (*x.shape[:batch], *extra), index_type(d), between(0, reachable(d, x.shape[axis]) - 1)
+    )
+    y = d.relabelled(x, (*x.shape[:axis], *extra, *x.shape[axis + 1 :]))
     d.emit([x, indices], y, axis=written, batch_dims=batch)
 
 
@@ -98,7 +105,7 @@ def gather(d):
 def gather_nd(d):
     x, outer = moved(d, 1, 4), d.ints(d.int(0, 2), 1, 3)
     depth = d.int(1, len(x.shape))
-    indices = d.operand((*outer, depth), index_type(d), positions(x.shape[:depth]))
+    indices = d.operand((*outer, depth), index_type(d), positions(reachable(d, x.shape[:depth])))
     d.emit([x, indices], d.like(x, (*outer, *x.shape[depth:])))
 
 
@@ -114,9 +121,10 @@ def gather_nd(d):
     ),
 )
 def embedding_lookup(d):
-    shape = (*d.shape(1, 2), 2 * d.int(1, 4))
+    is_even = d.other_type == "int4" and d.avoids(narrowings.ODD_ROWS)
+    shape = (*d.shape(1, 2), 2 * d.int(1, 4) if is_even else d.int(1, 8))
     table = d.weights(shape, 1, axis=0) if d.other_type else d.fixed(shape)
-    ids = d.x([d.int(1, 6)], "int32", between(0, shape[0] - 1))
+    ids = d.x([d.int(1, 6)], "int32", between(0, reachable(d, shape[0]) - 1))
     shape = (*ids.shape, *shape[1:])
     d.emit([ids, table], d.result(shape) if d.other_type else d.like(table, shape))
 
@@ -125,7 +133,7 @@ def embedding_lookup(d):
 def scatter_nd(d):
     shape, outer = d.shape(1, 3), d.ints(d.int(1, 2), 1, 3)
     depth = d.int(1, len(shape))
-    indices = d.operand((*outer, depth), "int32", positions(shape[:depth]))
+    indices = d.operand((*outer, depth), "int32", positions(reachable(d, shape[:depth])))
     d.prepare_sums(terms=9)  # repeated indices add up
     updates = d.x((*outer, *shape[depth:]))
     d.emit([indices, updates, d.constant(shape)], d.result(shape))
@@ -137,7 +145,9 @@ def sparse_to_dense(d):
     count = d.int(1, min(5, math.prod(shape)))
     form = (count,) if len(shape) == 1 and d.chance() else (count, len(shape))
     indices = d.operand(
-        form, dtype, positions(shape, distinct=d.avoids(narrowings.OVERLAPPING_UPDATES))
+        form,
+        dtype,
+        positions(reachable(d, shape), distinct=d.avoids(narrowings.OVERLAPPING_UPDATES)),
     )
     operands = [indices, d.constant(shape, dtype), d.x(d.choice((), (count,))), d.operand(())]
     d.emit(operands, d.result(shape), validate_indices=False)
@@ -187,7 +197,7 @@ def windows(d):
     rank, batch = len(x.shape), d.ints(d.int(1, 2), 1, 3)
     addressed, sizes = d.axes(rank), [d.int(1, n) for n in x.shape]
     dropped = [axis for axis, size in enumerate(sizes) if size == 1 and d.chance(0.7)]
-    indices = d.operand((*batch, len(addressed)), index_type(d), between(0, max(x.shape)))
+    indices = d.operand((*batch, len(addressed)), index_type(d), between(-1, max(x.shape)))
     kept = [size for axis, size in enumerate(sizes) if axis not in dropped]
     window_axes = sorted(d.rng.permutation(len(batch) + len(kept))[: len(kept)].tolist())
     shape = [(kept if i in window_axes else batch).pop(0) for i in range(len(batch) + len(kept))]

@@ -51,14 +51,14 @@ def transpose(d):
     x = moved(d, 1, 6)
     order = d.rng.permutation(len(x.shape)).tolist()
     written = [a - len(order) * d.chance(0.05) for a in order]
-    d.emit([x, d.constant(written)], d.like(x, [x.shape[a] for a in order]))
+    d.emit([x, d.constant(written)], d.relabelled(x, [x.shape[a] for a in order]))
 
 
 @case("CONCATENATION", EVERY_TYPE, exact=True)
 def concatenation(d):
     x = moved(d)
     axis, written = d.axis(len(x.shape))
-    free = d.dtype == "uint8" and d.chance()  # only this kernel requantizes
+    free = (d.dtype == "uint8" or not d.avoids(narrowings.MIXED_SCALES)) and d.chance()
     quantization = {"reach": reach(x)} if free else x.quantization
     parts = [
         d.operand(replaced(x.shape, axis, d.int(1, 3)), values=wide, **quantization)
@@ -146,7 +146,7 @@ def dilate(d):
 def tile(d):
     x = moved(d, 1, 4)
     times = d.ints(len(x.shape), 1, 3)
-    d.emit([x, d.indices(times)], d.like(x, np.multiply(x.shape, times)))
+    d.emit([x, d.indices(times)], d.relabelled(x, np.multiply(x.shape, times)))
 
 
 @case("BROADCAST_TO", EVERY_TYPE, exact=True)

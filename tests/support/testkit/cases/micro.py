@@ -26,7 +26,9 @@ _OPERATORS_BY_TYPES = {
         UNSORTED_SEGMENT_SUM
     """,
     "int32": "BROADCAST_ARGS",
-    "float32": "ADD_N COS EXP FLOOR FLOOR_DIV FLOOR_MOD LOG NEG ROUND SIN SQRT",
+    "float32": """
+        ADD_N COS EXP FLOOR FLOOR_DIV FLOOR_MOD LOG NEG ROUND SIN SQRT TFLite_Detection_PostProcess
+    """,
     "float32 int8": """
         ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE GATHER GATHER_ND HARD_SWISH
         L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR
@@ -96,6 +98,11 @@ GAPS = (
         "TRANSPOSE",
         "Rank 6, or negative axes",
         lambda x, *_: len(x[0].shape) > 5 or (x[1].values < 0).any(),
+    ),
+    Gap(
+        "MAX_POOL_2D AVERAGE_POOL_2D",
+        "An output quantization that is not the input's",
+        lambda x, y, _: x[0].quantization != y.quantization,
     ),
     Gap("CONCATENATION", "More than 10 inputs", lambda x, *_: len(x) > 10),
     Gap("STRIDED_SLICE", "Rank 5", lambda x, *_: len(x[0].shape) > 4),

@@ -11,9 +11,12 @@ NARROWINGS = []
 
 @dataclass(frozen=True)
 class Narrowing:
-    operators: tuple
+    operators: tuple  # empty for all
     avoided: str
     reason: str
+
+    def covers(self, operator):
+        return not self.operators or operator in self.operators
 
 
 def narrowing(operators, avoided, reason):
@@ -32,7 +35,7 @@ INT32_OVERFLOW = narrowing(
     "STABLEHLO_MULTIPLY SUM MEAN REDUCE_PROD CUMSUM SEGMENT_SUM UNSORTED_SEGMENT_SUM "
     "UNSORTED_SEGMENT_PROD REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW SCATTER_ND STABLEHLO_SCATTER IF "
     "WHILE STABLEHLO_CASE STABLEHLO_COMPOSITE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE CALL_ONCE "
-    "SHAPE RANK RANGE BROADCAST_ARGS",
+    "SHAPE RANK RANGE BROADCAST_ARGS QUANTIZE",
     "int32 and int64 results past int32",
     "The oracles wrap, trap or keep 64 bits. TOSA has no int64, and leaves an overflow undefined.",
 )
@@ -45,6 +48,11 @@ LOWEST_OVER_MINUS_ONE = narrowing(
     "FLOOR_DIV",
     "The lowest int8 or int16 over -1",
     "The quotient does not fit. LiteRT wraps or saturates it, by its place in the tensor.",
+)
+STRAY_INDICES = narrowing(
+    "GATHER GATHER_ND EMBEDDING_LOOKUP SCATTER_ND SPARSE_TO_DENSE",
+    "Indices out of range",
+    "LiteRT stops with an error, or does not check them.",
 )
 NEGATIVE_EXPONENT = narrowing("POW", "A negative int32 exponent", "LiteRT stops with an error.")
 NEGATIVE_ROOT = narrowing(
@@ -62,6 +70,11 @@ UNORDERED = narrowing(
     "TOPK_V2 NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
     "NaN",
     "LiteRT sorts with a comparison that NaN breaks, so its order is arbitrary.",
+)
+UNORDERED_CLASSES = narrowing(
+    "TFLite_Detection_PostProcess",
+    "A score of NaN in fast suppression",
+    "The oracles' choice of class depends on its position. It counts as minus infinity here.",
 )
 OVERLAPPING_UPDATES = narrowing(
     "STABLEHLO_SCATTER SPARSE_TO_DENSE",
@@ -98,6 +111,21 @@ NONFINITE_STATE = narrowing(
     f"{_RNNS} {_LSTMS} SVDF",
     "NaN and infinities",
     "The oracles' clips and RELUs turn a NaN in a cell into a bound. It stays NaN here.",
+)
+NONFINITE_WEIGHTS = narrowing(
+    "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D CONV_3D_TRANSPOSE",
+    "NaN and infinities among constant weights",
+    "The oracles skip padding. TOSA may multiply it, and zero times such a weight is NaN.",
+)
+INFINITE_CLASSES = narrowing(
+    "TFLite_Detection_PostProcess",
+    "Infinite scores in fast suppression",
+    "Among the classes of one box, an infinity ranks as the largest float here.",
+)
+HUGE_SHIFTS = narrowing(
+    "TFLite_Detection_PostProcess",
+    "Huge box encodings",
+    "They put a centre within 2⁻⁴⁶ of a tie between two float32, where its last bit can differ.",
 )
 SUBNORMAL_DIVISOR = narrowing(
     "DIV",
@@ -144,6 +172,40 @@ MANY_THRESHOLDS = narrowing(
     "More than 64 int16 channels with scales of their own",
     "`--match litert` refuses them: its table of thresholds would be too large.",
 )
+INT16_ZERO_POINT = narrowing("", "An int16 zero point", "Most of the oracles' kernels refuse it.")
+HIGH_RANK = narrowing(
+    "FLOOR_DIV FLOOR_MOD POW SQUARED_DIFFERENCE EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER "
+    "GREATER_EQUAL LOGICAL_AND LOGICAL_OR BITWISE_XOR RIGHT_SHIFT",
+    "Broadcasting above rank 4",
+    "The oracles can abort.",
+)
+UNUSUAL_OUTPUT = narrowing(
+    "LOGISTIC TANH SOFTMAX LOG_SOFTMAX L2_NORMALIZATION",
+    "An output quantization other than the one that TFLite fixes",
+    "The oracles refuse or ignore it. It is used here.",
+)
+MIXED_SCALES = narrowing(
+    "CONCATENATION",
+    "int8 or int16 inputs with different scales",
+    "The oracles refuse or ignore them. They are requantized here.",
+)
+LONG_ROWS = narrowing(
+    "SOFTMAX LOG_SOFTMAX L2_NORMALIZATION",
+    "Rows of more than 400 elements",
+    "The oracles abort once the exponentials of a quantized softmax add up to 512.",
+)
+INVERTED_BOXES = narrowing(
+    "TFLite_Detection_PostProcess",
+    "Extreme anchors and, for TFLite Micro, extreme box encodings",
+    "The oracles stop at a box of negative size, and TFLite Micro at one of no size.",
+)
+FEW_BLOCKWISE_UNITS = narrowing(
+    "FULLY_CONNECTED", "Blockwise weights for fewer than four outputs", "LiteRT refuses them."
+)
+SEGMENT_GAPS = narrowing("SEGMENT_SUM", "Segment numbers that skip one", "LiteRT refuses them.")
+CORNERS_AND_CENTRES = narrowing(
+    "RESIZE_BILINEAR", "Aligned corners with half-pixel centres", "The oracles refuse them."
+)
 DISTANT_AXES = narrowing("REVERSE_V2", "Axes that are not neighbours", "LiteRT refuses them.")
 
 # An oracle is wrong
@@ -179,10 +241,40 @@ RUNNING_SQUARES = narrowing(
     "NaN, infinite and huge floats",
     "LiteRT slides one sum along the channels, so such a value spoils all later windows.",
 )
+NEGATIVE_BETA = narrowing(
+    "SOFTMAX",
+    "A beta of zero or less",
+    "The oracles abort, or overflow because they still subtract the maximum. It is used here.",
+)
+WEIGHTS_ZERO_POINT = narrowing(
+    "CONV_2D DEPTHWISE_CONV_2D",
+    "int8 weights with a zero point",
+    "The oracles refuse or ignore it. It is subtracted here.",
+)
+NARROW_BIAS = narrowing(
+    "DEPTHWISE_CONV_2D",
+    "An int32 bias with int16 activations",
+    "LiteRT refuses it, and TFLite Micro reads it as int64.",
+)
+COLUMN_SCALES = narrowing(
+    "BATCH_MATMUL",
+    "Quantized activations, and weights with a scale for each column",
+    "LiteRT gives zeros. The scales are used here.",
+)
+ODD_ROWS = narrowing(
+    "EMBEDDING_LOOKUP",
+    "int4 rows of odd length",
+    "LiteRT starts every second row half a byte early.",
+)
 WIDE_ALPHA = narrowing(
     "PRELU",
     "An int16 alpha",
     "TFLite Micro refuses it, and LiteRT reads its bytes as int8 values. It is int16 here.",
+)
+DISTANT_SCALES = narrowing(
+    "",
+    "Scales more than 32 times from those that the values need",
+    "The oracles refuse many, or wrap where a rescaled value is past int32. It saturates here.",
 )
 QUOTIENT_SHIFT = narrowing(
     "DIV",
@@ -213,11 +305,6 @@ EMPTY_BOXES = narrowing(
     "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
     "Boxes with no area, or none that is finite",
     "LiteRT keeps such a box again and again. It is kept once here.",
-)
-TIED_SCORES = narrowing(
-    "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
-    "Equal scores",
-    "LiteRT's order is that of its heap. The first wins here.",
 )
 BACKWARD_INPUT = narrowing(
     "BIDIRECTIONAL_SEQUENCE_RNN",

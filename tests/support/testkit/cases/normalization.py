@@ -1,11 +1,12 @@
 from testkit.cases import narrowings
-from testkit.cases.activation import signed_unit_interval, unit_interval
+from testkit.cases.activation import fixed_result, signed_unit_interval, unit_interval
 from testkit.cases.draw import between, noise
 from testkit.cases.table import FLOATS, QUANTIZED, case
 
 
 def rows(d):
-    shape = (*d.ints(d.int(0, 3), 1, 3), d.choice(1, 2, 10, d.int(3, 40), d.int(40, 400)))
+    longest = 400 if d.avoids(narrowings.LONG_ROWS) else 4000
+    shape = (*d.ints(d.int(0, 3), 1, 3), d.choice(1, 2, 10, d.int(3, 40), d.int(40, longest)))
     shape = (1, *shape) if d.large else shape
     values = d.choice(noise, between(-60, 60)) if d.dtype == "float32" and not d.chain else noise
     return d.main(1, 4, shape=shape, values=values, reach=d.choice(2, 8, 20))
@@ -18,13 +19,14 @@ def softmax(d):
         y = d.tensor("int16", x.shape, 2**-16, -32768)
     else:
         y = unit_interval(d, x.shape)
-    d.emit([x], y, beta=d.choice(1.0, 1.0, 0.5, 2.0, 0.3))
+    beta = d.choice(1.0, 1.0, 1.0, 0.5, 2.0, 0.3, *([] if d.chain else [0.001, 50.0]))
+    d.emit([x], y, beta=beta if d.avoids(narrowings.NEGATIVE_BETA) else d.choice(0.0, -beta))
 
 
 @case("LOG_SOFTMAX", "float32 int8 uint8")
 def log_softmax(d):
-    x, fixed = rows(d), {"int8": (1 / 16, 127), "uint8": (1 / 16, 255)}
-    d.emit([x], d.tensor(d.dtype, x.shape, *fixed.get(d.dtype, ())))
+    x = rows(d)
+    d.emit([x], fixed_result(d, x.shape, int8=(1 / 16, 127), uint8=(1 / 16, 255)))
 
 
 @case("L2_NORMALIZATION", "float32 int8 uint8")

@@ -1,3 +1,5 @@
+import numpy as np
+
 from testkit.cases import narrowings
 from testkit.cases.convolution import image, window
 from testkit.cases.table import QUANTIZED, case
@@ -13,7 +15,7 @@ def pool(d):
     (height, width), output, options = window(d, x.shape[1:3], dilate=False)
     if d.chance(0.15):  # global
         (height, width), output, options["padding"] = x.shape[1:3], (1, 1), "VALID"
-    y = d.like(x, (x.shape[0], *output, x.shape[3]))
+    y = d.relabelled(x, (x.shape[0], *output, x.shape[3]))
     d.emit([x], y, filter_height=height, filter_width=width, **options, **d.activation(y))
 
 
@@ -27,12 +29,13 @@ def reduce_window(d):
     x = d.main(1, 4)
     rank, stable = len(x.shape), d.operator.startswith("STABLEHLO")
     strides, dilations = d.ints(rank, 1, 2), d.ints(rank, 1, 2)
-    pads = [d.ints(2, 0, stable) for _ in x.shape]
-    padded = [n + sum(pad) for n, pad in zip(x.shape, pads, strict=True)]
+    pads = [d.ints(2, -(stable and n > 2), stable) for n in x.shape]
+    gaps = d.ints(rank, 1, 1 + stable)
+    padded = ((np.array(x.shape) - 1) * gaps + 1 + np.sum(pads, axis=1)).tolist()
     taps = [d.int(1, min(3, (n - 1) // e + 1)) for n, e in zip(padded, dilations, strict=True)]
     axes = zip(padded, taps, dilations, strides, strict=True)
     y = d.like(x, [(n - (k - 1) * e - 1) // s + 1 for n, k, e, s in axes])
-    start = d.constant({"ADD": 0, "MAXIMUM": -100, "MINIMUM": 100}[function], d.dtype)
+    start = d.constant({"ADD": d.choice(0, 3), "MAXIMUM": -100, "MINIMUM": 100}[function], d.dtype)
     if not stable:
         shape = [d.constant(values, "int64") for values in (taps, strides, dilations)]
         d.emit([x, start, *shape], y, reduce_function=function)
@@ -45,7 +48,7 @@ def reduce_window(d):
         y,
         window_dimensions=taps,
         window_strides=strides,
-        base_dilations=[1] * rank,
+        base_dilations=gaps,
         window_dilations=dilations,
         padding=[n for pad in pads for n in pad],
         body_subgraph_index=body,

@@ -58,7 +58,10 @@ def quantize(d):
         d.emit([d.x(shape, values=near_steps(y.scale, half_range(to)))], y)
         return
     if d.dtype == "int32":
-        x = d.x(shape, values=between(-(2**20), 2**20), scale=d.scale(2**-18))
+        values, zero_point = d.choice(wide, between(-(2**20), 2**20)), d.choice(0, d.int(-99, 99))
+        if values is wide and d.avoids(narrowings.INT32_OVERFLOW):
+            zero_point = 0
+        x = d.x(shape, values=values, scale=d.scale(2**-18), zero_point=zero_point)
     else:
         x = d.x(shape)
     if to == "int32":
@@ -124,7 +127,9 @@ def densify(d):
 @case("FAKE_QUANT", "float32", exact=True)
 def fake_quant(d):
     x, low, high = d.main(1, 4), d.choice(0, -1, -d.scale(2)), d.choice(1, 6, d.scale(2))
-    d.emit([x], d.like(x), min=low, max=high, num_bits=d.choice(8, 8, 4, 16))
+    if d.chance(0.2):  # a range without zero
+        low, high = d.choice((high / 4, high), (-high, -high / 4))
+    d.emit([x], d.like(x), min=low, max=high, num_bits=d.choice(8, 8, 2, 4, 16))
 
 
 @case(

@@ -110,7 +110,7 @@ class LstmCell:
             projects |= size != units
         self.hidden = d.variable(d.dtype, (batch, size), **self.near_unit(d.dtype))
         if self.integer:
-            self.cell = d.variable("int16", (batch, units), 2.0 ** -d.int(9, 13 if plain else 15))
+            self.cell = d.variable("int16", (batch, units), 2.0 ** -d.int(9, 15))
         else:
             self.cell = d.variable("float32", (batch, units))
         from_input = self.each(lambda: d.weights((units, depth), depth))
@@ -170,7 +170,9 @@ def lstm_input(d, shape):
 def lstm_options(d):
     usual = d.dtype != "float32" or d.chance(0.7)
     return {
-        "fused_activation_function": "TANH" if usual else d.choice("RELU_N1_TO_1", "RELU6"),
+        "fused_activation_function": "TANH"
+        if usual
+        else d.choice("RELU_N1_TO_1", "RELU6", "RELU", "NONE"),
         "cell_clip": d.choice(0.0, 10.0, 0.7),
         "proj_clip": d.choice(0.0, 0.0, 0.4),
         **hybrid_options(d),

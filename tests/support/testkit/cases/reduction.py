@@ -1,9 +1,7 @@
 import math
 
-import numpy as np
-
 from testkit.cases import narrowings
-from testkit.cases.draw import Final, between, noise, reach, wide
+from testkit.cases.draw import between, noise, reach, wide
 from testkit.cases.micro import has_gap
 from testkit.cases.table import INTEGERS, QUANTIZED, case
 
@@ -87,7 +85,7 @@ def segment_sum(d):
     x = d.main(1, 3)
     ids = [0]
     while len(ids) < x.shape[0]:
-        ids.append(ids[-1] + d.chance())
+        ids.append(ids[-1] + d.int(0, 1 if d.avoids(narrowings.SEGMENT_GAPS) else 2))
     d.emit([x, d.constant(ids)], d.like(x, (ids[-1] + 1, *x.shape[1:])))
 
 
@@ -105,28 +103,3 @@ def unsorted_segment(d):
     rank = d.int(1, min(2, len(x.shape)))
     ids = d.operand(x.shape[:rank], "int32", between(-1, segments - 1))
     d.emit([x, ids, d.constant([segments])], d.like(x, (segments, *x.shape[rank:])))
-
-
-@case(
-    "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
-    "float32",
-    note="Keeps a constant number of boxes, up to 1,000.",
-)
-def non_max_suppression(d):
-    count, kept, is_soft = d.int(1, 20), d.int(1, 8), d.operator.endswith("V5")
-    d.omit(narrowings.UNORDERED, "nan")
-
-    def with_area(rng, tensor):
-        return (2 * rng.integers(0, 4, tensor.shape) + [0, 0, 1, 1]) / 3
-
-    def distinct(rng, tensor):
-        drawn = np.float32(d.strewn(between(0, 1))(rng, tensor))
-        is_repeat = np.tril(drawn == drawn[:, None], -1).any(axis=1)
-        return np.where(is_repeat, rng.random(tensor.shape), drawn)
-
-    boxes = d.x((count, 4), values=Final(with_area) if d.avoids(narrowings.EMPTY_BOXES) else noise)
-    scores = d.x((count,), values=Final(distinct) if d.avoids(narrowings.TIED_SCORES) else noise)
-    limits = [kept, d.choice(0.25, 1 / 3, 0.5, 1.0), d.choice(-1.0, 0.0, 0.4)]
-    limits += [d.choice(0.0, 0.5)] * is_soft
-    results = [d.tensor("int32", (kept,)), d.tensor("float32", (kept,)), d.tensor("int32", ())]
-    d.emit([boxes, scores, *map(d.constant, limits)], results if is_soft else results[::2])

@@ -31,7 +31,8 @@ def resize(d):
         [max(n // factor, 1) for n in x.shape[1:3]],
     )
     corners, centres = d.choice((False, False), (True, False), (False, True))
-    if d.operator == "RESIZE_NEAREST_NEIGHBOR" and d.chance(0.1):
+    is_bilinear = d.operator == "RESIZE_BILINEAR"
+    if d.chance(0.1) and not (is_bilinear and d.avoids(narrowings.CORNERS_AND_CENTRES)):
         corners = centres = True
     y = d.relabelled(x, (x.shape[0], *size, x.shape[3]))
     d.emit([x, d.constant(size)], y, align_corners=corners, half_pixel_centers=centres)
