@@ -80,11 +80,11 @@ def integers(field: Any) -> tuple[int, ...]:
     return () if field is None else tuple(np.atleast_1d(field).tolist())
 
 
-def new_operator(name: str, operand: int, result: int) -> FileOperator:
+def new_operator(name: str, operands: Sequence[int], result: int) -> FileOperator:
     """A builtin with no options."""
     number = getattr(schema().BuiltinOperator, name)
     code = schema().OperatorCodeT(deprecatedBuiltinCode=min(number, 127), builtinCode=number)
-    return FileOperator(name, False, (operand,), (result,), schema().OperatorT(), code)
+    return FileOperator(name, False, tuple(operands), (result,), schema().OperatorT(), code)
 
 
 @contextmanager

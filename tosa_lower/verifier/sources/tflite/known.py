@@ -48,10 +48,7 @@ def oracle_overflow(
     """For quantized arithmetic whose result is the true one wherever the oracle's is far off."""
     if op.type not in _ARITHMETIC or not (info := source.info(op.outputs[0])).is_quantized:
         return None
-    codes = [operands.get(tensor, source.constant(tensor)) for tensor in op.inputs]
-    pairs = zip(op.inputs, codes, strict=True)
-    real = [source.info(tensor).dequantize(x) for tensor, x in pairs if x is not None]
-    if len(real) != 2:
+    if not (real := _real_operands(source, op, operands)):
         return None
     activation = getattr(op.options, "fusedActivationFunction", 0)
     bounds = _ACTIVATIONS.get(activation, (-np.inf, np.inf))
@@ -67,3 +64,31 @@ def oracle_overflow(
         " The graph gives the true result.",
         None,
     )
+
+
+def misread_alpha(
+    source: Source, op: FileOperator, operands: Mapping[int, Array], actual: Array
+) -> Known | None:
+    """For a PRELU with an int16 alpha, whose result is the true one."""
+    if op.type != "PRELU" or source.info(op.inputs[1]).dtype.numpy != np.int16:
+        return None
+    if not (real := _real_operands(source, op, operands)):
+        return None
+    (x, alpha), info = real, source.info(op.outputs[0])
+    steps = np.where(x < 0, np.multiply(x, alpha, dtype=np.float64), x) / info.scale
+    if (abs(actual - np.clip(steps + info.offset, *info.dtype.limits)) > 1).any():
+        return None
+    return Known(
+        "oracle-misreads",
+        "The oracle is wrong here: LiteRT reads the bytes of an int16 alpha as int8 values."
+        " The graph gives the true result.",
+        None,
+    )
+
+
+def _real_operands(source: Source, op: FileOperator, operands: Mapping[int, Array]) -> list[Array]:
+    """The real values of an operator's two operands; none unless both are at hand."""
+    codes = [operands.get(tensor, source.constant(tensor)) for tensor in op.inputs]
+    pairs = zip(op.inputs, codes, strict=True)
+    real = [source.info(tensor).dequantize(x) for tensor, x in pairs if x is not None]
+    return real if len(real) == 2 else []

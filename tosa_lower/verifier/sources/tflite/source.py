@@ -24,7 +24,7 @@ from tosa_lower.verifier.sources.base import (
     Part,
     Source,
 )
-from tosa_lower.verifier.sources.tflite import known
+from tosa_lower.verifier.sources.tflite import detection, known
 from tosa_lower.verifier.sources.tflite.excerpt import write_model
 from tosa_lower.verifier.sources.tflite.file import (
     ABSENT,
@@ -132,7 +132,8 @@ class TfliteSource(Source):
         self, part: Part, oracle: str, shapes: Mapping[int, Shape], *, unchanged: bool
     ) -> Oracle:
         weights = None if unchanged else self._weights.float_weights
-        model = write_model(self._file, self._subgraph(part), weights, {**self._shapes, **shapes})
+        subgraph = detection.with_unused_rows_cleared(self._subgraph(part))
+        model = write_model(self._file, subgraph, weights, {**self._shapes, **shapes})
         return Oracle(cast(OracleName, oracle), model, TIMEOUT_SECONDS)
 
     @cached_property
@@ -168,6 +169,9 @@ class TfliteSource(Source):
     def foreseen_refusal(self, oracle: str) -> str:
         if oracle == "micro" and self.has_float_weights:
             return "it has no kernels for dynamic-range weights"
+        operators = self._subgraph(self.whole).operators
+        if oracle == "micro" and any(map(detection.overruns_in_micro, operators)):
+            return "with several classes for each detection, it writes past its outputs"
         return ""
 
     def refusal_cause(self, message: str) -> str:
@@ -185,7 +189,8 @@ class TfliteSource(Source):
         if tensor not in self.producers:
             return None
         op = self._main.operators[self.producers[tensor]]
-        return known.oracle_overflow(self, op, operands, expected, actual)
+        overflow = known.oracle_overflow(self, op, operands, expected, actual)
+        return overflow or known.misread_alpha(self, op, operands, actual)
 
     def _subgraph(self, part: Part) -> FileSubgraph:
         operators = [self._main.operators[index] for index in part.operators]
@@ -201,7 +206,8 @@ class TfliteSource(Source):
 
     def _described(self, op: FileOperator) -> ModelOperator:
         inputs = tuple(tensor for tensor in op.inputs if tensor != ABSENT)
-        traits = OperatorTrait.CUSTOM if op.is_custom else builtin_traits(op.type)
+        is_foreign = op.is_custom and op.type != detection.DETECTION
+        traits = OperatorTrait.CUSTOM if is_foreign else builtin_traits(op.type)
         return ModelOperator(op.type, inputs, op.outputs, traits, self._variables(op, inputs))
 
     def _variables(self, op: FileOperator, inputs: tuple[int, ...]) -> frozenset[Hashable]:

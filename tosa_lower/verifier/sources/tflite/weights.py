@@ -103,10 +103,10 @@ class WeightReader:
         if stored.sparsity:
             dense = copy(stored)
             dense.sparsity = None
-            operators.append(new_operator("DENSIFY", index, len(tensors)))
+            operators.append(new_operator("DENSIFY", [index], len(tensors)))
             index = len(tensors)
             tensors.append(FileTensor("dense", None, dense))
-        operators.append(new_operator("DEQUANTIZE", index, len(tensors)))
+        operators.append(new_operator("DEQUANTIZE", [index], len(tensors)))
         tensors.append(_floats(tensors[index].shape))
         return self._oracle(FileSubgraph(tensors, operators, (), (len(tensors) - 1,))).run([])[0]
 
