@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from tosa_lower.api.conversion import convert
-from tosa_lower.armnn_graph import DataType, Descriptor, Network, TensorInfo, layers
+from tosa_lower.armnn_graph import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from tosa_lower.conformance.case import Case, NoTestError, Recipe
 from tosa_lower.conformance.recipes.sketch import IMAGE, Sketch
 from tosa_lower.conformance.solving import aim_at_rounding_steps, decided, undecided
@@ -239,6 +239,14 @@ def _svdf(s: Sketch, layer: Descriptor) -> None:
     s.add(layer, s.x((2, 9)), s.x((2, 8, 5)), s.weights((8, 9)), s.weights((8, 5)), s.bias(4))
 
 
+def _qlstm(s: Sketch, layer: Descriptor) -> None:
+    assert isinstance(layer, layers.QLstm)
+    state = s.codes(TensorInfo((2, 6), S8, 1 / 128))
+    cell = s.codes(TensorInfo((2, 6), S16, 2**-12))
+    parameters = [s.bias(6) if "bias" in name else s.weights((6, 6)) for name in layer.parameters]
+    s.add(layer, s.x((2, 6)), state, cell, *parameters)
+
+
 def _stateful() -> Iterator[Entry]:
     doubled, lowered = (
         _body(layers.Multiplication(), constant=2),
@@ -254,8 +262,30 @@ def _stateful() -> Iterator[Entry]:
     yield layers.While(is_small, doubled), "", (INT32,), partial(one, shape=(1,), positive=True)
     yield layers.Lstm(), "", REAL, _lstm
     yield layers.UnidirectionalSequenceLstm(), "", REAL, _lstm
+    yield layers.QLstm(), "", (S8,), _qlstm
     yield layers.QuantizedLstm(), "", (U8,), _quantized_lstm
     yield layers.Svdf(2), "", REAL, _svdf
+
+
+def _eighths(s: Sketch, shape: Shape, low: int, high: int) -> Tensor:
+    """Floats whose sums and products are exact, so that rounding decides little."""
+    return s.feed(s.rng.integers(low, high, shape) / 8, TensorInfo(shape, F32))
+
+
+def _suppression(s: Sketch, layer: Descriptor) -> None:
+    limits = (s.network.constant(np.array(limit, np.float32)) for limit in (0.37, 0.2))
+    s.add(layer, _eighths(s, (12, 4), 0, 8), _eighths(s, (12,), 0, 64), *limits)
+
+
+def _detection(s: Sketch, layer: Descriptor) -> None:
+    """The best box of each class, unmoved. Limits on moves and overlaps are too wide to test."""
+    encodings, scores = _eighths(s, (1, 12, 4), 0, 1), _eighths(s, (1, 12, 3), 0, 64)
+    s.add(layer, encodings, scores, _eighths(s, (12, 4), 1, 8))
+
+
+def _boxes() -> Iterator[Entry]:
+    yield layers.NonMaxSuppression(4), "", (F32,), _suppression
+    yield layers.DetectionPostProcess(4, 3, 0.37, use_regular_nms=True), "", (F32,), _detection
 
 
 def _case(entry: Entry, dtype: DataType, target: Target, rng: Generator) -> Case:
@@ -284,5 +314,6 @@ def recipes_of(entries: Iterator[Entry], target: Target) -> Iterator[Recipe]:
 
 
 def recipes(target: Target) -> Iterator[Recipe]:
-    for family in (_elementwise, _products, _windows, _normalizations, _movements, _stateful):
+    families = _elementwise, _products, _windows, _normalizations, _movements, _stateful, _boxes
+    for family in families:
         yield from recipes_of(family(), target)
