@@ -31,9 +31,9 @@ def network_of(layer, x_info, weights, bias=None):
     return network
 
 
-def overflows(converted, x):
+def overflows(converted, *inputs):
     try:
-        tosa_lower.Runner(converted, engine="numpy").run([x])
+        tosa_lower.Runner(converted, engine="numpy").run(list(inputs))
     except UnpredictableError:
         return True
     return False
@@ -90,3 +90,32 @@ def test_a_layer_in_a_branch_is_checked():
     network.output("y", network.add(layers.If(then, otherwise), *inputs)[0])
     [note] = tosa_lower.convert(network).notes
     assert "with its bias of -2,147,483,648" in note
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+@pytest.mark.parametrize("kind", [layers.Lstm, layers.QLstm])
+def test_the_gates_of_an_lstm_are_checked(kind, excess):
+    layer, network = kind(), Network()
+    infos = [TensorInfo((1, 2), INT8, 2**-7)] * 2 + [TensorInfo((1, 2), INT16, 2**-12)]
+    operands = [network.input(f"x{i}", info) for i, info in enumerate(infos)]
+    for name in layer.parameters:
+        if name.endswith("bias"):
+            lowest = -(2**31) + 2 * 128 - excess if name == "forget_bias" else 0
+            operands.append(network.constant(np.int32([0, lowest])))
+        else:
+            ones = np.ones((2, 2), np.int8)
+            operands.append(network.constant(ones, TensorInfo((2, 2), INT8, 2**-20)))
+    network.output("y", network.add(layer, *operands)[2])
+    converted = tosa_lower.convert(network)
+    assert ["channel 1 of input_to_forget" in note for note in converted.notes] == [True] * excess
+    inputs = [np.full(info.shape, -128, info.dtype.numpy) for info in infos]
+    assert overflows(converted, *inputs) == bool(excess)
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_a_long_mean_is_checked(excess):
+    network, info = Network(), TensorInfo((1, 2**16 + excess), INT16, 1.0)
+    network.output("y", network.add(layers.Mean((1,)), network.input("x", info)))
+    converted = tosa_lower.convert(network)
+    assert ["65,537 codes" in note for note in converted.notes] == [True] * excess
+    assert overflows(converted, np.full(info.shape, -(2**15), np.int16)) == bool(excess)
