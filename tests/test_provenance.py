@@ -79,3 +79,14 @@ def test_a_name_that_looks_like_a_suffix_is_the_models_own_first():
     assert [held.source for held in holdings(name, {name, "x"})] == [name, "x"]
     assert list(holdings("x:int8", {"x:int8"})) == [Holding("x:int8")]
     assert list(holdings("x:transposed(one)", {"x"})) == []
+
+
+@pytest.mark.parametrize("gate", [None, provenance.Gate("gemmlowp", "tanh", -11)])
+def test_a_bound_is_on_the_last_part_and_survives_merging(gate):
+    pad, conv = 'operator 0 PAD "p"', 'operator 1 CONV_2D "within 9 codes: a + b"'
+    location = provenance.bounded(provenance.merged(pad, conv), 2, gate)
+    first, last, other = provenance.parse(provenance.merged(location, "operator 2 RELU"))
+    assert (first.bound, last.bound, other.bound) == (None, (2, gate), None)
+    assert last.is_within(conv)
+    assert provenance.without_bounds(location) == provenance.merged(pad, conv)
+    assert provenance.parse(conv)[0].bound is None

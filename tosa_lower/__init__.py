@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tosa_lower.api.plugin import Plugin
     from tosa_lower.api.runner import Runner
     from tosa_lower.api.support import Support, layer_block, supports
+    from tosa_lower.api.trades import Trade
     from tosa_lower.errors import TosaLowerError
     from tosa_lower.tosa_ir import Limits, Target
 
@@ -21,6 +22,7 @@ __all__ = [
     "Support",
     "Target",
     "TosaLowerError",
+    "Trade",
     "convert",
     "layer_block",
     "supports",
@@ -35,6 +37,7 @@ _HOMES = {
     "Support": "api.support",
     "Target": "tosa_ir",
     "TosaLowerError": "errors",
+    "Trade": "api.trades",
     "convert": "api.conversion",
     "layer_block": "api.support",
     "supports": "api.support",

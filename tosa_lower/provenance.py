@@ -8,6 +8,8 @@ A .tosa file has room only for a location on each operator and a name on each te
     layer 3 Addition "x"                             a layer of a network that was built by hand
     input "x"                                        also output, state and tensor
     fused: operator 0 PAD "p" + operator 1 CONV_2D "c"
+    within 2 codes: operator 4 TANH "t"              it is not exact, and this is its bound
+    within 1 code of interpolated logistic(x * 2**-12): operator 0 LSTM "h"      one of its gates
 
     x                                                the source tensor x
     x:transposed(0,2,3,1)                            numpy.transpose(x, (0, 2, 3, 1))
@@ -27,9 +29,36 @@ from tosa_lower.errors import printable
 _FUSED, _JOINT = "fused: ", " + "
 _NUMBERED = re.compile(r"(operator|layer) (0|[1-9][0-9]{0,8}) (.*)", re.DOTALL)
 _NAMED = re.compile(r'(input|output|state|tensor) (".*")', re.DOTALL)
+_BOUNDED = re.compile(
+    r"within ([1-9][0-9]{0,9}) codes?"
+    r"(?: of (interpolated|gemmlowp) (logistic|tanh)\(x \* 2\*\*(0|-1?[1-9]|-[12]0)\))?: (.+)",
+    re.DOTALL,
+)
 _MEMBER = re.compile(r"((?:[^\\+]|\\.)+?)(?: \+ |\Z)", re.DOTALL)
 _SHIFTED = ":int8"
 _STEP = re.compile(r"(transposed|reshaped)\(((?:[0-9]{1,10}(?:,[0-9]{1,10})*)?)\)")
+
+
+class Gate(NamedTuple):
+    """An activation inside an integer LSTM: the `function` of an int16 times 2**`exponent`."""
+
+    kernel: str  # "interpolated" or "gemmlowp"
+    function: str  # "logistic" or "tanh"
+    exponent: int
+
+    def __str__(self) -> str:
+        return f"{self.kernel} {self.function}(x * 2**{self.exponent})"
+
+
+class Bound(NamedTuple):
+    """How many codes a layer's output is off at most, or with `gate`, that gate's result."""
+
+    steps: int
+    gate: Gate | None = None
+
+    def __str__(self) -> str:
+        text = f"within {self.steps} code{'' if self.steps == 1 else 's'}"
+        return f"{text} of {self.gate}" if self.gate else text
 
 
 class Origin(NamedTuple):
@@ -43,8 +72,15 @@ class Origin(NamedTuple):
     number: int | None
     #: The rest of the text. Quotes in a name are not escaped, so it is compared, never split.
     detail: str
+    #: None where the graph does this part's work exactly.
+    bound: Bound | None = None
 
     def __str__(self) -> str:
+        return f"{self.bound}: {self.name}" if self.bound else self.name
+
+    @property
+    def name(self) -> str:
+        """Its text without the bound."""
         if not self.role:
             return self.detail
         number = "" if self.number is None else f" {self.number}"
@@ -57,7 +93,7 @@ class Origin(NamedTuple):
 
     def is_within(self, outer: str) -> bool:
         """Whether this is the operator `outer`, or one in a subgraph which that calls."""
-        return str(self) == outer or str(self).startswith(f"{outer}, subgraph ")
+        return self.name == outer or self.name.startswith(f"{outer}, subgraph ")
 
 
 def of_operator(
@@ -93,6 +129,16 @@ def merged(*origins: str) -> str:
     return _FUSED + _JOINT.join(escaped) if members else ""
 
 
+def bounded(location: str, steps: int, gate: Gate | None = None) -> str:
+    """A layer's location with a bound. The last part that it lists has the layer's output."""
+    *others, last = parse(location)
+    return merged(*map(str, others), str(last._replace(bound=Bound(steps, gate))))
+
+
+def without_bounds(location: str) -> str:
+    return merged(*(origin.name for origin in parse(location)))
+
+
 def parse(location: str) -> tuple[Origin, ...]:
     """Everything that a location or a layer's origin lists. Any text can be parsed."""
     return tuple(map(_origin, _members(location))) if location else ()
@@ -109,6 +155,13 @@ def _members(location: str) -> list[str]:
 
 
 def _origin(text: str) -> Origin:
+    if found := _BOUNDED.fullmatch(text):
+        gate = Gate(found[2], found[3], int(found[4])) if found[2] else None
+        return _unbounded(found[5])._replace(bound=Bound(int(found[1]), gate))
+    return _unbounded(text)
+
+
+def _unbounded(text: str) -> Origin:
     if found := _NUMBERED.fullmatch(text):
         return Origin(found[1], int(found[2]), found[3])
     if found := _NAMED.fullmatch(text):

@@ -12,6 +12,7 @@ from tosa_lower.api.describing import description_of, recorded_options
 from tosa_lower.api.plugin import Plugin, converters_of, load_plugin
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
 from tosa_lower.api.settings import ConversionSettings
+from tosa_lower.api.trades import Trade, checked_allowance, trades_of
 from tosa_lower.arithmetic import Arithmetic, Match, arithmetic_of
 from tosa_lower.armnn_graph import Network
 from tosa_lower.armnn_graph.accumulators import overflows
@@ -51,6 +52,11 @@ class Converted:
         """Each input's and output's source type, scale, zero point and signature name."""
         return self.graph.current_description()
 
+    @property
+    def trades(self) -> tuple[Trade, ...]:
+        """The layers that `allow_error` let be inexact, each with its bound."""
+        return trades_of(self.graph)
+
     def __str__(self) -> str:
         from tosa_lower.tosa_ir.printer import to_text
 
@@ -78,6 +84,7 @@ def convert(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     optimize: bool = True,
+    allow_error: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Converted:
     """Lower a Network, or a .tflite given by its path or its bytes, to TOSA 1.0.
@@ -88,6 +95,9 @@ def convert(
     named tensors. `progress` is called with the number of layers done, and their total.
     `io="integer"` drops the Quantize of float inputs and the Dequantize of outputs.
 
+    `allow_error` lets a layer take a cheaper form that is proved to be at most so many codes off.
+    Like every other saving, it has no effect with `optimize=False`.
+
     Raises UnsupportedError with every layer that cannot be lowered for the target.
     """
     arithmetic = arithmetic_of(match)
@@ -97,9 +107,11 @@ def convert(
         raise InputError(f"io must be 'source' or 'integer', not {io!r}")
     given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
     loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
-    lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize)
+    steps = checked_allowance(allow_error)
+    lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize, allow_error=steps)
     options = recorded_options(
         lowering,
+        **({"allow_error": steps} if steps else {}),
         state=state,
         io=io,
         shapes={key: np.asarray(shape).tolist() for key, shape in (shapes or {}).items()},

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tosa_lower import provenance
 from tosa_lower.armnn_graph import Layer, Network, Tensor
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.tosa_ir import Report
@@ -33,7 +34,8 @@ def refusals_of(report: Report) -> list[Refusal]:
             reason = str(violation._replace(operator=None, location="", block="main"))
             if "EXT-VARIABLE" in reason:
                 reason = "the target has no variables; convert with --state io"
-            reasons.setdefault(violation.location or "the graph", {})[reason] = None
+            origin = provenance.without_bounds(violation.location) or "the graph"
+            reasons.setdefault(origin, {})[reason] = None
     return [Refusal(origin, "; ".join(found)) for origin, found in reasons.items()]
 
 

@@ -32,6 +32,7 @@ def layer_block(
     match: Match | Arithmetic = "micro",
     target: Target | str = "all",
     plugins: Plugins = (),
+    allow_error: int = 0,
 ) -> Block:
     """One layer's basic block. `Graph({"main": block})` can be checked, saved and run.
 
@@ -42,7 +43,9 @@ def layer_block(
     network.add(descriptor, *tensors, output=output, origin=type(descriptor).__name__)  # type: ignore[arg-type]
     for i, tensor in enumerate(network.layers[-1].outputs):
         network.output(f"output{i}", tensor)
-    return convert(network, match=match, target=target, plugins=plugins).graph.main
+    return convert(
+        network, match=match, target=target, plugins=plugins, allow_error=allow_error
+    ).graph.main
 
 
 def _tensor(network: Network, name: str, given: LayerInput) -> Tensor:
@@ -63,10 +66,19 @@ def supports(
     match: Match | Arithmetic = "micro",
     target: Target | str = "all",
     plugins: Plugins = (),
+    allow_error: int = 0,
 ) -> Support:
     """Whether a layer converts for the target, and if not, why. It runs the mapping to see."""
     try:
-        layer_block(descriptor, *inputs, output=output, match=match, target=target, plugins=plugins)
+        layer_block(
+            descriptor,
+            *inputs,
+            output=output,
+            match=match,
+            target=target,
+            plugins=plugins,
+            allow_error=allow_error,
+        )
     except UnsupportedLayersError as refused:
         return Support(False, "; ".join(refusal.reason for refusal in refused.refusals))
     except (UnsupportedError, InvalidNetworkError, LimitError) as problem:

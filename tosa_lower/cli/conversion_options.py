@@ -21,6 +21,12 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
         " -EXTENSION or -OPERATOR as needed",
     )
     group.add_argument(
+        "--allow-error",
+        type=int,
+        metavar="STEPS",
+        help="let a layer take a cheaper form that is proved to be at most this many codes off",
+    )
+    group.add_argument(
         "--shape",
         action="append",
         default=[],
@@ -62,8 +68,11 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
 def conversion_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `convert` that the flags stand for."""
     from tosa_lower.api.plugin import load_plugin
+    from tosa_lower.api.trades import checked_allowance
 
+    steps = args.allow_error
     return {
+        **({} if steps is None else {"allow_error": checked_allowance(steps)}),
         "match": args.match,
         "target": args.target,
         "state": args.state,

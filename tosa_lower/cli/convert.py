@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tosa_lower.cli import complain
 from tosa_lower.cli.conversion_options import add_conversion_options, conversion_arguments
 from tosa_lower.cli.progress import Progress
+from tosa_lower.cli.trades import trade_lines
 from tosa_lower.errors import InputError, TosaLowerError, printable
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ def _report(converted: "Converted", path: Path) -> dict[str, Any]:
         "extensions": converted.extensions,
         **boundary_summary(converted.graph),
         "notes": notes,
+        "trades": [trade._asdict() for trade in converted.trades],
     }
 
 
@@ -117,6 +119,7 @@ def _summary(report: dict[str, Any]) -> str:
         quantized = [entry for entry in report[f"{role}s"] if "scale" in entry]
         lines += [f"{role}: {tensor_line(entry)}" for entry in quantized]
     lines += [f"note: {note}" for note in report["notes"]]
+    lines += trade_lines(report["trades"])
     return "\n".join(map(printable, lines))
 
 
@@ -154,6 +157,7 @@ def _command(
     flags += [
         (name, value) for name in ("shape", "plugin", "inputs") for value in getattr(args, name)
     ]
+    flags += [("allow-error", str(args.allow_error))] if args.allow_error else []
     flags += [("shape", shape) for shape in shapes] + [("outputs", name) for name in outputs]
     for name, value in flags:
         words += [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]

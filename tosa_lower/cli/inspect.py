@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tosa_lower import serializer
+from tosa_lower.api.trades import trades_of
 from tosa_lower.cli.limits import add_limit_flags, limits_from
+from tosa_lower.cli.trades import trade_lines
 from tosa_lower.errors import printable
 from tosa_lower.files import read_file
 from tosa_lower.importers.formats import format_of, recognized
@@ -45,6 +47,7 @@ def _summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     if "multiply_accumulates" in summary:
         products = summary["multiply_accumulates"]
         yield f"multiply-accumulates: {'unknown' if products is None else format(products, ',')}"
+    yield from trade_lines(summary.get("trades", ()))
     if summary.get("violations"):
         yield f"violations: {summary['violations']}, which `tosa-lower check` lists"
 
@@ -70,6 +73,7 @@ def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], I
         "profiles": report.profiles,
         "extensions": report.extensions,
         "violations": len(report.violations),
+        "trades": [trade._asdict() for trade in trades_of(graph)],
     }
     return summary, text_lines(graph)
 

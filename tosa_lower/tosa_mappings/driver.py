@@ -18,10 +18,12 @@ from tosa_lower.errors import (
 from tosa_lower.tosa_ir import Block, Builder, Graph, Operator, Target, Value
 from tosa_lower.tosa_mappings.boundary import Variable, to_signed, to_unsigned
 from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.context.trading import Offer
 from tosa_lower.tosa_mappings.high_rank import limit_rank
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import Entry, Mappings, Registry, standard
 from tosa_lower.tosa_mappings.rounded import rounded_tensors
+from tosa_lower.tosa_mappings.trades import inner_layers, settle
 
 StateForm = Literal["variables", "io"]
 
@@ -53,8 +55,10 @@ class Lowering:
         progress: Callable[[int, int], None] | None = None,
         *,
         optimize: bool = True,
+        allow_error: int = 0,
     ) -> None:
         self.progress, self.optimize = progress, optimize
+        self.allowed_error = allow_error if optimize else 0
         self.arithmetic, self.target, self.registry = arithmetic, target, Registry(plugins)
         self.blocks: dict[str, Block] = {}
         self.refusals: list[Refusal] = []
@@ -88,6 +92,7 @@ class _Splicer:
         #: The operator with which a layer's block ends, by its results.
         self.last_operators: dict[Value, Operator] = {}
         self.needed, self.rounded = network.needed(), rounded_tensors(network)
+        self.inner_layers = inner_layers(network) if lowering.allowed_error else set()
 
     def run(self, form: StateForm) -> Block:
         network = self.network
@@ -159,7 +164,10 @@ class _Splicer:
         tosa = Builder(Block(), layer.origin)
         tosa.blocks = lowering.blocks
         is_rounded = not self.rounded.isdisjoint(layer.outputs)
-        b = Context(lowering, tosa, [tensor.info for tensor in layer.outputs], is_rounded)
+        offers: list[Offer] = []
+        infos = [tensor.info for tensor in layer.outputs]
+        # A nested block may run many times, so no bound in it is one on the layer that calls it.
+        b = Context(lowering, tosa, infos, is_rounded, offers if self.is_main else None)
         results = [Value("", out.dtype, out.shape) for out in b.outs]
         try:
             if isinstance(descriptor, layers.StandIn):
@@ -171,6 +179,9 @@ class _Splicer:
                     descriptor,
                     [self._operand(b, tensor) for tensor in inputs],
                 )
+                if offers:
+                    allowed = 0 if layer in self.inner_layers else b.allowed_error
+                    results = settle(tosa.block, results, offers, allowed)
                 self.block.operators += tosa.block.operators
                 for operator in tosa.block.operators[-1:]:
                     self.last_operators.update(dict.fromkeys(operator.outputs, operator))

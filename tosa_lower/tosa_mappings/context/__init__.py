@@ -10,6 +10,7 @@ from tosa_lower.armnn_graph.network import output_infos
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import Block, Builder, Target, Value
 from tosa_lower.tosa_mappings.context.rescaling import RescalingHelpers
+from tosa_lower.tosa_mappings.context.trading import Offer
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 from tosa_lower.tosa_mappings.registry import Registry, standard_entry
 
@@ -19,6 +20,7 @@ class Driver(Protocol):
     target: Target
     registry: Registry
     optimize: bool
+    allowed_error: int
 
     def nested_block(self, network: Network) -> Block: ...
 
@@ -27,7 +29,12 @@ class Context(RescalingHelpers):
     """The first argument of a mapping: the layer's block, its result types, and helpers."""
 
     def __init__(
-        self, driver: Driver, tosa: Builder, outputs: Sequence[TensorInfo], is_rounded: bool
+        self,
+        driver: Driver,
+        tosa: Builder,
+        outputs: Sequence[TensorInfo],
+        is_rounded: bool,
+        offers: list[Offer] | None = None,
     ) -> None:
         self._driver, self.tosa, self.target = driver, tosa, driver.target
         #: The choice to make wherever frameworks' kernels differ.
@@ -36,6 +43,9 @@ class Context(RescalingHelpers):
         self.match = driver.arithmetic.name
         #: Whether to look for a cheaper form with the same bits. If not, follow the kernel plainly.
         self.optimize = driver.optimize
+        #: By how many codes the user lets a cheaper form be off; see `trade`. Usually 0.
+        self.allowed_error = 0 if offers is None else driver.allowed_error
+        self._offers = [] if offers is None else offers
         #: The type of each result that the mapping must return.
         self.outs = [TensorType(info) for info in outputs]
         #: Whether a float result is later rounded or compared, so that its last bit matters.

@@ -1,5 +1,7 @@
 """RESCALE for any scale, zero point and target, without breaking one of its REQUIREs."""
 
+from functools import partial
+
 import numpy as np
 
 from tosa_lower.armnn_graph.tensor_info import Array
@@ -7,7 +9,7 @@ from tosa_lower.errors import UnsupportedError
 from tosa_lower.rescale import Scaling, power_of_two, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT, MIN_SHIFT
 from tosa_lower.tosa_ir import DType, RoundingMode, Value
-from tosa_lower.tosa_mappings.context.elementwise import ElementwiseHelpers
+from tosa_lower.tosa_mappings.context.trading import TradingHelpers
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
 #: A real scale or its multiplier and shift: one, or one for each index of the last axis.
@@ -16,7 +18,7 @@ Scale = float | Array | Scaling
 _INT32_MAX = (1 << 31) - 1
 
 
-class RescalingHelpers(ElementwiseHelpers):
+class RescalingHelpers(TradingHelpers):
     def widen(self, x: Operand, shift: int = 0) -> Value:
         """(x - zero point) * 2**shift, as int32."""
         if x.dtype is DType.INT8 and shift <= 21:
@@ -76,8 +78,7 @@ class RescalingHelpers(ElementwiseHelpers):
         if double_round and not self.target.has("doubleround"):
             double_round = False
             if ((scaling.shift > 31) & (scaling.multiplier > 0)).any():
-                x, scaling = self._first_rounding(self.less_offset(x, input_zp), scaling)
-                input_zp, bound = 0, min(bound + 1, 1 << 31)
+                return self._round_twice(x, scaling, dtype, input_zp, output_zp, bound)
         is_safe = bound <= 1 << (int(scaling.shift.min()) - 1)
         if not is_safe or (input_zp and x.dtype is not DType.INT8):
             x, input_zp = self.less_offset(x, input_zp), 0
@@ -94,6 +95,18 @@ class RescalingHelpers(ElementwiseHelpers):
                 wide if dtype is DType.INT32 else self.cast(self.clamp(wide, *dtype.limits), dtype)
             )
         return self._emit(x, scaling, dtype, input_zp, output_zp, double_round)
+
+    def _round_twice(
+        self, x: Value, scaling: Scaling, dtype: DType, input_zp: int, output_zp: int, bound: int
+    ) -> Value:
+        """DOUBLE_ROUND for a target that has only SINGLE_ROUND."""
+        once = partial(self.rescale, dtype=dtype, output_zp=output_zp, double_round=False)
+        high, rest = self._first_rounding(self.less_offset(x, input_zp), scaling)
+        exact = once(high, rest, bound=bound + 1)
+        if not self.allowed_error:
+            return exact
+        # The two modes' products differ by 2**30 before a shift of 32 or more: by a step at most.
+        return self.trade(exact, once(x, scaling, input_zp=input_zp, bound=bound), 1)
 
     def _first_rounding(self, x: Value, scaling: Scaling) -> tuple[Value, Scaling]:
         """The high half of the product, and the scaling that rounds it as DOUBLE_ROUND would."""

@@ -8,6 +8,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
+from tosa_lower.tosa_mappings.kernels.fitted_tables import or_one_table, rounded_table
 from tosa_lower.tosa_mappings.operand import Operand
 
 __all__ = [
@@ -38,7 +39,8 @@ def lookup(b: Context, x: Value, table: Array, dtype: DType) -> Value:
     if x.dtype is not DType.INT8 or not dtype.is_integer:
         held = DType.INT8 if dtype is DType.BOOL else dtype
         indices = b.sub(b.cast(x, DType.INT32), x.dtype.limits[0])
-        return b.cast(lookup_indices(b, indices, table, held), dtype)
+        found = b.cast(lookup_indices(b, indices, table, held), dtype)
+        return or_one_table(b, x, table, found) if x.dtype is dtype is DType.INT16 else found
     table, top = table.astype(np.int64), dtype.bits - 8
     total = b.tosa.table(x, table >> top)
     if dtype is DType.INT8:
@@ -99,6 +101,8 @@ def interpolate(b: Context, x: Value, entries: Array, dtype: DType = DType.INT16
     """TFLite's rounded interpolation of 513 `entries` at the int16 `x`."""
     slopes = np.diff(entries)
     if b.target.has("int16") and np.abs(slopes).max() < 1 << 15:  # TABLE requires such slopes
+        if b.optimize:  # a TABLE into int32 takes Ethos-U55 six passes
+            return b.cast(rounded_table(b, x, entries), dtype)
         return b.rescale(b.tosa.table(x, entries), 2.0**-7, dtype, double_round=False)
     table = entries[:-1, None] + ((slopes[:, None] * np.arange(128) + 64) >> 7)
     return b.cast(lookup(b, x, table.ravel(), DType.INT16), dtype)

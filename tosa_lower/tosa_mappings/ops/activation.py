@@ -101,8 +101,7 @@ def _of_codes(b: Context, layer: layers.Activation, x: Operand) -> Value:
     tanh = function is Function.TANH and layer.a == layer.b == 1
     if (tanh or function is Function.SIGMOID) and _has_usual_output(b, layer, x):
         if is_wide and not x.zero_point:
-            gain = sigmoid.input_gain(x.scale, tanh=tanh)
-            return b.saturate(sigmoid.sigmoid16(b, x.value, gain, tanh=tanh), b.out, bound=1 << 16)
+            return sigmoid.of_int16(b, x, tanh=tanh)
         in_fixed_point = b.arithmetic.sigmoid_tables is TableSource.FIXED_POINT
         if in_fixed_point and not (is_wide or x.is_unsigned):
             return lookup_steps(b, x, sigmoid.fixed_point_steps(x, tanh=tanh))

@@ -87,14 +87,13 @@ class Cell(ABC):
     def step(self, drive: Value, output: Value, memory: Value) -> tuple[Value, Value]:
         """The next output state and cell state. `drive` is a step's rows of `from_input`."""
         b, layer, sums = self.b, self.layer, self.with_state(drive, output)
-        together = None
-        if not (layer.peephole or layer.layer_norm):
-            together = self.logistic(b.slice_axis(sums, 1, 0, sums.shape[1] - self.units))
+        together = None if layer.peephole or layer.layer_norm else self.activated(sums)
 
         def gate(name: str, seen: Value) -> Value:
             start = self.gates.index(name) * self.units
-            if together is not None and name != "cell":
-                return b.slice_axis(together, 1, start, self.units)
+            if together is not None:
+                opened, candidate = together
+                return candidate if name == "cell" else b.slice_axis(opened, 1, start, self.units)
             total = b.slice_axis(sums, 1, start, self.units)
             if layer.peephole and name != "cell":
                 total = self.with_peephole(name, total, seen)
@@ -106,6 +105,15 @@ class Cell(ABC):
         admit = b.sub(self.one, forget) if layer.cifg else gate("input", memory)
         memory = self.next_memory(memory, forget, admit, gate("cell", memory))
         return self.next_output(gate("output", memory), memory), memory
+
+    def activated(self, sums: Value) -> tuple[Value, Value]:
+        """The logistic of every gate but the last, and the cell gate's activation."""
+        others, cell = self.cell_gate_apart(sums)
+        return self.logistic(others), self.candidate(cell)
+
+    def cell_gate_apart(self, rows: Value) -> tuple[Value, Value]:
+        b, start = self.b, rows.shape[1] - self.units
+        return b.slice_axis(rows, 1, 0, start), b.slice_axis(rows, 1, start, self.units)
 
     #: The value of an open gate.
     one: float

@@ -1,10 +1,11 @@
 """The integer LSTM, in TFLite Micro's arithmetic and in LiteRT's.
 
-Values between the steps of a cell are int32 that fit int16: gate sums in Q3.12, gates in Q0.15.
+Values between the steps of a cell fit int16: gate sums in Q3.12, and gates in Q0.15. They are held
+as int32, except in `_NarrowMicroCell`.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,18 +13,19 @@ import numpy as np
 from tosa_lower.arithmetic import LstmKernel
 from tosa_lower.armnn_graph import DataType, TensorInfo, layers
 from tosa_lower.armnn_graph.layers.recurrent import GATES, TANH
-from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.rescale import narrow_to_16, scale32
-from tosa_lower.rescale.fixed_point import logistic, tanh
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point
+from tosa_lower.tosa_mappings.kernels.fitted_tables import approximate_gate
 from tosa_lower.tosa_mappings.operand import Operand, TensorType, f32
+from tosa_lower.tosa_mappings.ops import sigmoid
 from tosa_lower.tosa_mappings.ops.lstm import Cell, Matrix
-from tosa_lower.tosa_mappings.ops.sigmoid import sigmoid16
+from tosa_lower.tosa_mappings.ops.sigmoid_results import Gain, gate_results
 
 _GATE_EXPONENT = -12
+_GATE_GAIN = Gain.of_exponent(_GATE_EXPONENT)
 _PRODUCT_BOUND = (1 << 30) + 1  # bounds the product of two int16
 
 
@@ -53,7 +55,16 @@ def integer_cell(
             "CIFG, peepholes, projection and layer normalization need int8 activations, and a"
             " cell state with a scale from 2**-15 to 2**-9"
         )
-    return _MicroCell(b, layer, x, state, memory, parameters)
+    cell = _NarrowMicroCell if sigmoid.has_short_form(b) else _MicroCell
+    return cell(b, layer, x, state, memory, parameters)
+
+
+def _one_table(b: Context, x: Value, kernel: str, function: str, exponent: int) -> Value | None:
+    """An activation of the int16 `x` as one TABLE, if the user allows its error."""
+    if not b.allowed_error:
+        return None
+    gate = kernel, function, exponent
+    return approximate_gate(b, x, gate_results(*gate), gate)
 
 
 class Tables:
@@ -61,19 +72,22 @@ class Tables:
 
     def __init__(self, b: Context) -> None:
         self._b = b
-        self._made: dict[tuple[object, int], Value] = {}
+        self._made: dict[tuple[str, int], Value] = {}
 
     def logistic(self, x: Value) -> Value:
-        return self._look_up(logistic, x, _GATE_EXPONENT)
+        return self._look_up("logistic", x, _GATE_EXPONENT)
 
     def tanh(self, x: Value, exponent: int = _GATE_EXPONENT) -> Value:
-        return self._look_up(tanh, x, exponent)
+        return self._look_up("tanh", x, exponent)
 
-    def _look_up(self, function: Callable[..., Array], x: Value, exponent: int) -> Value:
+    def _look_up(self, function: str, x: Value, exponent: int) -> Value:
         b, key = self._b, (function, exponent)
+        if b.allowed_error:
+            narrow = b.rescale(x, 1.0, DType.INT16, bound=1 << 15, double_round=False)
+            if cheaper := _one_table(b, narrow, "gemmlowp", *key):
+                return b.cast(cheaper, DType.INT32)
         if key not in self._made:
-            results = function(np.arange(-1 << 15, 1 << 15), 15 + exponent, bits=15)
-            self._made[key] = b.const(results.reshape(1, -1, 1), DType.INT16)
+            self._made[key] = b.const(gate_results("gemmlowp", *key).reshape(1, -1, 1), DType.INT16)
         found = b.gather(self._made[key], b.reshape(b.add(x, 1 << 15), (1, x.size)))
         return b.cast(b.reshape(found, x.shape), DType.INT32)
 
@@ -82,6 +96,8 @@ class _IntegerCell(Cell):
     """What the two kernels share."""
 
     one = (1 << 15) - 1
+    #: The type in which values go from one step of the cell to the next.
+    held = DType.INT32
 
     @cached_property
     def exponent(self) -> int:
@@ -110,7 +126,7 @@ class _IntegerCell(Cell):
             )
         else:
             sums = b.rescale(sums, scaling, dtype, bound=matrix.bound)
-        return b.cast(sums, DType.INT32)
+        return b.cast(sums, self.held)
 
     def saturated(self, x: Value) -> Value:
         return self.b.clamp(x, *DType.INT16.limits)
@@ -129,31 +145,66 @@ class _MicroCell(_IntegerCell):
 
     def with_state(self, drive: Value, output: Value) -> Value:
         share = self.shares(self.recurrent_weights, output, "recurrent", DType.INT16)
-        return self.saturated(self.b.add(drive, share))
+        return self.saturated(self.plus(drive, share))
 
     def logistic(self, total: Value) -> Value:
-        return sigmoid16(self.b, total, (3, 0), tanh=False)
+        return sigmoid.step_by_step(self.b, total, _GATE_GAIN, tanh=False)
 
     def candidate(self, total: Value) -> Value:
-        return sigmoid16(self.b, total, (3, 0), tanh=True)
+        return sigmoid.step_by_step(self.b, total, _GATE_GAIN, tanh=True)
 
     def next_memory(self, memory: Value, forget: Value, admit: Value, candidate: Value) -> Value:
         b = self.b
 
         def product(x: Value, y: Value, scale: float) -> Value:
             narrow = b.rescale(b.mul(x, y), scale, DType.INT16, bound=_PRODUCT_BOUND)
-            return b.cast(narrow, DType.INT32)
+            return b.cast(narrow, self.held)
 
-        kept = product(forget, b.cast(memory, DType.INT32), 2.0**-15)
-        return self.clipped_memory(
-            b.add(kept, product(admit, candidate, 2.0**-30 / self.memory.scale))
-        )
+        kept = product(forget, b.cast(memory, self.held), 2.0**-15)
+        added = product(admit, candidate, 2.0**-30 / self.memory.scale)
+        return self.clipped_memory(self.plus(kept, added))
 
     def next_output(self, gate: Value, memory: Value) -> Value:
-        b, shift = self.b, self.exponent - _GATE_EXPONENT
-        squashed = sigmoid16(b, memory, (3 << max(shift, 0), max(-shift, 0)), tanh=True)
-        scale = 2.0**-30 / self.state.scale
-        return b.requantize(b.mul(gate, squashed), scale, self.state, bound=_PRODUCT_BOUND)
+        product, scale = self.b.mul(gate, self.squashed(memory)), 2.0**-30 / self.state.scale
+        return self.b.requantize(product, scale, self.state, bound=_PRODUCT_BOUND)
+
+    def plus(self, x: Value, y: Value) -> Value:
+        return self.b.add(x, y)
+
+    def squashed(self, memory: Value) -> Value:
+        return sigmoid.step_by_step(self.b, memory, Gain.of_exponent(self.exponent), tanh=True)
+
+
+class _NarrowMicroCell(_MicroCell):
+    """The same bits from int16 values, whose sums and products an NPU rescales in one pass."""
+
+    held = DType.INT16
+
+    def plus(self, x: Value, y: Value) -> Value:
+        b = self.b
+        lhs, rhs = (b.rescale(term, 1.0, double_round=False) for term in (x, y))
+        return b.rescale(b.add(lhs, rhs), 1.0, DType.INT16, bound=1 << 16, double_round=False)
+
+    def activated(self, sums: Value) -> tuple[Value, Value]:
+        b = self.b
+        if b.allowed_error:
+            others, cell = self.cell_gate_apart(sums)
+            opened = _one_table(b, others, "interpolated", "logistic", _GATE_EXPONENT)
+            candidate = _one_table(b, cell, "interpolated", "tanh", _GATE_EXPONENT)
+            if opened and candidate:
+                return opened, candidate
+        # With twice the argument, tanh reads the same lines as logistic: all gates go together.
+        gains = [_GATE_GAIN.multiplier * (2 if gate == "cell" else 1) for gate in self.gates]
+        heights = sigmoid.heights_at(b, b.mul(sums, np.repeat(gains, self.units)), 9)
+        others, cell = self.cell_gate_apart(heights)
+        return sigmoid.logistic_of_heights(b, others), sigmoid.tanh_of_heights(b, cell, 9)
+
+    def squashed(self, memory: Value) -> Value:
+        b = self.b
+        if cheaper := _one_table(b, memory, "interpolated", "tanh", self.exponent):
+            return cheaper
+        arguments = sigmoid.argument_of(b, memory, Gain.of_exponent(self.exponent))
+        return sigmoid.by_lines(b, arguments, tanh=True)
 
 
 class _LiteRTCell(_IntegerCell):

@@ -25,6 +25,7 @@ _OPTIONS = {
     "state",
     "io",
     "optimize",
+    "allow_error",
 }
 
 
