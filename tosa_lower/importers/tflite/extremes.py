@@ -12,7 +12,7 @@ from tosa_lower.armnn_graph.layers import ActivationFunction, ComparisonOperatio
 from tosa_lower.importers.builder import LayerBuilder
 from tosa_lower.importers.session import Session
 
-#: Kernels for which a fused activation is only a clamp, at widest to the finite floats.
+#: Kernels that always clamp their result: to the finite floats, if there is no activation.
 CLAMPING_KERNELS = {
     *("ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED"),
     *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "CONV_3D", "CONV_3D_TRANSPOSE"),
@@ -58,7 +58,7 @@ def maximum_or_minimum(op: LayerBuilder, x: Tensor, y: Tensor, *, is_maximum: bo
 
 
 def candidates(op: LayerBuilder, x: Tensor, *, is_maximum: bool) -> Tensor:
-    """`x` as a kernel sees it that searches for the greatest or least element.
+    """`x` with the elements replaced that a search for the greatest or least would ignore.
 
     The search starts from the finite float at the far end, which a NaN never replaces.
     """

@@ -13,7 +13,7 @@ from tosa_lower.importers.tflite.model import NEWER, SourceOperator
 from tosa_lower.importers.tflite.operator import Converter, Operator, builtin, custom
 from tosa_lower.importers.tflite.scope import Scope
 
-# These move each part of a complex tensor on its own; the others here know of both parts.
+# The first are imported twice, for the real and the imaginary part. The second handle both.
 _MOVE_COMPLEX = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE"}
 _TAKE_COMPLEX = {"RFFT2D", "REAL", "IMAG", "COMPLEX_ABS", "SHAPE", "RANK"}
 
@@ -97,7 +97,7 @@ def _stand_in(op: Operator, reason: str) -> list[Tensor]:
             infos.append(unknown)
     outputs = add_stand_in(scope.network, reason, operands, infos or [unknown], op.origin)
     if not source.outputs and not scope.session.is_cut:
-        # It acts on a variable, so nothing else would lead back to it.
+        # It has no outputs, so its stand-in is made an output, or lowering would never report it.
         scope.network.outputs[op.origin] = outputs[0]
     for index, tensor in zip(source.outputs, outputs, strict=False):
         scope.write(index, tensor)
