@@ -14,6 +14,7 @@ from tosa_lower.importers.tflite import pieces
 from tosa_lower.importers.tflite.affine import Affine, entries
 from tosa_lower.importers.tflite.operator import Operator, reads
 from tosa_lower.importers.tflite.ops.indexing import take_window
+from tosa_lower.importers.tflite.tensors import is_packed
 
 
 @reads("RESHAPE")
@@ -57,6 +58,8 @@ def concatenation(op: Operator) -> Tensor:
         if whole := pieces.joined(op, parts, options.axis):
             return op.activated(whole, options.fused_activation_function)
         parts = [pieces.as_declared(op, part) for part in parts]
+    if any(is_packed(op.scope.subgraph.tensors[index]) for index in op.source.outputs):
+        parts = [op.relabelled(part, op.declared()) for part in parts]  # only these ignore scales
     scalars = all(not part.shape for part in parts)
     descriptor = (layers.Stack if scalars else layers.Concat)(options.axis)
     if all(op.declared().same_quantization(part.info) for part in parts):
