@@ -78,6 +78,25 @@ def test_a_network_without_double_rounding_needs_no_multiplications():
     assert Op.MUL not in ops(cheap)
 
 
+@pytest.mark.parametrize(
+    ("operator", "scales"),
+    [("ADD", (0.3137, 0.0171, 0.00131)), ("SUB", (0.9071, 0.21173, 0.00713))],
+)
+def test_an_int16_sum_has_one_rescale_for_each_operand(operator, scales):
+    m, shape = Model(), (4, EVERY_INT16.size)
+    operands = [m.input("int16", shape, scale) for scale in scales[:2]]
+    result = m.tensor("int16", shape, scales[2])
+    m.output(m.op(operator, operands, result, fused_activation_function="NONE"))
+    cheap = convert(m.to_bytes(), target="ethos-u55", allow_error=3)
+    assert ops(cheap) == [Op.RESCALE, Op.RESCALE, Op[operator], Op.RESCALE]
+    assert [trade.bound for trade in cheap.trades] == [1]
+    # Operands that nearly cancel keep the result from saturating.
+    y = np.broadcast_to(EVERY_INT16, shape).copy()
+    x = np.round(y * (scales[1] / scales[0]) * (1 if operator == "SUB" else -1))
+    x = np.clip(x + np.arange(4)[:, None], -32768, 32767).astype(np.int16)
+    assert worst_gap(m.to_bytes(), cheap, [x, y]) == 1
+
+
 def test_another_int16_function_becomes_a_table_where_gather_is_lacking():
     elu = layers.Activation(layers.ActivationFunction.ELU, 1.0)
     net = network_of(elu, CODES, output=CODES.info)

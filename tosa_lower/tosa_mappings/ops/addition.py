@@ -37,7 +37,30 @@ def add_codes(b: Context, x: Operand, y: Operand, *, subtract: bool) -> Value:
             if result := form(b, x, y, headroom, scale, subtract):
                 return result
     lhs, rhs = (with_headroom(b, t, headroom, t.scale / unit) for t in (x, y))
-    return b.requantize(b.sub(lhs, rhs) if subtract else b.add(lhs, rhs), scale, b.out)
+    exact = b.requantize(b.sub(lhs, rhs) if subtract else b.add(lhs, rhs), scale, b.out)
+    return _or_nearly(b, exact, x, y, headroom, scale, subtract) if b.allowed_error else exact
+
+
+def _or_nearly(
+    b: Context, exact: Value, x: Operand, y: Operand, headroom: int, scale: float, subtract: bool
+) -> Value:
+    """Offer one RESCALE for each operand, although that changes some of their last bits."""
+    terms, gap = [], 0
+    for operand in (x, y):
+        values, ratio = _values(operand), operand.scale / (2 * max(x.scale, y.scale))
+        merged = scale32(ratio * 2**headroom)
+        apart = apply_scaling(values << headroom, scale32(ratio))
+        gap += int(np.abs(apart - apply_scaling(values, merged, double_round=False)).max())
+        terms.append(
+            b.rescale(operand.value, merged, input_zp=operand.zero_point, double_round=False)
+        )
+    if not gap:
+        return exact
+    cheaper = b.requantize((b.sub if subtract else b.add)(terms[0], terms[1]), scale, b.out)
+    # Sums `gap` apart have products this far apart, or 2**31 more if DOUBLE_ROUND sees two signs.
+    multiplier, shift = map(int, scale32(scale))
+    distance = gap * multiplier + (1 << 31 if shift > 31 else 0)
+    return b.trade(exact, cheaper, max(-(-distance >> shift), 1))
 
 
 def _added_as_they_are(
