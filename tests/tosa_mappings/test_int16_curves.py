@@ -11,7 +11,22 @@ from tosa_lower.tosa_ir import Op
 from tosa_lower.verifier.oracles import Oracle
 
 # Past 16 / 3 the kernels' product wraps. From 8 / 3 its multiplier no longer fits int16.
-SCALES = [1e-9, 3e-6, 1e-4, 2**-12, 2.9e-4, 2**-11, 0.002, 0.0203, 0.1, 2.7, 5.3, 16.93, 1e4]
+SCALES = [
+    1e-9,
+    3e-6,
+    1e-4,
+    2**-12,
+    2.619e-4,
+    2.9e-4,
+    2**-11,
+    0.002,
+    0.0203,
+    0.1,
+    2.7,
+    5.3,
+    16.93,
+    1e4,
+]
 
 
 def run(converted, x):

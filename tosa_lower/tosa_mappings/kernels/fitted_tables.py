@@ -7,6 +7,7 @@ import numpy as np
 
 from tosa_lower import provenance
 from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.rescale import apply_scaling, scale32
 from tosa_lower.rescale.interpolation import Fit, fit_table
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
@@ -20,7 +21,7 @@ _GATE_EXPONENT = -12  # of the scale at which int16 just spans a gate's curved p
 class _Table(NamedTuple):
     """The input is first multiplied by `gain`, so that no entries are spent on flat ends."""
 
-    gain: int
+    gain: float
     fit: Fit
 
     def apply(self, b: Context, x: Value) -> Value:
@@ -34,14 +35,17 @@ def rounded_table(b: Context, x: Value, entries: Array) -> Value:
     return b.rescale(b.tosa.table(x, entries), 2.0**-7, DType.INT16, double_round=False)
 
 
-def or_one_table(b: Context, x: Value, results: Array, exact: Value) -> Value:
+def or_one_table(
+    b: Context, x: Value, results: Array, exact: Value, *, natural_gain: float = 1
+) -> Value:
     """The int16 `exact`, or one TABLE where that is equal to it or the user allows its error.
 
-    `results` has what `exact` is for each code of the int16 `x`, from the least up.
+    `results` has what `exact` is for each code of the int16 `x`, from the least up. If those
+    are themselves interpolated, `natural_gain` is the factor that puts their knots 128 apart.
     """
     if not (b.optimize and b.target.allows(Op.TABLE, DType.INT16)):
         return exact
-    table = _best_table(results.astype(np.int64), b.allowed_error)
+    table = _best_table(results.astype(np.int64), b.allowed_error, natural_gain)
     if table is None:
         return exact
     cheaper = table.apply(b, x)
@@ -71,12 +75,16 @@ def approximate_gate(
     return result
 
 
-def _best_table(results: Array, allowed: int) -> _Table | None:
+def _best_table(results: Array, allowed: int, natural_gain: float) -> _Table | None:
     widest = _widest_gain(results)
+    rounds: list[list[float]] = []
     if widest == _CODES_BETWEEN_ENTRIES:  # each code that matters has an entry of its own
         rounds = [[widest]]
-    else:  # with no gain, the TABLE can be part of the pass that computes its input
-        rounds = [[1], [gain for gain in (widest, widest + 1) if gain > 1]] if allowed else []
+    elif allowed:
+        # With no gain, the TABLE can be part of the pass that computes its input. A gain that is
+        # not whole comes last, since it rounds the input.
+        rounds = [[1], [gain for gain in (widest, widest + 1) if gain > 1]]
+        rounds += [[natural_gain]] if 1 < natural_gain < _CODES_BETWEEN_ENTRIES else []
     for gains in rounds:
         tables = [_fitted(results.astype(np.int16).tobytes(), gain) for gain in gains]
         best = min(filter(None, tables), key=lambda table: table.fit.error, default=None)
@@ -86,8 +94,9 @@ def _best_table(results: Array, allowed: int) -> _Table | None:
 
 
 @lru_cache(maxsize=8)  # each step of an LSTM asks for the same few
-def _fitted(results: bytes, gain: int) -> _Table | None:
-    positions = np.clip(np.arange(-1 << 15, 1 << 15) * gain, *DType.INT16.limits)
+def _fitted(results: bytes, gain: float) -> _Table | None:
+    scaled = apply_scaling(np.arange(-1 << 15, 1 << 15), scale32(gain), double_round=False)
+    positions = np.clip(scaled, *DType.INT16.limits)
     fit = fit_table(positions, np.frombuffer(results, np.int16).astype(np.int64))
     return None if fit is None else _Table(gain, fit)
 

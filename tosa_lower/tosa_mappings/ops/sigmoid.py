@@ -79,11 +79,12 @@ def of_int16(b: Context, x: Operand, *, tanh: bool) -> Value:
         return b.saturate(step_by_step(b, x.value, gain, tanh=tanh), b.out, bound=1 << 16)
     results = results_at(gain.arguments(), tanh=tanh)
     exact = by_lines(b, argument_of(b, x.value, gain), tanh=tanh)
+    bits = fraction_bits(tanh=tanh)
     if not gain.wraps:
-        return or_one_table(b, x.value, results, exact)
+        natural_gain = gain.multiplier / 2 ** (gain.shift + bits - 7)
+        return or_one_table(b, x.value, results, exact, natural_gain=natural_gain)
     # The results are no curve of `x`, but they are one of the wrapped product. This multiplier
     # has a shift with which RESCALE takes any int32.
-    bits = fraction_bits(tanh=tanh)
     scaling = Scaling.of((1 << 31) - 1, 24 + bits)
     positions = apply_scaling(gain.arguments(), scaling, double_round=False)
     at_knots = results_at(np.arange(-256, 257) << bits, tanh=tanh)
