@@ -9,7 +9,7 @@ import numpy as np
 
 from tosa_lower import passes, serializer
 from tosa_lower.api.describing import description_of, recorded_options
-from tosa_lower.api.plugin import Plugin, converters_of, load_plugin
+from tosa_lower.api.plugin import Plugin, converters_of, load_plugins
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
 from tosa_lower.api.settings import ConversionSettings
 from tosa_lower.api.trades import Trade, checked_allowance, trades_of
@@ -105,8 +105,7 @@ def convert(
         raise InputError(f"state must be 'variables' or 'io', not {state!r}")
     if io not in ("source", "integer"):
         raise InputError(f"io must be 'source' or 'integer', not {io!r}")
-    given = [plugins] if isinstance(plugins, Plugin | str | Path) else plugins
-    loaded, target = list(dict.fromkeys(map(load_plugin, given))), Target.parse(target)
+    loaded, target = load_plugins(plugins), Target.parse(target)
     steps = checked_allowance(allow_error)
     lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize, allow_error=steps)
     options = recorded_options(
@@ -176,7 +175,7 @@ def _lowered(
     if refusals := refusals_of(report):
         raise UnsupportedLayersError(network, refusals)
     report.raise_if_invalid()
-    graph.description = description_of(final, graph.main, options)
+    graph.description = description_of(final, graph.main, network.signature_names, options)
     names = [value.name for value in graph.main.inputs[len(network.inputs) :]]
     initial = {name: network.states[name].initial for name in names}
     notes = [*final.notes, *(f"{origin}: {text}" for origin, text in warnings.items())]

@@ -28,18 +28,22 @@ def _is_spelled_by_name(target: Target) -> bool:
         return False
 
 
-def description_of(network: Network, main: Block, options: Mapping[str, Any]) -> Description:
+def description_of(
+    network: Network, main: Block, signature_names: Mapping[str, str], options: Mapping[str, Any]
+) -> Description:
     """`network` is the one that was lowered to `main`, after every transform."""
     infos = {name: state.current.info for name, state in network.states.items()}
     infos |= {name + NEXT_SUFFIX: info for name, info in infos.items()}
     infos |= {name: tensor.info for name, tensor in (network.inputs | network.outputs).items()}
     inputs, outputs = (
-        tuple(boundary_tensor(value.name, infos[value.name]) for value in values)
+        tuple(boundary_tensor(value.name, infos[value.name], signature_names) for value in values)
         for values in (main.inputs, main.outputs)
     )
     return Description(inputs, outputs, options)
 
 
-def boundary_tensor(name: str, info: TensorInfo) -> BoundaryTensor:
-    source_type = info.dtype.numpy.name
-    return BoundaryTensor(name, source_type, info.shape, info.scale, info.offset, info.axis)
+def boundary_tensor(
+    name: str, info: TensorInfo, signature_names: Mapping[str, str]
+) -> BoundaryTensor:
+    source_type, alias = info.dtype.numpy.name, signature_names.get(name)
+    return BoundaryTensor(name, source_type, info.shape, info.scale, info.offset, info.axis, alias)

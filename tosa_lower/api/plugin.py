@@ -1,26 +1,32 @@
 """Plug-ins: further layers, mappings and TFLite operators, for conversions that ask for them."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from importlib import import_module, util
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from tosa_lower.armnn_graph import Tensor
 from tosa_lower.errors import InputError, MappingError, TosaLowerError, printable
 from tosa_lower.importers.formats import FORMATS, Converter
 from tosa_lower.tosa_mappings.registry import Mappings
 
+if TYPE_CHECKING:
+    from tosa_lower.reference_runner.evaluator import CustomFunction
+    from tosa_lower.tosa_ir.types import Array
+
 ENTRY_POINT_GROUP = "tosa_lower.plugins"
 
 
 class Plugin(Mappings):
-    """A named set of mappings (`maps`) and of TFLite operators (`imports`)."""
+    """Named mappings (`maps`), source operators (`imports`) and functions (`evaluates`)."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.converters: dict[str, Converter] = {}
+        self.functions: dict[str | tuple[str, str], CustomFunction] = {}
 
     def imports(self, operator: str, *, override: bool = False) -> Callable[[Converter], Converter]:
         """Register the decorated function for a TFLite custom operator's code, or a builtin's name.
@@ -37,6 +43,32 @@ class Plugin(Mappings):
         def register(converter: Converter) -> Converter:
             self.converters[operator] = self._blamed(converter, operator)
             return converter
+
+        return register
+
+    def evaluates(
+        self, operator: str, *, domain: str | None = None
+    ) -> Callable[["CustomFunction"], "CustomFunction"]:
+        """Register the decorated function for a TOSA CUSTOM operator, in any domain by default.
+
+        It takes the list of input arrays and the attributes' bytes, and returns the output arrays.
+        """
+        key = operator if domain is None else (domain, operator)
+        if key in self.functions:
+            raise InputError(f'plug-in "{self.name}" evaluates {operator} twice')
+        blame = f'a bug in plug-in "{self.name}": its function for {operator}'
+
+        def register(function: "CustomFunction") -> "CustomFunction":
+            def guarded(inputs: "list[Array]", attributes: bytes) -> "Sequence[Array]":
+                try:
+                    return function(inputs, attributes)
+                except (TosaLowerError, MemoryError):
+                    raise
+                except Exception as bug:
+                    raise MappingError(f"{blame} raised {type(bug).__name__}: {bug}") from bug
+
+            self.functions[key] = guarded
+            return function
 
         return register
 
@@ -69,6 +101,21 @@ def converters_of(plugins: Sequence[Plugin]) -> dict[str, Converter]:
                     f'plug-ins "{rival.name}" and "{plugin.name}" both import {operator}'
                 )
     return {operator: owner.converters[operator] for operator, owner in owners.items()}
+
+
+def functions_of(plugins: Sequence[Plugin]) -> "dict[str | tuple[str, str], CustomFunction]":
+    owners: dict[str | tuple[str, str], Plugin] = {}
+    for plugin in plugins:
+        for key in plugin.functions:
+            if (rival := owners.setdefault(key, plugin)) is not plugin:
+                raise InputError(f'plug-ins "{rival.name}" and "{plugin.name}" both evaluate {key}')
+    return {key: owner.functions[key] for key, owner in owners.items()}
+
+
+def load_plugins(sources: "Iterable[Plugin | str | Path] | Plugin | str | Path") -> list[Plugin]:
+    """Each plug-in once, in order."""
+    given = [sources] if isinstance(sources, Plugin | str | Path) else dict.fromkeys(sources)
+    return list(dict.fromkeys(map(load_plugin, given)))
 
 
 def load_plugin(source: "Plugin | str | Path") -> Plugin:

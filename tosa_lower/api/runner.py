@@ -2,13 +2,18 @@
 
 import difflib
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol, get_args, runtime_checkable
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, get_args, runtime_checkable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 import tosa_lower.serializer.reader  # noqa: F401 (now, so that no fork finds it half imported)
 from tosa_lower import serializer
+from tosa_lower.api.boundary import Port, by_name, ports_of
+from tosa_lower.api.inputs.fitting import fitted, unsigned_warning
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath
 from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
@@ -18,6 +23,9 @@ from tosa_lower.reference_runner.interrupts import Turns
 from tosa_lower.reference_runner.prepared import Prepared
 from tosa_lower.tosa_ir import Description, DType, Graph, Limits, Value, check
 from tosa_lower.tosa_ir.types import Array, Shape
+
+if TYPE_CHECKING:
+    from tosa_lower.api.plugin import Plugin
 
 __all__ = ["Runner"]
 
@@ -35,7 +43,8 @@ class Runner:
 
     `engine` is "numpy", "compiled", or "auto" to use the compiled one where it is installed and
     pays off; the results are the same. `threads` bounds the cores used. `custom` maps the name of
-    a CUSTOM operator, or its (domain, name), to `function(inputs, attributes) -> outputs`.
+    a CUSTOM operator, or its (domain, name), to `function(inputs, attributes) -> outputs`, and
+    `plugins` adds the functions of plug-ins.
 
     Variables keep their values from one run to the next. Separate Runners work from separate
     threads, and calls on one Runner take turns. After Ctrl-C, or in a forked child, a Runner still
@@ -50,6 +59,7 @@ class Runner:
         threads: int | None = None,
         limits: Limits | None = None,
         custom: CustomFunctions | None = None,
+        plugins: "Iterable[Plugin | str | Path]" = (),
     ) -> None:
         if engine not in get_args(Engine):
             raise InputError(f"engine must be one of {', '.join(get_args(Engine))}, not {engine!r}")
@@ -58,12 +68,17 @@ class Runner:
         self._engine, self._threads = engine, threads
         self._limits = limits or Limits()
         self._custom = dict(custom or {})
+        if plugins:
+            from tosa_lower.api.plugin import functions_of, load_plugins  # it loads the converter
+
+            self._custom = functions_of(load_plugins(plugins)) | self._custom
         self._graph = _load(graph, self._limits)
         self._turns = Turns()
         self._prepared: Prepared | None = None
         self._runs_expected: int | None = None
         if "main" not in self._graph.blocks:
             check(self._graph).raise_if_invalid()
+        self._input_ports, self._output_ports = ports_of(self._graph)
         if not any(-1 in value.shape for value in self.inputs):
             self._prepare([value.shape for value in self.inputs])
         self._declared: dict[str, Value] = {}
@@ -98,32 +113,45 @@ class Runner:
         """Say how many runs are coming, so that the "auto" engine need not guess."""
         self._runs_expected = count
 
-    def run(self, inputs: Inputs = ()) -> list[Array]:
-        """The outputs for `inputs`: a list in the graph's order, or a mapping by name."""
+    def run(self, inputs: Inputs = (), *, real: bool = False) -> list[Array]:
+        """The outputs for `inputs`: a list in the graph's order, or a mapping by name.
+
+        Signature names will do as names. With `real`, inputs hold real values, which are quantized
+        and may lack their batch axis, and quantized outputs come back as float32 real values.
+        """
 
         def run_once() -> list[Array]:
-            arrays, prepared = self._accept(inputs)
+            arrays, prepared = self._accept(inputs, real)
             return self._evaluate(prepared, arrays, prepared.graph.main.outputs)
 
-        return self._turns.take(run_once)
+        outputs = self._turns.take(run_once)
+        return list(map(Port.to_real, self._output_ports, outputs)) if real else outputs
 
     def run_tensors(
-        self, inputs: Inputs = (), names: Iterable[str] | None = None
+        self, inputs: Inputs = (), names: Iterable[str] | None = None, *, real: bool = False
     ) -> dict[str, Array]:
         """Run once, as `run` does, and give any tensors of the entry block by name.
 
-        Without `names`, give the inputs and every tensor that the graph computes.
+        Without `names`, give the inputs and every tensor that the graph computes. With `real`,
+        the graph's inputs and outputs are real values; other tensors' scales are unknown.
         """
+        ports = by_name([*self._input_ports, *self._output_ports])
 
         def run_once() -> dict[str, Array]:
-            arrays, prepared = self._accept(inputs)
-            wanted = _named(prepared.graph, [names] if isinstance(names, str) else names)
+            arrays, prepared = self._accept(inputs, real)
+            if names is None:
+                wanted = inner_tensors(prepared.graph)
+            else:
+                wanted = _named(prepared.graph, [names] if isinstance(names, str) else names, ports)
             held = sum(value.nbytes for value in wanted.values())
             self._limits.require("memory_bytes", held, "the bytes of the tensors asked for")
             results = self._evaluate(prepared, arrays, list(wanted.values()))
             return dict(zip(wanted, results, strict=True))
 
-        return self._turns.take(run_once)
+        tensors = self._turns.take(run_once)
+        for name in tensors.keys() & ports.keys() if real else ():
+            tensors[name] = ports[name].to_real(tensors[name])
+        return tensors
 
     @property
     def state(self) -> dict[str, Array]:
@@ -172,9 +200,12 @@ class Runner:
     def _initial_state(self) -> dict[str, Array]:
         return {name: v.data for name, v in self._declared.items() if v.data is not None}
 
-    def _accept(self, inputs: Inputs) -> tuple[list[Array], Prepared]:
-        declared = self._graph.main.inputs
-        arrays = list(map(accepted, declared, in_order(declared, inputs)))
+    def _accept(self, inputs: Inputs, real: bool) -> tuple[list[Array], Prepared]:
+        ports = self._input_ports
+        given = in_order(self._graph.main.inputs, _under_own_names(inputs, ports))
+        for port in (*ports, *self._output_ports) if real else ():
+            port.require_meaning()
+        arrays = list(map(_from_real if real else _from_codes, ports, given))
         return arrays, self._prepare([array.shape for array in arrays])
 
     def _prepare(self, shapes: list[Shape]) -> Prepared:
@@ -206,17 +237,51 @@ def _load(source: Source, limits: Limits) -> Graph:
     )
 
 
-def _named(graph: Graph, names: Iterable[str] | None) -> dict[str, Value]:
+def _under_own_names(inputs: Inputs, ports: Sequence[Port]) -> Inputs:
+    if not isinstance(inputs, Mapping):
+        return inputs
+    known, renamed = by_name(ports), {}
+    for name, array in inputs.items():
+        own = known[name].value.name if name in known else name
+        if own in renamed:
+            raise InputError(f"input {known[name]} is given twice")
+        renamed[own] = array
+    return renamed
+
+
+def _from_codes(port: Port, given: ArrayLike) -> Array:
+    if isinstance(given, np.ndarray) and port.changes_meaning_of(given):
+        warnings.warn(unsigned_warning(port, given, "real=True"), stacklevel=2)
+    return accepted(port.value, given)
+
+
+def _from_real(port: Port, given: ArrayLike) -> Array:
+    try:
+        array = np.asarray(given)
+    except ValueError as problem:
+        raise InputError(f"input {port}: {problem}") from None
+    return fitted(port, array, real=True, warn=lambda _, text: warnings.warn(text, stacklevel=2))
+
+
+def _tensors(graph: Graph) -> dict[str, Value]:
     computed = [value for operator in graph.main.operators for value in operator.outputs]
-    values = {value.name: value for value in (*graph.main.inputs, *computed) if value.name}
-    if names is None:
-        inner = {
-            name: value
-            for name, value in values.items()
-            if not value.is_constant and value.variable is None and value.dtype is not DType.SHAPE
-        }
-        return inner | {value.name: value for value in graph.main.outputs}
-    values |= {value.name: value for value in graph.main.outputs}
+    return {value.name: value for value in (*graph.main.inputs, *computed) if value.name}
+
+
+def inner_tensors(graph: Graph) -> dict[str, Value]:
+    """The inputs and every tensor that the entry block computes, by name."""
+    inner = {
+        name: value
+        for name, value in _tensors(graph).items()
+        if not value.is_constant and value.variable is None and value.dtype is not DType.SHAPE
+    }
+    return inner | {value.name: value for value in graph.main.outputs}
+
+
+def _named(graph: Graph, names: Iterable[str], ports: Mapping[str, Port]) -> dict[str, Value]:
+    """A signature name is that of an output before an input's, and wins over an inner tensor's."""
+    values = _tensors(graph) | {value.name: value for value in graph.main.outputs}
+    values |= {name: values[port.value.name] for name, port in ports.items() if name}
     chosen = {}
     for name in names:
         if name not in values:

@@ -71,6 +71,8 @@ class Network:
         self.layers: list[Layer] = []
         #: What a user should know about how the source was read.
         self.notes: list[str] = []
+        #: What the source's signature calls inputs and outputs, by their own names.
+        self.signature_names: dict[str, str] = {}
 
     def input(self, name: str, info: TensorInfo) -> Tensor:
         """Declare the next input."""

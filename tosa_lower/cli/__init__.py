@@ -8,11 +8,14 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import NoReturn
 
 from tosa_lower import __version__
+from tosa_lower.cli.console import Terminated, checked_output, complain, interrupted_by_termination
 from tosa_lower.errors import TosaLowerError, printable
+from tosa_lower.files import cause_of, descriptor_named
 
 __all__ = ["main"]
 
@@ -25,6 +28,7 @@ _COMMANDS = {
     "testgen": "generate a conformance suite",
     "conform": "run a backend over a conformance suite",
 }
+_FILE_FLAGS = ("output", "save_state", "html", "junit")
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -42,11 +46,6 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def complain(message: str) -> None:
-    """Print an error on standard error."""
-    print("tosa-lower:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
-
-
 def command() -> NoReturn:
     """`main` as a process of its own, which need not collect its garbage as it ends."""
     if sys.argv[1:2] == ["convert"]:  # idle threads and early collections would slow it most
@@ -60,19 +59,34 @@ def command() -> NoReturn:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line. 0 is success, 1 is "no", and 2 is a wrong call or unreadable file."""
     try:
-        args = _parse(sys.argv[1:] if argv is None else argv)
-        status: int = args.subcommand(args)
-        sys.stdout.flush()
+        with interrupted_by_termination(), checked_output():
+            return _run(_parse(sys.argv[1:] if argv is None else argv))
     except TosaLowerError as error:
         complain(str(error))
         return error.exit_status
     except MemoryError:
         complain("out of memory")
         return 2
-    except BrokenPipeError:  # as under `| head`; keep the interpreter's last flush quiet too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as under `| head`
         return 141
+    except OSError as problem:
+        place = f"{problem.filename}: " if problem.filename else ""
+        complain(printable(place + cause_of(problem)))
+        return 2
+    except UnicodeEncodeError as problem:
+        complain(f"{problem.object}: the system's encoding lacks its characters; set PYTHONUTF8=1")
+        return 2
+    except Terminated as signal:
+        complain("terminated")
+        return 128 + signal.number
     except KeyboardInterrupt:
         complain("interrupted")
         return 130
-    return status
+
+
+def _run(args: argparse.Namespace) -> int:
+    """When a file is written to standard output, the report makes way for it."""
+    files = filter(None, (getattr(args, flag, None) for flag in _FILE_FLAGS))
+    is_taken = any(descriptor_named(file) == 1 for file in files)
+    with redirect_stdout(sys.stderr if is_taken else sys.stdout):
+        return int(args.subcommand(args))

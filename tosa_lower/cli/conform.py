@@ -2,9 +2,12 @@
 
 import argparse
 import json
+from pathlib import Path
 
+from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.progress import Progress
-from tosa_lower.conformance import conform
+from tosa_lower.conformance import conform, suite
+from tosa_lower.conformance.backends import command_words
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +26,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="report as JSON")
 
 
+def _check_destinations(args: argparse.Namespace) -> None:
+    folder = Path(args.folder)
+    if folder.is_dir():  # else `conform` says what is wrong
+        tests = (path for path in folder.rglob("*") if path.suffix in (".json", ".npy", ".tosa"))
+        read = [path for path in tests if path != folder / suite.RESULTS_FILE] if args.junit else []
+        destinations = Destinations([*read, *command_words(args.command)])
+        destinations.record("FOLDER", folder / suite.RESULTS_FILE, "tosa-lower results")
+        destinations.file("--junit", args.junit or folder / suite.JUNIT_FILE)
+
+
 def main(args: argparse.Namespace) -> int:
+    _check_destinations(args)
     results = conform(
         args.folder,
         args.command,

@@ -5,11 +5,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tosa_lower.cli import complain
+from tosa_lower.cli.console import complain
 from tosa_lower.cli.conversion_options import add_conversion_options, conversion_arguments
+from tosa_lower.cli.destinations import GRAPH, Destinations
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.trades import trade_lines
 from tosa_lower.errors import InputError, TosaLowerError, printable
+from tosa_lower.files import atomic_write, is_stream
 
 if TYPE_CHECKING:
     from tosa_lower.api.conversion import Converted
@@ -32,15 +34,14 @@ def main(args: argparse.Namespace) -> int:
     from tosa_lower.api.conversion import convert
     from tosa_lower.tosa_ir import Target
 
-    paths, options = _destinations(args.models, args.output), conversion_arguments(args)
+    paths, options = _destinations(args), conversion_arguments(args)
     options["target"] = Target.parse(args.target)
     status, reports = 0, []
     for model, path in zip(args.models, paths, strict=True):
         progress = Progress(f"{printable(model)}: layers")
         try:
             converted = convert(model, **options, progress=progress)
-            converted.save(path)
-            reports.append({"model": model, **_report(converted, path)})
+            reports.append({"model": model, **_save(converted, path)})
         except TosaLowerError as error:
             progress.clear()
             purpose, command = _way_round(args, model, path, error)
@@ -57,31 +58,43 @@ def main(args: argparse.Namespace) -> int:
     return status
 
 
-def _destinations(models: list[str], output: str) -> list[Path]:
-    place = Path(output)
+def _destinations(args: argparse.Namespace) -> list[Path]:
+    models, output, place = args.models, args.output, Path(args.output)
     if len(models) == 1 and not place.is_dir() and not output.endswith(("/", os.sep)):
         paths = [place]
     elif place.is_file() or (place.suffix == ".tosa" and not place.is_dir()):
         raise InputError(f"{printable(output)}: with several models, -o must name a folder")
     else:
         paths = [place / f"{Path(model).stem}.tosa" for model in models]
-    owners = {os.path.realpath(model): "it is a model to convert" for model in models}
+    destinations = Destinations(models, args.plugin, "a model to convert, or a plug-in")
+    owners: dict[str, str] = {}
     for model, path in zip(models, paths, strict=True):
-        if taken := owners.get(os.path.realpath(path)):
-            raise InputError(printable(f"{model} cannot be written to {path}: {taken}"))
-        owners[os.path.realpath(path)] = f"{model} goes there"
+        destinations.file("-o", path, kind=GRAPH)
+        if args.state == "io" and not is_stream(path):
+            destinations.file("-o", _state_file(path))
+        if other := owners.get(os.path.realpath(path)):
+            raise InputError(printable(f"{model} cannot be written to {path}: {other} goes there"))
+        owners[os.path.realpath(path)] = model
     return paths
 
 
-def _report(converted: "Converted", path: Path) -> dict[str, Any]:
+def _state_file(graph: Path) -> Path:
+    return graph.with_name(f"{graph.stem}.state.npz")
+
+
+def _save(converted: "Converted", path: Path) -> dict[str, Any]:
+    """Write the graph and its initial state, and give the report."""
+    from tosa_lower.serializer.writer import chunks
     from tosa_lower.tosa_ir.printer import boundary_summary
 
     blocks, notes = converted.graph.blocks.values(), list(converted.notes)
     if converted.initial_state:
         notes.append(_save_initial_state(converted, path))
+    with atomic_write(path) as file:
+        size = sum(map(file.write, chunks(converted.graph)))
     return {
         "output": str(path),
-        "bytes": path.stat().st_size,
+        "bytes": size,
         "operators": sum(bool(op.inputs) for block in blocks for op in block.operators),
         "profiles": converted.profiles,
         "extensions": converted.extensions,
@@ -96,13 +109,14 @@ def _save_initial_state(converted: "Converted", path: Path) -> str:
     import numpy as np
 
     from tosa_lower.api.arrays import safe_file_names
-    from tosa_lower.files import atomic_write
 
     state = converted.initial_state
     note = f"the last {len(state)} of its inputs and outputs are state, which starts as "
     if not any(array.any() for array in state.values()):
         return note + "zeros"
-    beside = path.with_name(f"{path.stem}.state.npz")
+    if is_stream(path):
+        return note + "other than zeros; to get its values, give -o a file"
+    beside = _state_file(path)
     members: dict[str, Any] = dict(zip(safe_file_names(state, ""), state.values(), strict=True))
     with atomic_write(beside) as file:
         np.savez(file, **members)

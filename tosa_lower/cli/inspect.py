@@ -14,7 +14,9 @@ from tosa_lower.files import read_file
 from tosa_lower.importers.formats import format_of, recognized
 from tosa_lower.serializer.schema import IDENTIFIER
 from tosa_lower.tosa_ir import check, resolve_shapes
-from tosa_lower.tosa_ir.printer import summarize, text_lines
+from tosa_lower.tosa_ir.printer import summarize, tensor_line, text_lines
+
+_UNSET: tuple[object, ...] = (None, [], {})
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,19 +26,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_limit_flags(parser)
 
 
-def _tensor(entry: dict[str, Any]) -> str:
-    text = f'"{entry["name"]}" {entry["dtype"]}{entry["shape"]}'
-    if "scale" not in entry:
-        return text
-    if isinstance(entry["scale"], float):
-        return f"{text} (scale {entry['scale']:.8g}, zero point {entry['zero_point']})"
-    return f"{text} ({len(entry['scale'])} scales)"
-
-
 def _summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     yield f"{summary['file']}: {summary['format']} {summary.get('version', 'model')}"
     for role in ("input", "output", "variable"):
-        yield from (f"{role}: {_tensor(entry)}" for entry in summary.get(f"{role}s", ()))
+        yield from (f"{role}: {tensor_line(entry)}" for entry in summary.get(f"{role}s", ()))
+    if options := summary.get("conversion"):
+        given = (
+            f"{key}={json.dumps(value)}" for key, value in options.items() if value not in _UNSET
+        )
+        yield f"converted with: {' '.join(given)}"
+    if fault := summary.get("description_fault"):
+        yield f"its description is not used: {fault}"
     counts = summary["operator_counts"]
     yield f"operators: {sum(counts.values()):,}"
     yield from (f"{count:>8,}  {name}" for name, count in counts.items())
@@ -56,7 +56,7 @@ def _model(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], 
     source = format_of(data, args.file)
     summary = {"format": source.title, **source.importer.describe(data, args.file)}
     return summary, (
-        f"{index:>4}  {', '.join(map(_tensor, operator['outputs']))} = "
+        f"{index:>4}  {', '.join(map(tensor_line, operator['outputs']))} = "
         f"{operator['type']}({', '.join(json.dumps(name) for name in operator['inputs'])})"
         for index, operator in enumerate(summary["operators"])
     )

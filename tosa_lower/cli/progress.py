@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterable, Iterator, Sized
 from typing import TypeVar
 
+from tosa_lower.cli.console import remark
+
 T = TypeVar("T")
 
 
@@ -24,11 +26,11 @@ class Progress:
         elif time.monotonic() >= self._due:
             self._due, self._shown = time.monotonic() + self._interval, True
             end = "\x1b[K\r" if self._terminal else "\n"
-            print(f"{self._label}: {done} of {total}", end=end, file=sys.stderr, flush=True)
+            remark(f"{self._label}: {done} of {total}", end)
 
     def clear(self) -> None:
         if self._terminal and self._shown:
-            print("\x1b[K", end="", file=sys.stderr, flush=True)
+            remark("\x1b[K", "")
         self._shown = False
 
 

@@ -1,125 +1,180 @@
-"""`tosa-lower run`: evaluate a graph on arrays from files, and write one .npy for each output."""
+"""`tosa-lower run`: evaluate a graph on data from files; write its outputs, or judge them."""
 
 import argparse
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from tosa_lower import serializer
-from tosa_lower.api.arrays import safe_file_names, save_npy, save_stacks, write_dump
+from tosa_lower.api.arrays import safe_file_names, write_dump
+from tosa_lower.api.boundary import Port, ports_of
 from tosa_lower.api.inputs.samples import Samples
-from tosa_lower.api.runner import Runner
+from tosa_lower.api.runner import Runner, inner_tensors
+from tosa_lower.cli.console import warn
+from tosa_lower.cli.input_options import add_input_options, samples_from
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import tracked
-from tosa_lower.errors import InputError, TosaLowerError, printable
+from tosa_lower.cli.run_outputs import check_destinations, remove_earlier_dumps, write_outputs
+from tosa_lower.errors import InputError, naming, printable
 from tosa_lower.reference_runner.engines import Engine
-from tosa_lower.tosa_ir.types import Array
+from tosa_lower.tosa_ir.printer import tensor_line
+from tosa_lower.tosa_ir.types import Array, Shape
+
+if TYPE_CHECKING:
+    from tosa_lower.cli.run_labels import Grading
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("graph", metavar="GRAPH.tosa")
-    parser.add_argument(
-        "-i",
-        "--input",
-        action="append",
-        default=[],
-        metavar="[NAME=]PATH",
-        help="a .npy or .npz file, or a folder of them; an array may be a stack of samples",
+    add_input_options(parser, "arrays hold real values, and so do the outputs, not integer codes")
+    add = parser.add_argument_group("results").add_argument
+    add("-o", "--output", type=Path, metavar="FOLDER", help="write outputs here")
+    add("--signature-names", action="store_true", help="name their files as the signature does")
+    add("--dump", type=Path, metavar="FOLDER", help="write every inner tensor here")
+    add(
+        "--labels",
+        nargs="?",
+        const="",
+        metavar="FILE_OR_FOLDER",
+        help="report top-1 and top-5 accuracy against the labels in a text or .npy file;"
+        " without one, against the names of the input folder's subfolders",
     )
-    parser.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="write outputs here")
-    parser.add_argument(
-        "--dump", type=Path, metavar="FOLDER", help="write every inner tensor here, with a manifest"
-    )
-    parser.add_argument("--load-state", metavar="FILE", help="start from these variables")
-    parser.add_argument("--save-state", metavar="FILE", help="write the variables at the end")
-    parser.add_argument(
+    add("--classes", metavar="FILE", help="the classes' names, one on each line, in order")
+    add("--scores", metavar="NAME", help="the output that --labels judges, if there are several")
+    add("--json", action="store_true", help="report as JSON")
+    add = parser.add_argument_group("running").add_argument
+    add("--load-state", metavar="FILE", help="start from these variables")
+    add("--save-state", metavar="FILE", help="write the variables at the end")
+    add(
         "--independent",
         action="store_true",
         help="start every sample from the same variables, instead of running them as a stream",
     )
-    parser.add_argument("--engine", choices=get_args(Engine), default="auto")
-    parser.add_argument("--threads", type=int, metavar="N", help="use at most N cores")
-    parser.add_argument("--json", action="store_true", help="report as JSON")
+    add(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="run a plug-in's code, and use its functions for CUSTOM operators",
+    )
+    add("--engine", choices=get_args(Engine), default="auto")
+    add("--threads", type=int, metavar="N", help="use at most N cores")
     add_limit_flags(parser)
 
 
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except TosaLowerError as problem:
-        raise type(problem)(f"{printable(place)}: {problem}") from None
+def main(args: argparse.Namespace) -> int:
+    _check_flags(args)
+    limits = limits_from(args)
+    graph = serializer.read(args.graph, limits)
+    inputs, outputs = ports_of(graph)
+    with naming(args.graph):
+        runner = Runner(
+            graph, engine=args.engine, threads=args.threads, limits=limits, plugins=args.plugin
+        )
+        for port in (*inputs, *outputs) if args.real else ():
+            port.require_meaning()
+    if graph.description_fault:
+        warn(f"{args.graph}: its description is not used: {graph.description_fault}")
+    if args.load_state:
+        runner.load_state(args.load_state)
+    samples = samples_from(args, inputs, [Path(p) for p in (args.labels, args.classes) if p])
+    files = safe_file_names(
+        (args.signature_names and port.signature_name) or port.value.name for port in outputs
+    )
+    check_destinations(args, samples, files, inner_tensors(graph) if args.dump else ())
+    grading = None
+    if args.labels is not None:
+        from tosa_lower.cli.run_labels import Grading
+
+        grading = Grading(args, outputs, samples)
+    if args.output or args.dump:
+        _check_inputs(samples)
+    if args.dump:
+        remove_earlier_dumps(args.dump)
+    runner.expect_runs(len(samples))
+    results = _run_all(runner, samples, outputs, grading, args)
+    shapes = write_outputs(results, samples, args.output, files)
+    if args.save_state:
+        runner.save_state(args.save_state)
+
+    report = {
+        "samples": len(samples),
+        "engine": runner.engine,
+        "folder": args.output and str(args.output),
+        "subfolders": samples.names if samples.layout == "folder" else None,
+        "outputs": [_entry(*row, args) for row in zip(outputs, shapes, files, strict=True)],
+        "dump": args.dump and str(args.dump),
+        "accuracy": grading and grading.accuracy.to_json(),
+        "notes": [*samples.image_notes, *([grading.note] if grading and grading.note else [])],
+    }
+    if args.json:
+        print(json.dumps(report, indent=2))
+        return 0
+    for line in _lines(report, samples):
+        print(printable(line))
+    if grading:
+        print(grading.accuracy)
+    return 0
 
 
-def _run_all(runner: Runner, samples: Samples, args: argparse.Namespace) -> Iterator[list[Array]]:
+def _check_flags(args: argparse.Namespace) -> None:
+    if args.output is None and args.dump is None and args.labels is None:
+        raise InputError(
+            "say where the results go, with -o FOLDER or --dump FOLDER, or give --labels"
+        )
+    if args.labels is None and (args.classes or args.scores):
+        raise InputError("--classes and --scores need --labels")
+    if args.labels and not args.input and Path(args.labels).is_dir():
+        args.input = [args.labels]
+
+
+def _check_inputs(samples: Samples) -> None:
+    """Before anything is written. The samples of a stack are all like its first."""
+    for _ in tracked(samples, "checking the inputs"):
+        if samples.layout != "folder":
+            break
+
+
+def _run_all(
+    runner: Runner,
+    samples: Samples,
+    ports: Sequence[Port],
+    grading: "Grading | None",
+    args: argparse.Namespace,
+) -> Iterator[list[Array]]:
     start = runner.state
-    for name, inputs in zip(samples.names, tracked(samples, "running"), strict=True):
+    for index, inputs in enumerate(tracked(samples, "running")):
+        name = samples.names[index]
         if args.independent:
             runner.state = start
-        with _naming(f"{args.graph}: sample {name}" if name else args.graph):
+        with naming(f"{args.graph}: sample {name}" if name else args.graph):
             if args.dump is None:
                 outputs = runner.run(inputs)
             else:
                 tensors = runner.run_tensors(inputs)
                 write_dump(args.dump / name, tensors)
-                outputs = [tensors[value.name] for value in runner.outputs]
-        yield outputs
+                outputs = [tensors[port.value.name] for port in ports]
+            if grading:
+                grading.add(index, outputs)
+        yield list(map(Port.to_real, ports, outputs)) if args.real else outputs
 
 
-def _write(
-    results: Iterator[list[Array]], samples: Samples, folder: Path | None, files: list[str]
-) -> list[tuple[int, ...]]:
-    """Write the outputs in the layout of the inputs, and give the shapes in the files."""
-    if folder is not None and samples.layout in ("stack", "batch"):
-        paths = [folder / file for file in files]
-        return save_stacks(paths, results, len(samples), along_batch=samples.layout == "batch")
-    for name, outputs in zip(samples.names, results, strict=True):
-        for file, output in zip(files, outputs, strict=True) if folder else ():
-            save_npy(Path(folder or "", name, file), output)
-    return [output.shape for output in outputs]
+def _entry(port: Port, shape: Shape, file: str, args: argparse.Namespace) -> dict[str, Any]:
+    """What an output's file holds."""
+    dtype = str(port.value.dtype)
+    if args.real and port.value.dtype.is_integer:
+        dtype = "fp32" if port.is_quantized else port.source_type.name
+    entry = {"name": port.value.name, "dtype": dtype, "shape": shape, "file": args.output and file}
+    return entry | ({"signature_name": port.signature_name} if port.signature_name else {})
 
 
-def main(args: argparse.Namespace) -> int:
-    if args.output is None and args.dump is None:
-        raise InputError("say where the results go, with -o FOLDER or --dump FOLDER")
-    limits = limits_from(args)
-    graph = serializer.read(args.graph, limits)
-    with _naming(args.graph):
-        runner = Runner(graph, engine=args.engine, threads=args.threads, limits=limits)
-    if args.load_state:
-        runner.load_state(args.load_state)
-    samples = Samples(runner.inputs, args.input)
-    for _ in tracked(samples, "checking the inputs"):  # before anything is written
-        if samples.layout != "folder":
-            break
-    runner.expect_runs(len(samples))
-    files = safe_file_names(value.name for value in runner.outputs)
-    shapes = _write(_run_all(runner, samples, args), samples, args.output, files)
-    if args.save_state:
-        runner.save_state(args.save_state)
-
-    outputs: list[dict[str, Any]] = [
-        {"name": v.name, "dtype": str(v.dtype), "shape": shape, "file": args.output and file}
-        for v, shape, file in zip(runner.outputs, shapes, files, strict=True)
-    ]
-    if args.json:
-        report = {
-            "samples": len(samples),
-            "engine": runner.engine,
-            "folder": args.output and str(args.output),
-            "subfolders": samples.names if samples.layout == "folder" else None,
-            "outputs": outputs,
-            "dump": args.dump and str(args.dump),
-        }
-        print(json.dumps(report, indent=2))
-        return 0
+def _lines(report: dict[str, Any], samples: Samples) -> Iterator[str]:
+    yield from (f"note: {note}" for note in report["notes"])
     if samples.layout != "single":
-        print(f"ran {len(samples)} sample{'s' * (len(samples) != 1)}")
-    for output in outputs if args.output else ():
-        path = Path(args.output, "*" if samples.layout == "folder" else "", output["file"])
-        print(printable(f'{path}: "{output["name"]}" {output["dtype"]}{list(output["shape"])}'))
-    if args.dump:
-        print(printable(f"{args.dump}: the inner tensors"))
-    return 0
+        yield f"ran {len(samples)} sample{'' if len(samples) == 1 else 's'}"
+    for output in report["outputs"] if report["folder"] else ():
+        path = Path(report["folder"], "*" if samples.layout == "folder" else "", output["file"])
+        yield f"{path}: {tensor_line(output)}"
+    if report["dump"]:
+        yield f"{report['dump']}: the inner tensors"

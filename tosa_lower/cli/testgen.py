@@ -5,9 +5,11 @@ import json
 import os
 import re
 from collections import Counter
+from pathlib import Path
 
+from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.progress import Progress
-from tosa_lower.conformance import generate
+from tosa_lower.conformance import generate, suite
 from tosa_lower.errors import printable
 
 
@@ -24,6 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same bytes")
     add("--from", dest="model", metavar="MODEL", help="test each layer of a .tflite or .tosa file")
     add("--match", choices=("micro", "litert"), default="micro", help="how --from converts")
+    add(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="for --from, run a plug-in's code, and use its operators, mappings and functions",
+    )
     filters = {
         "--kind": "operator, invalid or layer",
         "--op": "operators or layers, such as rescale; also the layers that use those operators",
@@ -41,7 +50,17 @@ def _words(values: list[str]) -> list[str]:
     return [word for value in values for word in value.split(",")]
 
 
+def _check_destinations(args: argparse.Namespace) -> None:
+    destinations, folder = Destinations([args.model], args.plugin), Path(args.output)
+    if not folder.is_file():  # which `generate` refuses, as it does others' folders
+        destinations.folder("-o", folder)
+    if args.model and (folder / suite.SUITE_FILE).exists():
+        for test in suite.find_tests(folder):
+            destinations.removal("-o", test.folder)
+
+
 def main(args: argparse.Namespace) -> int:
+    _check_destinations(args)
     names = generate(
         args.output,
         seed=args.seed,
@@ -51,6 +70,7 @@ def main(args: argparse.Namespace) -> int:
         target=args.target,
         model=args.model,
         match=args.match,
+        plugins=args.plugin,
         jobs=min(8, os.cpu_count() or 1) if args.jobs is None else args.jobs,
         shard=args.shard,
         progress=Progress("tests"),

@@ -2,17 +2,18 @@
 
 import argparse
 import json
-import math
-import os
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from tosa_lower.api.arrays import DUMP_FORMAT, MANIFEST
+from tosa_lower.api.inputs.samples import Samples
+from tosa_lower.api.plugin import functions_of
 from tosa_lower.cli.conversion_options import add_conversion_options, conversion_arguments
+from tosa_lower.cli.destinations import GRAPH, MODEL, Destinations
+from tosa_lower.cli.input_options import add_input_options
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.verify_inputs import given_inputs
-from tosa_lower.errors import InputError, printable
 from tosa_lower.verifier.compare.tolerance import TOLERANCE
 from tosa_lower.verifier.inputs.streams import DEFAULT_COUNT
 from tosa_lower.verifier.report.text import to_text
@@ -20,6 +21,8 @@ from tosa_lower.verifier.sources.formats import FORMATS, ORACLES, open_source
 from tosa_lower.verifier.verification import verify
 
 _SUFFIXES = [source.suffix for source in FORMATS]
+_REPRODUCER_MARK = "divergence.json"
+_REPRODUCER_FILES = ("README.txt", "expected.npy", "actual.npy", _REPRODUCER_MARK)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,74 +62,58 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_input_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("inputs").add_argument
-    add(
-        "-i",
-        "--input",
-        action="append",
-        default=[],
-        metavar="[NAME=]PATH",
-        help="a .npy, .npz, PNG or JPEG file, or a folder of them; by default inputs are sampled",
-    )
-    add(
-        "--image-range",
-        type=_bound,
-        nargs=2,
-        metavar=("BLACK", "WHITE"),
-        help="the real values of pixels 0 and 255 (default: all the integer codes, or 0 1)",
-    )
+    add = add_input_options(parser, "arrays hold real values, not integer codes").add_argument
     add("--samples", type=int, metavar="N", help=f"independent inputs (default {DEFAULT_COUNT})")
     add("--steps", type=int, metavar="N", help="make each sample a stream of N, keeping the state")
     add("--seed", type=int, default=0, metavar="N", help="of the sampled inputs (default 0)")
 
 
-def _bound(text: str) -> float:
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a finite number")
-
-
-def _check_destinations(args: argparse.Namespace) -> None:
-    """Refuse a bad output path now, so that no long verification is wasted."""
-    read = {os.path.realpath(path) for path in (args.model, args.graph) if path}
-    written = [args.html] if args.html else []
+def _check_destinations(args: argparse.Namespace, data: Samples | None) -> None:
+    dumps = [Path(args.against), *Path(args.against).glob("*/")] if args.against else []
+    dumped = [file for folder in dumps for file in folder.glob("*") if file.suffix != ".html"]
+    read = [args.model, args.graph, *dumps, *dumped, *(data.paths() if data else ())]
+    destinations = Destinations(read, args.plugin, "being verified, or is an input")
+    destinations.file("--html", args.html)
     if args.reproducer:
-        if Path(args.reproducer).is_file():
-            raise InputError(f"{printable(args.reproducer)}: --reproducer must name a folder")
-        written += [str(Path(args.reproducer, f"layer{end}")) for end in (*_SUFFIXES, ".tosa")]
-    for path in written:
-        if os.path.realpath(path) in read or Path(path).is_dir():
-            raise InputError(f"{printable(path)}: cannot write: it is a folder, or being verified")
+        flag, folder = "--reproducer", Path(args.reproducer)
+        destinations.folder(flag, folder)
+        for suffix, kind in (*((suffix, MODEL) for suffix in _SUFFIXES), (".tosa", GRAPH)):
+            destinations.companion(flag, folder / f"layer{suffix}", folder / _REPRODUCER_MARK, kind)
+        for path in (
+            *(folder / name for name in _REPRODUCER_FILES),
+            *folder.glob("input[0-9]*.npy"),
+        ):
+            destinations.companion(flag, path, folder / _REPRODUCER_MARK)
+        if args.against:
+            destinations.folder(flag, folder / "dump")
+            destinations.record(flag, folder / "dump" / MANIFEST, DUMP_FORMAT)
 
 
 def main(args: argparse.Namespace) -> int:
-    _check_destinations(args)
     options = conversion_arguments(args)
     match = options.pop("match")
     source, stage = open_source(args.model, options), cache(Progress)
-    with TemporaryDirectory() as scratch:
-        data, notes = given_inputs(source, args.input, args.image_range, Path(scratch))
-        report = verify(
-            source,
-            args.graph,
-            match=match,
-            oracle=args.oracle,
-            data=data,
-            samples=args.samples,
-            steps=args.steps,
-            seed=args.seed,
-            tolerance=args.tolerance,
-            against=args.against,
-            exhaustive=args.exhaustive,
-            arm=args.arm,
-            reproducer=args.reproducer,
-            limits=limits_from(args),
-            progress=lambda label, done, total: stage(label)(done, total),
-        )
-    report.notes += notes
+    data = given_inputs(source, args)
+    _check_destinations(args, data)
+    report = verify(
+        source,
+        args.graph,
+        match=match,
+        oracle=args.oracle,
+        data=data,
+        samples=args.samples,
+        steps=args.steps,
+        seed=args.seed,
+        tolerance=args.tolerance,
+        against=args.against,
+        exhaustive=args.exhaustive,
+        arm=args.arm,
+        reproducer=args.reproducer,
+        limits=limits_from(args),
+        custom=functions_of(options["plugins"]),
+        progress=lambda label, done, total: stage(label)(done, total),
+    )
+    report.notes += data.image_notes if data else []
     if args.html:
         report.save_html(args.html)
     if args.json:

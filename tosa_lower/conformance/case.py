@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_lower.conformance import samples
+from tosa_lower.conformance.stepping import NO_FUNCTIONS
+from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.tosa_ir import Block, Builder, DType, Graph, Op, Value
 from tosa_lower.tosa_ir.builder.core import Parameter, as_elements
 from tosa_lower.tosa_ir.signature import Row
@@ -31,6 +33,8 @@ class Recipe(NamedTuple):
     subject: str
     variant: str
     make: Callable[[np.random.Generator], Case]
+    #: The functions of its graph's CUSTOM operators.
+    custom: CustomFunctions = NO_FUNCTIONS
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.results import Result, Results
 from tosa_lower.conformance.stepping import Mistake, PendingOperator, evaluate_with
 from tosa_lower.conformance.suite import Test, as_type
-from tosa_lower.errors import InputError, UnpredictableError
+from tosa_lower.errors import InputError, UnpredictableError, UnsupportedError
 from tosa_lower.reference_runner.ops.arithmetic import RequireError
 from tosa_lower.tosa_ir import Graph, Op, Operator
 from tosa_lower.tosa_ir.types import Array
@@ -60,7 +60,7 @@ def explanations(test: Test) -> list[tuple[str, str]]:
         return []
     found = []
     for mistake in _candidates(graph):
-        with suppress(UnpredictableError, RequireError):
+        with suppress(UnpredictableError, RequireError, UnsupportedError):  # the last for CUSTOM
             outputs, changed = evaluate_with(mistake, graph, inputs)
             if changed and all(map(_same, outputs, given)):
                 found.append((mistake.name, " and ".join(dict.fromkeys(map(_site, changed)))))

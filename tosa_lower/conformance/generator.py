@@ -3,9 +3,9 @@
 import hashlib
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from queue import SimpleQueue
@@ -14,6 +14,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from tosa_lower import __version__
+from tosa_lower.api.plugin import Plugin, load_plugins
 from tosa_lower.conformance import suite
 from tosa_lower.conformance.case import Case, Kind, NoTestError, Recipe
 from tosa_lower.conformance.recipes import default_recipes
@@ -37,6 +38,7 @@ class _SuiteOptions(NamedTuple):
     model: str | None
     model_digest: str | None
     match: str
+    plugins: tuple[Plugin | str | Path, ...]
 
 
 @lru_cache(maxsize=1)
@@ -46,7 +48,8 @@ def _plan(options: _SuiteOptions) -> list[Recipe]:
     else:
         from tosa_lower.conformance.recipes.model import model_recipes
 
-        recipes = model_recipes(options.model, options.target, options.match, options.seed)
+        plugins = load_plugins(options.plugins)
+        recipes = model_recipes(options.model, options.target, options.match, options.seed, plugins)
     return [
         recipe
         for recipe in recipes
@@ -87,7 +90,7 @@ def _build(options: _SuiteOptions, recipe: Recipe) -> tuple[Case, Report, list[E
             if not faults - {"invalid"}:
                 raise AssertionError(f"{recipe.name} is wrongly built: {report.violations}")
             return None
-        return case, report, [] if faults else expectations(case.graph, case.inputs)
+        return case, report, [] if faults else expectations(case.graph, case.inputs, recipe.custom)
 
 
 def _write_one(options: _SuiteOptions, folder: Path, index: int) -> str | None:
@@ -102,7 +105,7 @@ def _write_one(options: _SuiteOptions, folder: Path, index: int) -> str | None:
 
 def _write_all(
     options: _SuiteOptions, folder: Path, indices: Sequence[int], jobs: int
-) -> Iterable[str | None]:
+) -> Generator[str | None, None, None]:
     if jobs == 1:
         yield from (_write_one(options, folder, index) for index in indices)
         return
@@ -118,7 +121,9 @@ def _write_all(
     with ExitStack() as stack:
         for _ in range(jobs):
             idle.put(stack.enter_context(Child("a worker")))
-        yield from stack.enter_context(ThreadPoolExecutor(jobs)).map(in_worker, indices)
+        pool = ThreadPoolExecutor(jobs)
+        stack.callback(pool.shutdown, cancel_futures=True)  # an interrupt waits for no new test
+        yield from pool.map(in_worker, indices)
 
 
 def _claim(folder: Path, description: dict[str, object]) -> None:
@@ -165,19 +170,25 @@ def generate(
     jobs: int = 1,
     shard: tuple[int, int] = (1, 1),
     progress: ProgressCallback | None = None,
+    plugins: Iterable[Plugin | str | Path] = (),
 ) -> list[str]:
     """Write a conformance suite, and return the names of its tests.
 
     With `model`, a .tflite or .tosa file, the tests are its layers, converted as `match` says.
     `kinds`, `operators`, `types` and `target` filter the tests, and `shard=(i, n)` takes the i-th
     of n parts, counting from 1. Only `target` changes a test: layers are lowered for it.
-    `folder` must be new, empty, or an earlier suite.
+    `folder` must be new, empty, or an earlier suite. `plugins` convert the model, and evaluate its
+    CUSTOM operators. A `Plugin` object cannot be sent to other processes, so it means one job.
     """
     if seed < 0 or jobs < 1 or not 1 <= shard[0] <= shard[1]:
         raise InputError("the seed must be 0 or more, jobs 1 or more, and a shard from 1/N to N/N")
     digest = None if model is None else hashlib.sha256(read_file(model)).hexdigest()
     path = None if model is None else str(Path(model).absolute())
-    options = _SuiteOptions(seed, (), (), (), Target.parse(target), path, digest, match)
+    given = (plugins,) if isinstance(plugins, Plugin | str | Path) else tuple(plugins)
+    if given and model is None:
+        raise InputError("a plug-in applies only to the tests of a model; give one with --from")
+    jobs = 1 if any(isinstance(plugin, Plugin) for plugin in given) else jobs
+    options = _SuiteOptions(seed, (), (), (), Target.parse(target), path, digest, match, given)
     try:
         subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
         options = options._replace(
@@ -204,14 +215,18 @@ def _generate(
         "shards": shard[1],
         "release": __version__,
     }
+    del description["plugins"]
+    if options.plugins:
+        description["plugins"] = [plugin.name for plugin in load_plugins(options.plugins)]
     indices = range(len(_plan(options)))[shard[0] - 1 :: shard[1]]
     if not any(_build(options, recipe) for recipe in _plan(options)):
         raise InputError("no test passes all of these filters")
     _claim(folder, description)
     names = []
-    for done, name in enumerate(_write_all(options, folder, indices, jobs), 1):
-        names += [name] if name else []
-        if progress:
-            progress(done, len(indices))
+    with closing(_write_all(options, folder, indices, jobs)) as written:
+        for done, name in enumerate(written, 1):
+            names += [name] if name else []
+            if progress:
+                progress(done, len(indices))
     suite.write_record(folder / suite.SUITE_FILE, "suite", options=description, complete=True)
     return names

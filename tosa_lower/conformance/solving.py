@@ -7,10 +7,11 @@ from numpy.random import Generator
 
 from tosa_lower.conformance.case import Case
 from tosa_lower.conformance.rounding import Scale, thresholds
-from tosa_lower.conformance.stepping import evaluate
+from tosa_lower.conformance.stepping import NO_FUNCTIONS, evaluate
 from tosa_lower.conformance.tolerance.expectation import expectations
 from tosa_lower.conformance.tolerance.sums import windows
 from tosa_lower.errors import UnpredictableError
+from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
 from tosa_lower.tosa_ir import Block, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
@@ -90,7 +91,9 @@ def _aimed(rng: Generator, found: _Requantized, x: Array, sums: Array) -> Array:
     return codes.astype(x.dtype)
 
 
-def aim_at_rounding_steps(rng: Generator, case: Case) -> Case | None:
+def aim_at_rounding_steps(
+    rng: Generator, case: Case, custom: CustomFunctions = NO_FUNCTIONS
+) -> Case | None:
     """Solve for an input that puts a convolution's sums on either side of its rounding steps.
 
     None if the graph has no such convolution that reads an input as it is, or as unsigned.
@@ -98,32 +101,32 @@ def aim_at_rounding_steps(rng: Generator, case: Case) -> Case | None:
     found = _find(case.graph.main)
     if found is None:
         return None
-    x, sums = evaluate(case.graph, case.inputs, [found[0].inputs[0], found[0].outputs[0]])
+    x, sums = evaluate(case.graph, case.inputs, [found[0].inputs[0], found[0].outputs[0]], custom)
     for index, given in enumerate(case.inputs):
         for flip in (0, np.iinfo(x.dtype).min) if given.dtype == x.dtype else ():
             if np.array_equal(given.ravel() ^ flip, x.ravel()):
                 inputs = list(case.inputs)
                 inputs[index] = (_aimed(rng, found, x, sums) ^ flip).reshape(given.shape)
                 try:
-                    evaluate(case.graph, inputs)
+                    evaluate(case.graph, inputs, custom=custom)
                 except UnpredictableError:
                     return None
                 return Case(case.graph, inputs)
     return None
 
 
-def undecided(case: Case) -> list[Array]:
+def undecided(case: Case, custom: CustomFunctions = NO_FUNCTIONS) -> list[Array]:
     """For each integer output that float rounding leaves open anywhere, where it does."""
     return [
         np.not_equal(*expected.limits)
-        for expected in expectations(case.graph, case.inputs)
+        for expected in expectations(case.graph, case.inputs, custom)
         if expected.limits is not None and not expected.dtype.is_float
     ]
 
 
-def decided(rng: Generator, case: Case) -> Case:
+def decided(rng: Generator, case: Case, custom: CustomFunctions = NO_FUNCTIONS) -> Case:
     """In an elementwise graph, replace inputs whose integer result is open by ones whose is not."""
-    match undecided(case):
+    match undecided(case, custom):
         case [is_open] if not is_open.all() and all(x.shape == is_open.shape for x in case.inputs):
             donors = rng.choice(np.flatnonzero(~is_open), is_open.shape)
             return Case(case.graph, [np.where(is_open, x.take(donors), x) for x in case.inputs])

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.reference_runner.evaluator import Evaluator
+from tosa_lower.reference_runner.evaluator import CustomFunctions, Evaluator
 from tosa_lower.tosa_ir import DType, Graph, Limits, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
+
+NO_FUNCTIONS: CustomFunctions = MappingProxyType({})
 
 
 class PendingOperator:
@@ -74,10 +77,13 @@ def _run(evaluator: Evaluator, inputs: Sequence[Array], wanted: Sequence[Value])
 
 
 def evaluate(
-    graph: Graph, inputs: Sequence[Array], wanted: Sequence[Value] | None = None
+    graph: Graph,
+    inputs: Sequence[Array],
+    wanted: Sequence[Value] | None = None,
+    custom: CustomFunctions = NO_FUNCTIONS,
 ) -> list[Array]:
     """The outputs, or other `wanted` tensors, of a valid graph's first run."""
-    return _run(Evaluator(graph, Limits(), {}), inputs, wanted or graph.main.outputs)
+    return _run(Evaluator(graph, Limits(), custom), inputs, wanted or graph.main.outputs)
 
 
 def evaluate_with(

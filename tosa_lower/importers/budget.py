@@ -10,7 +10,7 @@ MAX_DIMENSION = 1 << 24  # of a computed tensor: mappings build index tables as 
 MAX_NESTING = 16
 MAX_MADE_BYTES, MAX_GROWTH = 1 << 30, 32  # the second is a multiple of the file's size
 MAX_OPERATORS = 200_000  # counting a subgraph once for each time that it is called
-_OPERATORS_A_STEP = 50  # an unrolled time step counts as this many operators
+MAX_TIME_STEPS = 4000  # of all recurrent layers together
 
 
 def check_size(info: TensorInfo, *, computed: bool = True) -> None:
@@ -26,7 +26,7 @@ class Budget:
 
     def __init__(self, file_bytes: int) -> None:
         self._bytes_left = self._most_bytes = MAX_MADE_BYTES + MAX_GROWTH * file_bytes
-        self._operators_left = MAX_OPERATORS
+        self._operators_left, self._steps_left = MAX_OPERATORS, MAX_TIME_STEPS
 
     def reserve(self, size: int) -> None:
         """Count the bytes of constants that are about to be computed, not read from the file."""
@@ -41,7 +41,6 @@ class Budget:
 
     def count_steps(self, count: int) -> None:
         """Count the time steps of a recurrent layer that will be unrolled."""
-        self._operators_left -= count * _OPERATORS_A_STEP
-        if self._operators_left < 0:
-            limit = MAX_OPERATORS // _OPERATORS_A_STEP
-            raise LimitError(f"the model is past the limit of {limit} unrolled time steps")
+        self._steps_left -= count
+        if self._steps_left < 0:
+            raise LimitError(f"the model is past the limit of {MAX_TIME_STEPS} unrolled time steps")

@@ -64,11 +64,12 @@ def add_input(network: Network, name: str, info: TensorInfo, shape: Sequence[int
     return network.input(name, info)
 
 
-def add_output(network: Network, name: str, tensor: Tensor) -> None:
-    """Declare an output, named as near to `name` as is free."""
+def add_output(network: Network, name: str, tensor: Tensor) -> str:
+    """Declare an output, and give its name: as near to `name` as is free."""
     while name in network.inputs or name in network.outputs or name in network.states:
         name += ":output"
     network.output(name, tensor)
+    return name
 
 
 def drop_unused_inputs(network: Network, cuts: Iterable[Tensor]) -> None:

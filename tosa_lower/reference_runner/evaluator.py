@@ -168,7 +168,8 @@ class Evaluator:
         if function is None:
             raise UnsupportedError(
                 f"{self._place(operator)}: no function is registered for it; "
-                f"in Python, give one with Runner(graph, custom={{{key!r}: function}})"
+                "give --plugin a plug-in that evaluates it, or in Python, "
+                f"give one with Runner(graph, custom={{{key!r}: function}})"
             )
         return function
 

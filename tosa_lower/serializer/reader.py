@@ -288,12 +288,11 @@ def _with_identities(operators: list[Operator]) -> list[Operator]:
 def _described(graph: Graph, data: memoryview) -> Graph:
     """A graph is whole without its description, so a bad one is set aside and not an error."""
     try:
-        description = read_description(data)
-        if description and not description.describes(graph.main):
+        graph.description = read_description(data)
+        if graph.description and not graph.current_description():
             raise UnusableDescriptionError("it lists other inputs or outputs than the graph has")
-        graph.description = description
     except UnusableDescriptionError as fault:
-        graph.description_fault = printable(str(fault))
+        graph.description, graph.description_fault = None, printable(str(fault))
     return graph
 
 

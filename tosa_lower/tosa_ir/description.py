@@ -1,12 +1,9 @@
 """What TOSA itself cannot say of a graph: what its inputs and outputs mean, and how it was made."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tosa_lower.tosa_ir.types import DType, Shape
-
-if TYPE_CHECKING:
-    from tosa_lower.tosa_ir.graph import Block, Value
 
 #: The TOSA type that holds each type of a source model, by NumPy's name for the latter.
 HELD_AS = {
@@ -38,11 +35,6 @@ class BoundaryTensor(NamedTuple):
     axis: int | None = None
     signature_name: str | None = None
 
-    def describes(self, value: "Value") -> bool:
-        """Whether `value` has this name and shape, and the type that holds this one."""
-        held_as = HELD_AS.get(self.source_type)
-        return (self.name, held_as, self.shape) == (value.name, value.dtype, value.shape)
-
     def to_json(self) -> dict[str, Any]:
         """Its fields, without those that do not apply."""
         fields = self._asdict() | {"zero_point": None if self.scale is None else self.zero_point}
@@ -63,13 +55,6 @@ class Description(NamedTuple):
     inputs: tuple[BoundaryTensor, ...]
     outputs: tuple[BoundaryTensor, ...]
     conversion: Mapping[str, Any]
-
-    def describes(self, block: "Block") -> bool:
-        """Whether these are still the inputs and outputs of `block`."""
-        return all(
-            len(tensors) == len(values) and all(map(BoundaryTensor.describes, tensors, values))
-            for tensors, values in ((self.inputs, block.inputs), (self.outputs, block.outputs))
-        )
 
     def to_json(self) -> dict[str, Any]:
         """As a file stores it, and as `convert --json` shows it."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from tosa_lower.tosa_ir.description import Description
+from tosa_lower.tosa_ir.description import HELD_AS, Description
 from tosa_lower.tosa_ir.types import Array, DType, Op, Shape
 
 _BLOCK_ATTRIBUTES = {
@@ -102,7 +102,14 @@ class Graph:
     def current_description(self) -> Description | None:
         """`description`, unless an edit has left the graph with other inputs or outputs."""
         description, main = self.description, self.blocks.get("main")
-        return description if description and main and description.describes(main) else None
+        if description is None or main is None:
+            return None
+        sides = (description.inputs, main.inputs), (description.outputs, main.outputs)
+        for tensors, values in sides:
+            described = [(t.name, HELD_AS.get(t.source_type), t.shape) for t in tensors]
+            if described != [(value.name, value.dtype, value.shape) for value in values]:
+                return None
+        return description
 
     def variables(self) -> list[Value]:
         """The variable tensors that operators touch, in order of first use."""

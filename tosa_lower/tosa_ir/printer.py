@@ -7,6 +7,8 @@ from itertools import count, repeat
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from tosa_lower.errors import printable
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.naming import assign_names
@@ -122,15 +124,22 @@ def boundary_summary(graph: Graph) -> dict[str, Any]:
     return summary
 
 
+def _scale_text(scale: float) -> str:
+    """With enough digits to give the same float32."""
+    short = f"{scale:.8g}"
+    return short if np.float32(short) == np.float32(scale) else f"{scale:.9g}"
+
+
 def tensor_line(entry: dict[str, Any]) -> str:
     """An entry of a summary for people, such as `"x" int8[1, 4] (scale 0.5, zero point 3)`."""
-    remarks = [f'signature name "{entry["signature_name"]}"'] if "signature_name" in entry else []
+    alias = entry.get("signature_name", entry["name"])
+    remarks = [] if alias == entry["name"] else [f'signature name "{alias}"']
     if entry.get("source_type") in ("uint8", "int64"):  # the types that TOSA lacks
         remarks.append(f"holds {entry['source_type']}")
     if isinstance(entry.get("scale"), list | tuple):
         remarks.append(f"{len(entry['scale'])} scales")
     elif "scale" in entry:
-        remarks.append(f"scale {entry['scale']:.9g}, zero point {entry['zero_point']}")
+        remarks.append(f"scale {_scale_text(entry['scale'])}, zero point {entry['zero_point']}")
     text = f'"{entry["name"]}" {entry["dtype"]}{list(entry["shape"])}'
     return f"{text} ({', '.join(remarks)})" if remarks else text
 

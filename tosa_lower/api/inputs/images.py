@@ -2,56 +2,94 @@
 
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tosa_lower.armnn_graph import TensorInfo
+from tosa_lower.api.boundary import Port
 from tosa_lower.errors import InputError, import_extra, printable
+from tosa_lower.tosa_ir import DType
 from tosa_lower.tosa_ir.types import Array
 
-SUFFIXES = (".png", ".jpg", ".jpeg")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
-#: The real values that black and white stand for.
-Range = tuple[float, float]
+
+class ImageScaling(NamedTuple):
+    """Pixels 0 to 255 span `real_range`; then `mean` is subtracted, and `deviation` divides.
+
+    The last two have one number, or one for each channel. With none of the three, pixels span an
+    integer input's codes. Otherwise the range is 0 to 1 by default.
+    """
+
+    real_range: tuple[float, float] | None = None
+    mean: tuple[float, ...] = ()
+    deviation: tuple[float, ...] = ()
 
 
 class ImageInput:
-    """Without `real_range`, pixels span an integer input's codes, or 0 to 1 for a float input."""
+    """Loads images for one input."""
 
-    def __init__(self, name: str, info: TensorInfo, real_range: Range | None) -> None:
-        self._name, self._info = name, info
-        self._range = real_range or ((0, 1) if info.dtype.is_float else None)
-        sizes = info.shape[1:] if info.shape[:1] == (1,) and info.rank > 2 else info.shape
+    def __init__(self, port: Port, scaling: ImageScaling) -> None:
+        self._port, self._scaling, dtype = port, scaling, port.value.dtype
+        shape = port.value.shape
+        self._shape = (1, *shape[1:]) if shape[:1] == (-1,) else shape
+        sizes = self._shape[1:] if self._shape[:1] == (1,) and len(shape) > 2 else self._shape
         sizes = (*sizes, 1) if len(sizes) == 2 else sizes
-        is_numeric = info.dtype.is_float or info.dtype.is_narrow
-        if len(sizes) != 3 or not is_numeric or not {sizes[0], sizes[2]} & _MODES.keys():
-            held = f"{info.dtype.numpy}{list(info.shape)}"
-            raise InputError(f'input "{printable(name)}" is {held}, which is not one image')
+        is_numeric = dtype.is_float or dtype in (DType.INT8, DType.INT16)
+        is_image = len(sizes) == 3 and -1 not in sizes and {sizes[0], sizes[2]} & _MODES.keys()
+        if not is_numeric or not is_image:
+            raise InputError(f"input {port} is not one image of a fixed size")
         self._is_planar = sizes[2] not in _MODES
         self._height, self._width, self._depth = (
             (*sizes[1:], sizes[0]) if self._is_planar else sizes
         )
+        self._is_real = any(scaling) or dtype.is_float
+        self._range = (scaling.real_range or (0, 1)) if self._is_real else port.limits
+        if self._is_real:
+            port.require_meaning()
+            self._check_normalization()
+
+    def _check_normalization(self) -> None:
+        real_range, mean, deviation = self._scaling
+        for flag, numbers in (("--image-mean", mean), ("--image-std", deviation)):
+            if len(numbers) not in (0, 1, self._depth):
+                raise InputError(
+                    f"{flag} has {len(numbers)} numbers; give one, or one for each channel of"
+                    f" {self._port}, which has {self._depth}"
+                )
+        if min(deviation, default=1) <= 0:
+            raise InputError("--image-std must be above 0")
+        if real_range is None and max((*mean, *deviation), default=0) > 1:
+            raise InputError(
+                "the mean or deviation is above 1, but pixels span 0 to 1;"
+                " say which range is meant, as with --image-range 0 255"
+            )
 
     def __str__(self) -> str:
-        low, high = self._range or self._info.dtype.limits
-        values = "the real values" if self._range else "the codes"
+        (low, high), (_, mean, deviation) = self._range, self._scaling
+        values = f"{'the real values' if self._is_real else 'the codes'} {low:g} to {high:g}"
+        for words, numbers in (("less", mean), ("divided by", deviation)):
+            if numbers:
+                values += f", {words} {' '.join(f'{number:g}' for number in numbers)}"
         return (
-            f'images for "{self._name}" are resized to {self._width}x{self._height}'
+            f'images for "{self._port.value.name}" are resized to {self._width}x{self._height}'
             f" {'grey' if self._depth == 1 else _MODES[self._depth]}, and pixels 0 to 255 become"
-            f" {values} {low:g} to {high:g}; --image-range changes that"
+            f" {values}; --image-range changes that"
         )
 
     def load(self, path: Path) -> Array:
-        info, pixels = self._info, self._pixels(path)
-        pixels = (pixels.transpose(2, 0, 1) if self._is_planar else pixels).reshape(info.shape)
-        low, high = self._range or info.dtype.limits
-        values = low + pixels * ((high - low) / 255)
-        if self._range and info.is_quantized:
-            values = values / info.along_axis(info.scale) + info.along_axis(info.offset)
-        if not info.dtype.is_float:
-            values = np.clip(np.rint(values), *info.dtype.limits)
-        return np.asarray(values.astype(info.dtype.numpy))
+        """The image as the graph takes it."""
+        port, (low, high), (_, mean, deviation) = self._port, self._range, self._scaling
+        values = low + self._pixels(path) * (high - low) / 255
+        values = (values - np.array(mean or 0)) / np.array(deviation or 1)
+        values = (values.transpose(2, 0, 1) if self._is_planar else values).reshape(self._shape)
+        try:
+            if port.value.dtype.is_float or (self._is_real and port.is_quantized):
+                return port.from_real(values)
+            return port.from_numbers(np.clip(np.rint(values), *port.limits))
+        except ValueError as problem:
+            raise InputError(f"{printable(str(path))}: input {port}: {problem}") from None
 
     def _pixels(self, path: Path) -> Array:
         pil, operations = (import_extra(f"PIL.{name}", "images") for name in ("Image", "ImageOps"))

@@ -1,7 +1,7 @@
 """Tests of each layer of a user's network, with its real weights and scales."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import cast
 
@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from tosa_lower import provenance, serializer
 from tosa_lower.api.conversion import convert
+from tosa_lower.api.plugin import Plugin, functions_of
 from tosa_lower.arithmetic import Match
 from tosa_lower.conformance import samples
 from tosa_lower.conformance.case import Case, NoTestError, Recipe
@@ -17,6 +18,7 @@ from tosa_lower.conformance.solving import aim_at_rounding_steps, decided
 from tosa_lower.conformance.stepping import evaluate
 from tosa_lower.errors import UnpredictableError, naming
 from tosa_lower.files import read_file
+from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.serializer.schema import IDENTIFIER
 from tosa_lower.tosa_ir import (
     Block,
@@ -37,10 +39,10 @@ _CONSTANTS = (Op.CONST, Op.CONST_SHAPE)
 _FIT_FOR_A_FILE_NAME = re.compile(r"\w{1,40}", re.ASCII)
 
 
-def _load(path: str, target: Target, match: str) -> Graph:
+def _load(path: str, target: Target, match: str, plugins: Sequence[Plugin]) -> Graph:
     data = read_file(path)
     if data[4:8] != IDENTIFIER:
-        return convert(path, target=target, match=cast(Match, match)).graph
+        return convert(path, target=target, match=cast(Match, match), plugins=plugins).graph
     graph = serializer.from_bytes(data, path)
     with naming(path):
         graph = resolve_shapes(graph)
@@ -98,25 +100,28 @@ def _model_input(rng: Generator, value: Value) -> Array:
     return samples.moderate(rng, value.dtype, value.shape, 1.0).astype(value.dtype.numpy)
 
 
-def _activations(graph: Graph, wanted: list[Value], path: str, seed: int) -> dict[Value, Array]:
+def _activations(
+    graph: Graph, wanted: list[Value], custom: CustomFunctions, path: str, seed: int
+) -> dict[Value, Array]:
     """The `wanted` tensors in one run of the whole network on random inputs."""
     rng = np.random.default_rng(seed)
     with naming(path):
         inputs = [_model_input(rng, value) for value in graph.main.inputs]
-        return dict(zip(wanted, evaluate(graph, inputs, wanted), strict=False))
+        return dict(zip(wanted, evaluate(graph, inputs, wanted, custom), strict=False))
 
 
 def _case(
     graph: Graph,
     sources: list[Value],
     activations: Callable[[], dict[Value, Array]],
+    custom: CustomFunctions,
     variant: str,
     rng: Generator,
 ) -> Case:
     case = Case(graph, [activations()[value] for value in sources])
     if variant == "activations":
-        return decided(rng, case)
-    if solved := aim_at_rounding_steps(rng, case):
+        return decided(rng, case, custom)
+    if solved := aim_at_rounding_steps(rng, case, custom):
         return solved
     narrow = [value.dtype in (DType.INT8, DType.INT16) for value in sources]
     if not any(narrow):
@@ -126,21 +131,23 @@ def _case(
         for value, x, replaced in zip(sources, case.inputs, narrow, strict=True)
     ]
     try:
-        return decided(rng, Case(graph, inputs))
+        return decided(rng, Case(graph, inputs), custom)
     except UnpredictableError:  # the layer is defined only on what earlier layers can produce
         raise NoTestError from None
 
 
-def model_recipes(path: str, target: Target, match: str, seed: int) -> list[Recipe]:
+def model_recipes(
+    path: str, target: Target, match: str, seed: int, plugins: Sequence[Plugin] = ()
+) -> list[Recipe]:
     """For each layer, a test on the network's own activations, and one on solved inputs."""
-    graph = _load(path, target, match)
+    graph, custom = _load(path, target, match, plugins), functions_of(plugins)
     layers, editor = _layers(graph.main), BlockEditor(graph.main)
     owners = {v: index for index, run in enumerate(layers) for o in run for v in o.outputs}
     shared = set(graph.main.outputs)
     for index, run in enumerate(layers):
         shared.update(v for operator in run for v in operator.inputs if owners.get(v) != index)
     crossing = [v for v in (*graph.main.inputs, *owners) if v in shared and v.variable is None]
-    activations = cache(partial(_activations, graph, crossing, path, seed))
+    activations = cache(partial(_activations, graph, crossing, custom, path, seed))
     recipes = []
     for index, run in enumerate(layers):
         wanted = [v for operator in run for v in operator.outputs if v in shared and not v.variable]
@@ -151,6 +158,6 @@ def model_recipes(path: str, target: Target, match: str, seed: int) -> list[Reci
         subject = source[0] if source else run[0].op.name
         layer, sources = _cut(graph, run, wanted, editor)
         for variant in ("activations", "solved"):
-            make = partial(_case, layer, sources, activations, variant)
-            recipes.append(Recipe("model", subject, f"{index:04}_{variant}", make))
+            make = partial(_case, layer, sources, activations, custom, variant)
+            recipes.append(Recipe("model", subject, f"{index:04}_{variant}", make, custom))
     return recipes

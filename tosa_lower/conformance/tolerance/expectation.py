@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.conformance.stepping import evaluate
+from tosa_lower.conformance.stepping import NO_FUNCTIONS, evaluate
 from tosa_lower.conformance.tolerance import pointwise, sums
 from tosa_lower.conformance.tolerance.floats import Interval, representable_part, ulp
 from tosa_lower.conformance.tolerance.propagation import (
@@ -14,6 +14,7 @@ from tosa_lower.conformance.tolerance.propagation import (
     allowed_outputs,
     is_inexact,
 )
+from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.tosa_ir import DType, Graph, Op, Operator
 from tosa_lower.tosa_ir.types import Array
 
@@ -53,9 +54,12 @@ def _limits(interval: Interval, dtype: DType) -> Array | None:
         return np.stack(representable_part(interval, dtype)).astype(np.float32)
 
 
-def expectations(graph: Graph, inputs: Sequence[Array]) -> list[Expectation]:
+def expectations(
+    graph: Graph, inputs: Sequence[Array], custom: CustomFunctions = NO_FUNCTIONS
+) -> list[Expectation]:
     """Raises UnpredictableError where the specification defines no result."""
-    results, intervals = evaluate(graph, inputs), allowed_outputs(graph, inputs)
+    results = evaluate(graph, inputs, custom=custom)
+    intervals = allowed_outputs(graph, inputs, custom)
     return [
         Expectation(v.dtype, results[i], _limits(intervals[i], v.dtype) if intervals else None)
         for i, v in enumerate(graph.main.outputs)

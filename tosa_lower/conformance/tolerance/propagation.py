@@ -6,12 +6,14 @@ from itertools import product
 import numpy as np
 
 from tosa_lower.conformance.samples import float_format
+from tosa_lower.conformance.stepping import NO_FUNCTIONS
 from tosa_lower.conformance.tolerance import pointwise, sums
 from tosa_lower.conformance.tolerance.floats import Interval, around, flushed, hull
+from tosa_lower.reference_runner.evaluator import CustomFunctions, Evaluator
 from tosa_lower.reference_runner.ops import KERNELS
 from tosa_lower.reference_runner.ops.arithmetic import RequireError, store
 from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
-from tosa_lower.tosa_ir import Block, DType, Graph, Op, Operator, RoundingMode, Value
+from tosa_lower.tosa_ir import Block, DType, Graph, Limits, Op, Operator, RoundingMode, Value
 from tosa_lower.tosa_ir.rules.elementwise import broadcast
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
@@ -34,7 +36,8 @@ _MONOTONE = frozenset(
 def is_inexact(operator: Operator) -> bool:
     if operator.op is Op.RESCALE:
         return bool(operator.attributes["rounding_mode"] == RoundingMode.INEXACT_ROUND)
-    return operator.op not in MOVING and operator.outputs[0].dtype.is_float
+    is_exact = operator.op in MOVING or operator.op is Op.CUSTOM
+    return not is_exact and operator.outputs[0].dtype.is_float
 
 
 def _point(array: Array, dtype: DType) -> Interval:
@@ -140,8 +143,8 @@ def _step(operator: Operator, operands: list[Interval]) -> list[Interval]:
 
 
 class _Propagation:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, custom: CustomFunctions) -> None:
+        self.graph, self._functions = graph, custom
         self.variables = {
             v.variable: _point(v.data, v.dtype) for v in graph.variables() if v.data is not None
         }
@@ -158,7 +161,10 @@ class _Propagation:
             if operator.op in (Op.CONST, Op.CONST_SHAPE):
                 continue
             operands = [read(value) for value in operator.inputs]
-            results = (self._control if operator.called_blocks else _step)(operator, operands)
+            if operator.op is Op.CUSTOM:
+                results = self._custom(operator, operands)
+            else:
+                results = (self._control if operator.called_blocks else _step)(operator, operands)
             for value, result in zip(operator.outputs, results, strict=True):
                 result = Interval(np.asarray(result.low), np.asarray(result.high))
                 if value.variable is None:
@@ -166,6 +172,15 @@ class _Propagation:
                 else:
                     self.variables[value.variable] = result
         return [read(value) for value in block.outputs]
+
+    def _custom(self, operator: Operator, operands: list[Interval]) -> list[Interval]:
+        """Its function is all that defines it, so exact operands must give exactly its results."""
+        if not all(interval.is_point for interval in operands):
+            return [_anything(output) for output in operator.outputs]
+        pairs = zip(operands, operator.inputs, strict=True)
+        arrays = [interval.low.astype(value.dtype.numpy) for interval, value in pairs]
+        results = Evaluator(self.graph, Limits(), self._functions).compute(operator, arrays)
+        return [_point(x, value.dtype) for x, value in zip(results, operator.outputs, strict=True)]
 
     def _control(self, operator: Operator, values: list[Interval]) -> list[Interval]:
         first, second = (self.graph.blocks[name] for name in operator.called_blocks)
@@ -180,10 +195,12 @@ class _Propagation:
         return [_anything(output) for output in operator.outputs]
 
 
-def allowed_outputs(graph: Graph, inputs: Sequence[Array]) -> list[Interval] | None:
+def allowed_outputs(
+    graph: Graph, inputs: Sequence[Array], custom: CustomFunctions = NO_FUNCTIONS
+) -> list[Interval] | None:
     """What each output of a valid graph may be, or None when every operator is exact."""
     if not any(is_inexact(o) for block in graph.blocks.values() for o in block.operators):
         return None
     pairs = zip(inputs, graph.main.inputs, strict=True)
     with np.errstate(all="ignore"):
-        return _Propagation(graph).block(graph.main, [_point(x, v.dtype) for x, v in pairs])
+        return _Propagation(graph, custom).block(graph.main, [_point(x, v.dtype) for x, v in pairs])

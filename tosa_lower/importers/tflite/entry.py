@@ -52,7 +52,8 @@ def import_model(
         import_operators(scope)
         _add_updates(scope)
         ends = cuts.find_tensors(outputs, _names(scope.subgraph, chosen.inputs | chosen.outputs))
-        _add_outputs(scope, ends or scope.subgraph.outputs)
+        _add_outputs(scope, ends or scope.subgraph.outputs, chosen.outputs)
+        _name_inputs(scope, chosen.inputs)
         if session.is_cut:
             cuts.drop_unused_inputs(network, [scope.values[index] for index in starts])
         return network
@@ -108,12 +109,24 @@ def _add_updates(scope: Scope) -> None:
             scope.network.update(state, value)
 
 
-def _add_outputs(scope: Scope, indices: Sequence[int]) -> None:
+def _add_outputs(scope: Scope, indices: Sequence[int], signature: Mapping[str, int]) -> None:
+    aliases: dict[int, list[str]] = {}  # a tensor can be several outputs
+    for alias, index in signature.items():
+        aliases.setdefault(index, []).append(alias)
     for index in indices:
         name, tensor = scope.subgraph.tensors[index].name, scope.read(index)
         if tensor not in scope.session.doubtful:
             _boundary(scope, index)
-        cuts.add_output(scope.network, name, tensor)
+        name = cuts.add_output(scope.network, name, tensor)
+        if aliases.get(index):
+            scope.network.signature_names[name] = aliases[index].pop(0)
+
+
+def _name_inputs(scope: Scope, signature: Mapping[str, int]) -> None:
+    network, tensors = scope.network, scope.subgraph.tensors
+    for alias, index in signature.items():
+        if index < len(tensors) and tensors[index].name in network.inputs:
+            network.signature_names.setdefault(tensors[index].name, alias)
 
 
 def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:
@@ -129,9 +142,10 @@ def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:
             if tensor.buffer is not None
         }
         unmapped = {op.type for op in everything if op.is_custom or not builtin(op.type)}
+        signature = _signature(model, None)
         return {
-            "inputs": [_described(main, index) for index in main.inputs],
-            "outputs": [_described(main, index) for index in main.outputs],
+            "inputs": _described_boundary(main, main.inputs, signature.inputs),
+            "outputs": _described_boundary(main, main.outputs, signature.outputs),
             "signatures": list(model.signatures),
             "subgraphs": len(model.subgraphs),
             "operator_counts": dict(Counter(op.type for op in everything).most_common()),
@@ -146,6 +160,13 @@ def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:
                 for op in main.operators
             ],
         }
+
+
+def _described_boundary(
+    subgraph: Subgraph, indices: Sequence[int], signature: Mapping[str, int]
+) -> list[dict[str, Any]]:
+    aliases = {index: {"signature_name": alias} for alias, index in signature.items()}
+    return [_described(subgraph, index) | aliases.get(index, {}) for index in indices]
 
 
 def _described(subgraph: Subgraph, index: int) -> dict[str, Any]:
