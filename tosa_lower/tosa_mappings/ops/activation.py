@@ -17,7 +17,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.floats import square_root
 from tosa_lower.tosa_mappings.kernels.tables import approximate, lookup_steps, tabulate
 from tosa_lower.tosa_mappings.operand import Operand, f32
-from tosa_lower.tosa_mappings.ops import sigmoid
+from tosa_lower.tosa_mappings.ops import short_elementwise, sigmoid
 from tosa_lower.tosa_mappings.registry import standard
 
 _AS_UNARY = {Function.ABS: layers.UnaryOperation.ABS, Function.SQRT: layers.UnaryOperation.SQRT}
@@ -128,6 +128,8 @@ def _leaky_relu(b: Context, x: Operand, slope: float) -> Value:
         return lookup_steps(
             b, x, np.where(values < 0, negative, apply_scaling(values, scale32(above)))
         )
+    if b.optimize and slope >= 0 and (short := short_elementwise.leaky_relu(b, x, above, below)):
+        return short
     wide = b.widen(x)
     return _two_slopes(b, b.maximum(wide, 0), above, b.minimum(wide, 0), below, slope < 0)
 
@@ -168,6 +170,8 @@ def prelu(b: Context, layer: layers.Prelu, x: Operand, alpha: Operand) -> Value:
     if x.is_float:
         return b.select(b.greater_equal(x.value, 0.0), x.value, b.mul(x.value, alpha.value))
     above, below = x.scale / b.out.scale, x.scale * alpha.scale / b.out.scale
+    if b.optimize and (short := short_elementwise.prelu(b, x, alpha, above, below)):
+        return short
     values = b.widen(x)
     lower = b.mul(b.minimum(values, 0), b.widen(alpha))
     return _two_slopes(b, b.maximum(values, 0), above, lower, below)

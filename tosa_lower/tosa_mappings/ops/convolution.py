@@ -1,6 +1,7 @@
 """Convolutions and matrix products."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -10,11 +11,12 @@ from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import DataLayout
 from tosa_lower.armnn_graph.layers.windows import dilated
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, sum_of_products
 from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, restore_layout
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.grids import rows_and_columns
 from tosa_lower.tosa_mappings.registry import standard
 
 _Sliding = layers.Convolution2d | layers.DepthwiseConvolution2d | layers.Convolution3d
@@ -178,6 +180,18 @@ def transpose_convolution2d(
     )
 
 
+def _as_pixels(b: Context, rows: Value, depth: int) -> Value:
+    """Rows of `depth` elements as the pixels of an image."""
+    count, is_for_npu = rows.size // depth, b.optimize and rows.dtype.is_integer
+    return b.reshape(rows, (1, *(rows_and_columns(count) if is_for_npu else (count, 1)), depth))
+
+
+def _pointwise(b: Context, x: Factor, weights: Factor, bias: Value) -> Value:
+    return b.tosa.conv2d(
+        x.value, weights.value, bias, input_zp=x.zero_point, weight_zp=weights.zero_point
+    )
+
+
 @standard.maps(layers.FullyConnected)
 def fully_connected(
     b: Context,
@@ -194,14 +208,9 @@ def fully_connected(
     matrix = weights.value if layer.transpose_weight_matrix else b.transpose(weights.value, (1, 0))
     channels, depth = matrix.shape
 
-    def emit(x: Factor, weights: Factor, bias: Value) -> Value:
-        zero_points = x.zero_point, weights.zero_point
-        return b.tosa.conv2d(
-            x.value, weights.value, bias, input_zp=zero_points[0], weight_zp=zero_points[1]
-        )
-
-    rows = Factor(b.reshape(x.value, (1, x.info.size // depth, 1, depth)), x.zero_point)
+    rows = Factor(_as_pixels(b, x.value, depth), x.zero_point)
     kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
+    emit = partial(_pointwise, b)
     rounding = Requantizing.DOUBLE_ROUND
     if b.out.is_quantized and weights.dtype is DType.INT8:
         rounding = b.arithmetic.fully_connected
@@ -219,7 +228,18 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
         for operand, transposed in ((x, layer.transpose_x), (y, layer.transpose_y))
     )
     depth = lhs.shape[-1]
-    if prod(rhs.shape[:-2]) == 1:  # the batches share y, so they become more rows of one product
+    is_one_matrix = prod(rhs.shape[:-2]) == 1
+    has_weights = is_one_matrix and y.data is not None and y.dtype is DType.INT8
+    if b.optimize and has_weights and b.target.allows(Op.CONV2D, x.dtype):
+        # An NPU compresses a convolution's weights, and some have no unit for MATMUL at all.
+        kernel = b.reshape(b.move_axis(rhs, -1, -2), (columns, 1, 1, depth))
+        factors = Factor(_as_pixels(b, lhs, depth), x.zero_point), Factor(kernel, y.zero_point)
+        int48_for = [DType.INT8] if x.dtype is DType.INT16 else []
+        result = sum_of_products(
+            b, partial(_pointwise, b), *factors, None, columns, _scale(b, x, y), int48_for=int48_for
+        )
+        return b.reshape(b.cast(result, b.out.dtype), b.out.shape)
+    if is_one_matrix:  # the batches share y, so they become more rows of one product
         lhs, rhs = b.reshape(lhs, (1, -1, depth)), b.reshape(rhs, (1, depth, columns))
     else:
         lhs = b.reshape(b.broadcast_to(lhs, (*batches, rows, depth)), (-1, rows, depth))

@@ -6,14 +6,14 @@ from functools import reduce
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import BinaryOperation as Operation
 from tosa_lower.armnn_graph.layers import ComparisonOperation
-from tosa_lower.rescale import scale32
+from tosa_lower.rescale import apply_scaling, scale32
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrap_to_output
 from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
 from tosa_lower.tosa_mappings.operand import Operand
-from tosa_lower.tosa_mappings.ops import float_functions
+from tosa_lower.tosa_mappings.ops import float_functions, short_elementwise
 from tosa_lower.tosa_mappings.ops.addition import add_codes, with_headroom
 from tosa_lower.tosa_mappings.ops.floor_division import floor_divide, floor_modulo
 from tosa_lower.tosa_mappings.registry import standard
@@ -33,6 +33,11 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
     operation = layer.operation
     if x.is_float:
         return _of_floats(b, operation, *b.align(x.value, y.value))
+    is_extreme = operation in (Operation.MAXIMUM, Operation.MINIMUM)
+    has_one_type = x.info.dtype.numpy == y.info.dtype.numpy == b.out.info.dtype.numpy
+    if b.optimize and is_extreme and has_one_type and x.dtype in (DType.INT8, DType.INT16):
+        lhs, rhs = in_output_scale(b, x), in_output_scale(b, y)
+        return short_elementwise.extreme(b, lhs, rhs, greatest=operation is Operation.MAXIMUM)
     if not x.is_quantized or "bitwise" in operation or "shift" in operation:
         lhs, rhs = b.align(plain_integers(b, x), plain_integers(b, y))
         return wrap_to_output(b, _of_integers(b, operation, lhs, rhs))
@@ -45,9 +50,12 @@ def binary(b: Context, layer: layers.ElementwiseBinary, x: Operand, y: Operand) 
             return _divide_codes(b, x, y)
         case Operation.SQ_DIFF if x.dtype is DType.INT8 or not (x.zero_point or y.zero_point):
             unit, headroom = 2 * max(x.scale, y.scale), 7 if x.dtype is DType.INT8 else 0
-            gap = b.sub(*(with_headroom(b, t, headroom, t.scale / unit) for t in (x, y)))
+            square = short_elementwise.squared_gap(b, x, y, headroom, unit) if b.optimize else None
+            if square is None:
+                gap = b.sub(*(with_headroom(b, t, headroom, t.scale / unit) for t in (x, y)))
+                square = b.mul(gap, gap)
             scale = unit * unit / (4**headroom * b.out.scale)
-            return b.requantize(b.mul(gap, gap), scale, b.out, bound=(1 << 30) + (not headroom))
+            return b.requantize(square, scale, b.out, bound=(1 << 30) + (not headroom))
         case Operation.MAXIMUM | Operation.MINIMUM:
             lhs, rhs = b.align(*(b.cast(in_output_scale(b, t), DType.INT32) for t in (x, y)))
             return b.cast(_common(b, operation, lhs, rhs), b.out.dtype)
@@ -188,6 +196,9 @@ def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> 
     elif x.is_quantized and y.is_quantized:
         # TFLite compares real values in units of 1/256. Larger scales keep their ratio.
         excess = max(1.0, 2.0 ** math.frexp(max(x.scale, y.scale) / 64)[1])
+        is_int8 = x.dtype is y.dtype is DType.INT8
+        if b.optimize and is_ordering and is_int8:
+            return _ordered_codes(b, layer.operation, x, y, excess)
         lhs, rhs = (with_headroom(b, t, 8, t.scale / excess) for t in (x, y))
     else:
         lhs, rhs = (t.value if t.is_float else b.cast(t.value, DType.INT32) for t in (x, y))
@@ -204,6 +215,19 @@ def comparison(b: Context, layer: layers.Comparison, x: Operand, y: Operand) -> 
             return b.greater(rhs, lhs)
         case ComparisonOperation.LESS_OR_EQUAL:
             return b.greater_equal(rhs, lhs)
+
+
+def _ordered_codes(
+    b: Context, operation: ComparisonOperation, x: Operand, y: Operand, excess: float
+) -> Value:
+    if operation.startswith("less"):
+        x, y = y, x
+    x_keys, y_keys = (
+        apply_scaling((t.codes() - t.zero_point) << 8, scale32(t.scale / excess)) for t in (x, y)
+    )
+    if operation.endswith("equal"):
+        x_keys = x_keys + 1
+    return short_elementwise.exceeds(b, x, x_keys, y, y_keys)
 
 
 @standard.maps(layers.LogicalBinary)

@@ -15,6 +15,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import floats, tables
 from tosa_lower.tosa_mappings.kernels.codes import wrap_to_output
 from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.ops.grids import unit_rescale
 from tosa_lower.tosa_mappings.registry import standard
 
 
@@ -62,7 +63,8 @@ def _of_codes(b: Context, layer: layers.ElementwiseUnary, x: Operand) -> Value:
 
     match layer.operation:
         case Operation.ABS:
-            size = b.tosa.abs(b.widen(x))
+            is_short = b.optimize and not x.zero_point
+            size = b.tosa.abs(unit_rescale(b, x.value) if is_short else b.widen(x))
             return b.requantize(size, x.scale / b.out.scale, b.out, bound=1 << x.dtype.bits)
         case Operation.EXP:
             return tables.approximate(b, x, layer.evaluate)
