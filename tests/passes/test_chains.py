@@ -41,3 +41,11 @@ def test_two_transposes_are_at_most_one():
     orders = list(product(permutations(range(3)), repeat=2))
     results = [b.bitwise_not(b.transpose(b.transpose(x, one), other)) for one, other in orders]
     assert merged(b, results, values).count("TRANSPOSE") == len(orders) - 6
+
+
+@pytest.mark.parametrize(("multiplier", "zero_point", "left"), [(0, 5, 0), (0, 6, 1), (1, 5, 1)])
+def test_a_rescale_that_keeps_every_code_goes(multiplier, zero_point, left):
+    b, codes = Builder(), np.arange(-128, 128, dtype=np.int8)
+    x = b.input("x", DType.INT8, codes.shape)
+    y = b.rescale(x, DType.INT8, (1 << 30) + multiplier, 30, input_zp=5, output_zp=zero_point)
+    assert merged(b, [b.bitwise_not(y)], codes).count("RESCALE") == left

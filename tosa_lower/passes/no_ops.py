@@ -15,7 +15,23 @@ def _clamps_nothing(operator: Operator) -> bool:
     return bounds == (float("-inf"), float("inf")) and attributes["nan_mode"] == NanMode.PROPAGATE
 
 
+def _rescales_nothing(operator: Operator) -> bool:
+    x, *parameters = operator.inputs
+    multiplier, shift, input_zp, output_zp = (value.data for value in parameters)
+    if multiplier is None or shift is None or input_zp is None or output_zp is None:
+        return False
+    is_signed = not (
+        operator.attributes["input_unsigned"] or operator.attributes["output_unsigned"]
+    )
+    # A wider value may be too large for the shift, which is an error that must stay.
+    keeps_type = x.dtype is operator.outputs[0].dtype and x.dtype.bits <= 16
+    is_unit = (shift >= 17).all() and (multiplier == 2.0**shift).all()
+    return bool(is_signed and keeps_type and is_unit and input_zp == output_zp)
+
+
 def _changes_nothing(operator: Operator) -> bool:
+    if operator.op is Op.RESCALE:
+        return _rescales_nothing(operator)
     if operator.op in _SAME_WHEN_SHAPE_IS:
         shape = operator.inputs[0].shape
         return shape == operator.outputs[0].shape and -1 not in shape
@@ -25,7 +41,7 @@ def _changes_nothing(operator: Operator) -> bool:
 
 
 def remove_no_ops(block: Block) -> bool:
-    """Remove clamps to a type's whole range, and reshapes and the like that move nothing."""
+    """Remove clamps to a type's whole range, rescales by one, and reshapes that move nothing."""
     with BlockEditor(block) as editor:
         for operator in filter(_changes_nothing, editor.nodes()):
             editor.forward(operator, operator.inputs[0])
