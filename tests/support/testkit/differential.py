@@ -120,9 +120,10 @@ class Trial:
         oracle = self.oracle_for(mode)
         try:
             want = self.expected(oracle)
-            graph = tosa_lower.convert(self.model, match=mode).to_bytes()
+            graph = tosa_lower.convert(self.model, match=mode, target=self.case.target).to_bytes()
             got = runner_stream(graph, self.stream)
             problem, known = self._judge(got, want, mode, oracle)
+            problem = problem or self._against_plain(mode, got)
             if not problem and tosa_lower.Runner(graph).state:
                 problem = difference(io_stream(self.model, mode, self.stream), got, exact=True)
                 problem = problem and f"with state as inputs and outputs, {problem}"
@@ -152,6 +153,12 @@ class Trial:
         if problem and (bound := max((k.bound for k in known), default=0)):
             return difference(got, want, bound=bound), True
         return problem, False
+
+    def _against_plain(self, mode, optimized):
+        """No rewrite may change a result. Only the order of a float sum is free, as in TOSA."""
+        plain = tosa_lower.convert(self.model, match=mode, target=self.case.target, optimize=False)
+        problem = difference(optimized, runner_stream(plain, self.stream), self.case.exact)
+        return problem and f"against the plain lowering, {problem}"
 
     def _on_arm(self, graph, ours):
         """Only the first step: Arm's model starts each call from the initial state."""

@@ -3,7 +3,8 @@
 import math
 
 from testkit.cases import narrowings
-from testkit.cases.table import QUANTIZED, ROWS, case
+from testkit.cases.patterns import PATTERNS, link
+from testkit.cases.table import QUANTIZED, case, micro_is_wrong
 
 # Operators whose generators take any operand, and on which the oracles have no known fault.
 LINKS = """
@@ -13,18 +14,44 @@ LINKS = """
 """
 
 
-@case("CHAIN", f"float32 {QUANTIZED}")
-def chain(d):
-    builders = {row.operator: row.build for row in ROWS}
-    links = LINKS.split()
-    if d.dtype == "uint8" and d.avoids(narrowings.UINT8_FULLY_CONNECTED):
-        links.remove("FULLY_CONNECTED")
+def start(d):
+    d.operator = "CHAIN"
     d.omit(narrowings.EXTREMES_IN_CHAINS, "nan", "infinite", "huge")
     d.keep_scales_usual(narrowings.INNER_OVERFLOW)
     d.chain = [d.x((1, *d.ints(3, 2, 6)))]
+
+
+def finish(d, share_of_outputs):
+    d.output(d.chain[-1], *(t for t in d.chain[-2:0:-1] if d.chance(share_of_outputs)))
+
+
+@case("CHAIN", f"float32 {QUANTIZED}")
+def chain(d):
+    start(d)
+    links = LINKS
+    if d.dtype == "uint8" and d.avoids(narrowings.UINT8_FULLY_CONNECTED):
+        links = links.replace("FULLY_CONNECTED", "")
     for _ in range(d.int(2, 6)):
-        d.operator = d.choice(*links)
-        builders[d.operator](d)
+        link(d, links)
         if math.prod(d.chain[-1].shape) > 2000:
             break
-    d.output(d.chain[-1], *(t for t in d.chain[-2:0:-1] if d.chance(0.2)))
+    finish(d, 0.2)
+
+
+@case(
+    "REWRITTEN_CHAIN",
+    f"float32 {QUANTIZED}",
+    known=(
+        micro_is_wrong(
+            "TFLite Micro does not pad SPACE_TO_BATCH_ND with the zero point, and lacks int16.",
+            lambda d: any(line[0] == "SPACE_TO_BATCH_ND" for line in d.lines),
+        ),
+    ),
+)
+def rewritten_chain(d):
+    start(d)
+    for _ in range(d.int(1, 2)):
+        d.choice(*PATTERNS)(d)
+        if math.prod(d.chain[-1].shape) > 2000:
+            break
+    finish(d, 0.05)

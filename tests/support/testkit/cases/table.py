@@ -56,6 +56,7 @@ class Case:
     plain: bool = False  # narrow integers have no quantization
     steps: int = 2  # inputs to run, one after another
     only: dict = field(default_factory=dict)  # for a type that just one oracle has, that oracle
+    target: str = "all"
     note: str = ""
     known: tuple = ()
 
