@@ -29,11 +29,12 @@ class Plugin(Mappings):
         self.functions: dict[str | tuple[str, str], CustomFunction] = {}
 
     def imports(self, operator: str, *, override: bool = False) -> Callable[[Converter], Converter]:
-        """Register the decorated function for a TFLite custom operator's code, or a builtin's name.
+        """Register the decorated function for a TFLite or an ONNX operator, by its name.
 
-        It takes an `Operator`, adds layers through it, and returns the output tensors.
+        It takes TFLite's `Operator` or ONNX's `Node`, adds layers through it, and returns the
+        output tensors. An ONNX operator's domain may come first, as in "com.example.Warp".
         """
-        is_builtin = any(entry.importer.is_builtin(operator) for entry in FORMATS)
+        is_builtin = any(x.importer.is_builtin(operator) for x in FORMATS if not x.needs_extra)
         if operator in self.converters or (is_builtin and not override):
             raise InputError(
                 f'plug-in "{self.name}" imports {operator}, which is imported already;'
@@ -42,6 +43,7 @@ class Plugin(Mappings):
 
         def register(converter: Converter) -> Converter:
             self.converters[operator] = self._blamed(converter, operator)
+            vars(self.converters[operator])["overrides"] = override
             return converter
 
         return register

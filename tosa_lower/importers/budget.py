@@ -28,6 +28,11 @@ class Budget:
         self._bytes_left = self._most_bytes = MAX_MADE_BYTES + MAX_GROWTH * file_bytes
         self._operators_left, self._steps_left = MAX_OPERATORS, MAX_TIME_STEPS
 
+    def allow_for(self, file_bytes: int) -> None:
+        """Count a further file of the model."""
+        self._bytes_left += MAX_GROWTH * file_bytes
+        self._most_bytes += MAX_GROWTH * file_bytes
+
     def reserve(self, size: int) -> None:
         """Count the bytes of constants that are about to be computed, not read from the file."""
         self._bytes_left -= size

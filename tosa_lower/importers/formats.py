@@ -54,10 +54,17 @@ class Format(NamedTuple):
     suffix: str
     recognizes: Callable[[bytes | memoryview], bool]
     entry: str  # the name of the module that is its Importer
+    #: It is loaded only for its own models, so its walk checks plug-ins, and not `is_builtin`.
+    needs_extra: bool = False
 
     @property
     def importer(self) -> Importer:
         return cast(Importer, import_module(self.entry))
+
+
+def _starts_as_onnx(data: bytes | memoryview) -> bool:
+    """ONNX has no magic number, but writers put the field of its small version first."""
+    return len(data) > 2 and data[0] == 0x08 and 0 < data[1] < 64 and bytes(data[4:8]) != b"TOSA"
 
 
 FORMATS = [
@@ -67,6 +74,7 @@ FORMATS = [
         lambda data: bytes(data[4:8]) == b"TFL3",
         "tosa_lower.importers.tflite.entry",
     ),
+    Format("ONNX", ".onnx", _starts_as_onnx, "tosa_lower.importers.onnx.entry", needs_extra=True),
 ]
 
 

@@ -1,0 +1,20 @@
+"""Why an operator has no import."""
+
+_REASONS = {
+    "the size of its result depends on the data, and TOSA's shapes are static": """
+        Compress NonZero Unique ImageDecoder
+    """,
+    "its result is random, and TOSA has no random numbers": """
+        Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
+    """,
+    "it works on strings, which TOSA lacks": """
+        RegexFullMatch StringConcat StringNormalizer StringSplit
+    """,
+}
+REASONS = {name: reason for reason, names in _REASONS.items() for name in names.split()}
+
+
+def why_not(operator: str, *, is_standard: bool) -> str:
+    if not is_standard:
+        return "it is a custom operator, which only a plug-in can map (see --plugin)"
+    return REASONS.get(operator, "this operator has no mapping to TOSA")

@@ -1,0 +1,80 @@
+"""ONNX's element types, and the elements of its constants."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from tosa_lower.armnn_graph import DataType
+from tosa_lower.armnn_graph.tensor_info import MAX_RANK, Array
+from tosa_lower.errors import LimitError, ModelFileError, UnsupportedError, printable
+from tosa_lower.importers.budget import MAX_TENSOR_BYTES
+from tosa_lower.importers.cuts import listed
+
+#: By NumPy's name for the type.
+_TYPES = {
+    "float32": DataType.FLOAT32,
+    "float16": DataType.FLOAT16,
+    "bfloat16": DataType.BFLOAT16,
+    "int8": DataType.QASYMM_S8,
+    "uint8": DataType.QASYMM_U8,
+    "int16": DataType.QSYMM_S16,
+    "int32": DataType.SIGNED32,
+    "int64": DataType.SIGNED64,
+    "bool": DataType.BOOLEAN,
+}
+
+
+def numpy_type(code: int) -> np.dtype[np.generic]:
+    """The type of an array that holds one of ONNX's element types, given by its number."""
+    try:
+        dtype: np.dtype[np.generic] = ir.DataType(code).numpy()
+    except (ValueError, TypeError):
+        raise UnsupportedError(f"the element type {code} is unknown") from None
+    return dtype
+
+
+def has_data_type(dtype: np.dtype[np.generic]) -> bool:
+    return dtype.name in _TYPES
+
+
+def data_type(dtype: np.dtype[np.generic]) -> DataType:
+    """The type of a tensor that is computed. A constant may have any other until it is cast."""
+    if not has_data_type(dtype):
+        name = "string" if dtype.kind in "OSU" else dtype.name
+        raise UnsupportedError(f"TOSA has no {name} tensors")
+    return _TYPES[dtype.name]
+
+
+def elements(tensor: ir.TensorProtocol, folder: Path | None) -> Array:
+    """A constant's elements. Those in another file are mapped, and must lie within `folder`."""
+    name, shape = listed([tensor.name or ""]), tensor.shape.numpy()
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0:
+        raise ModelFileError(f"the constant {name} has the impossible shape {list(shape)[:9]}")
+    if prod(filter(None, shape)) > MAX_TENSOR_BYTES:
+        raise LimitError(f"the constant {name}, of shape {list(shape)}, is past the limit of 2 GiB")
+    if isinstance(tensor, ir.ExternalTensor):
+        _locate(tensor, folder)
+    try:
+        return np.asarray(tensor.numpy())
+    except (ValueError, TypeError, AssertionError, OverflowError, OSError) as problem:
+        place = f" in {tensor.location}" if isinstance(tensor, ir.ExternalTensor) else ""
+        raise ModelFileError(
+            printable(f"the data of {name}{place} is cut short or unusable: {problem}"[:400])
+        ) from None
+
+
+def _locate(tensor: ir.ExternalTensor, folder: Path | None) -> None:
+    what = f"the weights {listed([tensor.name])} are in {listed([str(tensor.location)])}"
+    if folder is None:
+        raise ModelFileError(f"{what}, so give the model by its path, not as bytes")
+    try:
+        path = (folder / tensor.location).resolve()
+    except (ValueError, OSError, RuntimeError):
+        raise ModelFileError(f"{what}, which is no usable path") from None
+    if not path.is_relative_to(folder.resolve()):
+        raise ModelFileError(f"{what}, which is outside the model's folder; copy it there")
+    if not path.is_file():
+        raise ModelFileError(f"{what}, which is missing; keep that file beside the model")
+    tensor.base_dir = folder

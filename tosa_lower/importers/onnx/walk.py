@@ -1,0 +1,138 @@
+"""The walk over a graph's nodes: each is imported, and its results are bound."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from tosa_lower import provenance
+from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo
+from tosa_lower.armnn_graph.descriptor import StandIn, require
+from tosa_lower.errors import InputError, UnsupportedError, printable
+from tosa_lower.importers.builder import add_stand_in
+from tosa_lower.importers.onnx import functions
+from tosa_lower.importers.onnx.model import NEWEST_OPSET, OLDEST_OPSET, domain_of, type_of
+from tosa_lower.importers.onnx.node import Node, NodeConverter, converters
+from tosa_lower.importers.onnx.refusals import why_not
+from tosa_lower.importers.onnx.scope import Held, Scope, TensorSequence
+
+
+def import_graph(scope: Scope) -> None:
+    import_nodes(scope, scope.graph)
+
+
+def import_nodes(scope: Scope, nodes: Iterable[ir.Node]) -> None:
+    """Import each node. One that cannot be expressed becomes a StandIn."""
+    session, model = scope.session, scope.session.model
+    for place, source in enumerate(nodes):
+        session.budget.count_operators(1)
+        origin = provenance.of_operator(
+            model.positions.get(source, place),
+            type_of(source),
+            next((value.name for value in source.outputs if value.name), None),
+            caller=scope.caller,
+            subgraph=model.numbers.get(scope.graph, 0),
+        )
+        op = Node(scope, source, origin)
+        session.attempt(origin, _operands(op), partial(_import, op), partial(_stand_in, op))
+
+
+def _operands(op: Node) -> list[Tensor]:
+    """Those of its inputs that layers compute, in this graph or one around it."""
+    found: list[Held | None] = []
+    scope: Scope | None = op.scope
+    while scope:
+        found += [scope.values.get(value) for value in op.source.inputs if value is not None]
+        scope = scope.outer
+    return [held for held in found if isinstance(held, Tensor)]
+
+
+def _import(op: Node) -> list[Tensor]:
+    plugged, own = _plug_in(op), _own_converter(op)
+    if plugged is None and own is None:
+        raise UnsupportedError(why_not(op.type, is_standard=not domain_of(op.source.domain)))
+    if any(_is_stand_in(x) for x in _operands(op)):
+        raise UnsupportedError("")  # nothing is known of its operands
+    if plugged is not None:
+        return _bind(op, plugged(op))
+    _check_against_schema(op)
+    made = own(op) if own else []
+    _refuse_what_was_not_seen(op)
+    return _bind(op, made)
+
+
+def _own_converter(op: Node) -> NodeConverter | None:
+    if function := functions.local_function(op):
+        return partial(functions.call, function=function)
+    return converters().get(op.type)
+
+
+def _plug_in(op: Node) -> Any:
+    plugged = op.scope.session.converters
+    converter = plugged.get(op.type) or plugged.get(op.source.op_type)
+    if converter and op.type in converters() and not getattr(converter, "overrides", False):
+        raise InputError(
+            f"a plug-in imports {printable(op.type)}, which is imported already;"
+            " to replace it, say override=True"
+        )
+    return converter
+
+
+def _check_against_schema(op: Node) -> None:
+    if domain_of(op.source.domain) or functions.local_function(op):
+        return
+    if op.opset < OLDEST_OPSET:
+        raise UnsupportedError(
+            f"opset {op.opset} is older than {OLDEST_OPSET}; onnx.version_converter updates a model"
+        )
+    require(op.schema, f"opset {op.opset} has no such operator")
+    if op.schema.since_version > NEWEST_OPSET:
+        raise UnsupportedError(
+            f"its version {op.schema.since_version} is newer than tosa-lower knows;"
+            f" export the model with opset {NEWEST_OPSET} or less"
+        )
+    count = len(op.source.inputs)
+    require(op.schema.min_input <= count <= op.schema.max_input, f"it cannot have {count} inputs")
+    for name in op.given.keys() - op.schema.attributes.keys():
+        require(name.startswith("__"), f"opset {op.opset} has no attribute {printable(name)}")
+        op.ignore(name)  # tools keep notes of their own under such names
+
+
+def _refuse_what_was_not_seen(op: Node) -> None:
+    for name in sorted(op.given.keys() - op.seen):
+        raise UnsupportedError(f"the attribute {printable(name)} is not supported")
+    for position, value in enumerate(op.source.inputs):
+        if value is not None and position not in op.seen and op.held(position) is not None:
+            raise UnsupportedError(f"input {position} is not supported")
+
+
+def _bind(op: Node, made: Held | Sequence[Held]) -> list[Tensor]:
+    is_one = isinstance(made, Tensor | TensorSequence | np.ndarray | np.generic)
+    results: Sequence[Any] = [made] if is_one else made  # type: ignore[assignment]
+    for position, value in enumerate(op.source.outputs):
+        if not op.wants(position):
+            continue
+        if position >= len(results):
+            raise UnsupportedError(f"output {position} is not supported")
+        result = results[position]
+        if isinstance(result, Tensor) and not op.scope.outer:
+            result.name = result.name or value.name or ""
+        op.scope.values[value] = np.asarray(result) if isinstance(result, np.generic) else result
+    return [result for result in results if isinstance(result, Tensor)]
+
+
+def _stand_in(op: Node, reason: str) -> Sequence[Tensor]:
+    network, unknown = op.scope.network, TensorInfo((), DataType.FLOAT32)
+    operands = [x for x in _operands(op) if x.network is network]
+    infos = [unknown] * max(len(op.source.outputs), 1)
+    results = add_stand_in(network, reason, operands, infos, op.origin)
+    for value, result in zip(op.source.outputs, results, strict=False):
+        op.scope.values[value] = result
+        result.name = "" if op.scope.outer else value.name or ""
+    return results
+
+
+def _is_stand_in(x: Tensor) -> bool:
+    return x.producer is not None and isinstance(x.producer.descriptor, StandIn)
