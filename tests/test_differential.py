@@ -14,7 +14,7 @@ from testkit.operators_page import page
 from tosa_lower.verifier.oracles import OracleError
 
 # Rows that every network uses, or that have many options, get more than one model a type.
-MORE_SEEDS = {"convolution": 3, "recurrent": 4, "resize": 3, "chains": 8}
+MORE_SEEDS = {"convolution": 3, "recurrent": 4, "resize": 3, "chains": 8, "islands": 12}
 ALWAYS_WRONG_IN_MICRO = {("ADD", "int32"), ("GREATER", "int16")}
 
 
@@ -35,7 +35,9 @@ def test_random_models_agree_with_the_oracles(operator):
 
 def test_the_wrong_rounding_is_noticed(monkeypatch):
     convert = tosa_lower.convert
-    monkeypatch.setattr(tosa_lower, "convert", lambda model, match: convert(model, match="micro"))
+    monkeypatch.setattr(
+        tosa_lower, "convert", lambda m, **how: convert(m, **how | {"match": "micro"})
+    )
     trials = (Trial(CASES["FULLY_CONNECTED"], "int16", seed) for seed in range(20))
     assert any("wrong by up to 1" in trial.check("litert").problem for trial in trials)
 

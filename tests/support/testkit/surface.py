@@ -37,6 +37,10 @@ _INTERNAL = {
     "network.Layer": "()",
     "network.Network": "append needed",
     "network.Tensor": "()",
+    "node.Node": (
+        "() scope session source schema given seen held required listed_integers ignore"
+        " inner_scope run relabelled codes dequantized"
+    ),
     "operand.Operand": "() holds",
     "operand.TensorType": "()",
     "operator.Operator": (

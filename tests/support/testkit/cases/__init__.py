@@ -22,6 +22,7 @@ FAMILIES = (
     "recurrent",
     "control",
     "chains",
+    "islands",
 )
 for family in FAMILIES:
     import_module(f"{__name__}.{family}")
