@@ -326,6 +326,11 @@ PROJECTED_PEEPHOLE = narrowing(
     "Integer peepholes with a projection to another size",
     "LiteRT reads as many peephole weights as there are outputs.",
 )
+LINEAR_CELL = narrowing(
+    _LSTMS,
+    "The activation NONE",
+    "LiteRT leaves a scratch buffer unwritten, and reads it for the cell state.",
+)
 FEW_NORMALIZED = narrowing(
     "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
     "Layer normalization of fewer than four units",

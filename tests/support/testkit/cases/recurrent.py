@@ -168,11 +168,12 @@ def lstm_input(d, shape):
 
 
 def lstm_options(d):
-    usual = d.dtype != "float32" or d.chance(0.7)
+    activation = "TANH"
+    if d.dtype == "float32" and d.chance(0.3):
+        activation = d.choice("RELU_N1_TO_1", "RELU6", "RELU")
+        activation = activation if d.avoids(narrowings.LINEAR_CELL) else "NONE"
     return {
-        "fused_activation_function": "TANH"
-        if usual
-        else d.choice("RELU_N1_TO_1", "RELU6", "RELU", "NONE"),
+        "fused_activation_function": activation,
         "cell_clip": d.choice(0.0, 10.0, 0.7),
         "proj_clip": d.choice(0.0, 0.0, 0.4),
         **hybrid_options(d),
