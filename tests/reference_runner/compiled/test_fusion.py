@@ -46,6 +46,25 @@ def test_a_residual_block_is_three_tasks_in_one_call():
     assert [task.kind for task in step.tasks] == [Kind.PRODUCT, Kind.DEPTHWISE, Kind.ELEMENTWISE]
 
 
+@pytest.mark.parametrize(
+    ("kernel", "weight", "is_reduction"),
+    [((6, 1), 1, True), ((1, 5), 1, True), ((6, 1), 2, False), ((3, 1), 1, False)],
+)
+def test_an_int16_convolution_of_ones_is_a_reduction(kernel, weight, is_reduction):
+    def build(b, x):
+        weights = b.const(np.full((*kernel, 3, 1), weight, np.int8))
+        sums = b.depthwise_conv2d(x, weights, b.const([0], DType.INT48))
+        return b.rescale(sums, DType.INT32, 1 << 14, 14, scale32=False)
+
+    x = np.random.default_rng(0).integers(-32768, 32768, (2, 6, 5, 3), np.int16)
+    graph = graph_of(build, x)
+    steps = schedule(graph.main, graph.main.outputs, Compiler(threads=1)).steps
+    assert isinstance(steps[0][0], Segment) == is_reduction
+    windows = np.lib.stride_tricks.sliding_window_view(x, kernel, (1, 2))
+    (y,) = Runner(graph, engine="compiled").run([x])
+    np.testing.assert_array_equal(y, weight * windows.sum((-2, -1)))
+
+
 def test_memory_is_reused_along_a_chain():
     def build(b, x):
         for _ in range(50):

@@ -78,7 +78,10 @@ def _rescale(a: Assembler, op: Operator, x: Argument) -> Argument:
     code = Code.SCALE_HIGH if shift.min() >= 32 else Code.SCALE
     code = code if op.attributes["scale32"] else Code.MUL_SHIFT
     nudge = 1 << 30 if rounds_twice(op) and shift.max() > 31 else 0
-    x = a.emit(code, _offset(a, x, -input_zp), multiplier, shift, extra=nudge)
+    x = _offset(a, x, -input_zp)
+    is_unit = (multiplier == 1 << 30).all() and (shift == 30).all()
+    if not is_unit or op.inputs[0].dtype is DType.INT32:  # only an int32 can fail the REQUIRE
+        x = a.emit(code, x, multiplier, shift, extra=nudge)
     x = _saturated(a, _offset(a, x, output_zp), output_range(op))
     return _wrapped(a, x, op.outputs[0].dtype) if op.attributes["output_unsigned"] else x
 

@@ -10,6 +10,7 @@ from tosa_lower.reference_runner.compiled import elementwise, pooling, products,
 from tosa_lower.reference_runner.compiled.dispatch import run_tasks
 from tosa_lower.reference_runner.compiled.folding import fold
 from tosa_lower.reference_runner.compiled.program import Buffers, Program, allocate
+from tosa_lower.reference_runner.compiled.window_sums import plan_as_reductions
 from tosa_lower.reference_runner.schedule import Step, has_dynamic_operand
 from tosa_lower.tosa_ir import Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
@@ -55,14 +56,15 @@ class Compiler:
         self, operators: list[Operator], wanted: Collection[Value], constants: dict[Value, Array]
     ) -> list[Step]:
         folded = fold(operators, constants, self._table_bytes)
+        uses = Counter(value for op in folded for value in op.inputs)
+        uses.update(wanted)
+        plan_as_reductions(folded, uses)
         compiled, budget = set(), self._table_bytes
         for op, planned in folded.items():
             cost = _table_bytes(planned)
             if cost <= budget and not has_dynamic_operand(op) and _is_compiled(planned):
                 compiled.add(op)
                 budget -= cost
-        uses = Counter(value for op in folded for value in op.inputs)
-        uses.update(wanted)
         steps: list[Step] = []
         for is_compiled, grouped in groupby(folded, lambda op: op in compiled):
             run = list(grouped)
