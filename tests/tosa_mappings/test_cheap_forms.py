@@ -173,6 +173,45 @@ def test_a_global_mean_is_one_convolution():
     assert operators(m, optimize=False)[:3] == ["RESCALE", "REDUCE_SUM", "REDUCE_SUM"]
 
 
+@pytest.mark.parametrize("operator", ["AVERAGE_POOL_2D", "MAX_POOL_2D"])
+@pytest.mark.parametrize(("dtype", "oracle"), [*ORACLES[::2], ("int16", "micro")])
+def test_global_pooling(operator, dtype, oracle):
+    x = random_codes(np.random.default_rng(0), dtype, (1, 2, 3, 208))
+    window = {"filter_height": 2, "filter_width": 3, "stride_h": 2, "stride_w": 3}
+    m = unary(operator, x, (0.1,), (0.1,), (1, 1, 1, 208), padding="VALID", **window)
+    assert_as_oracle(m, [x], oracle, ["all", "ethos-u55"])
+    assert "RESHAPE" in operators(m)
+
+
+def test_a_pool_is_not_reshaped_if_its_input_is_shared():
+    m = Model()
+    x = m.input("int8", (1, 2, 2, 32), 0.1)
+    window = {"filter_height": 2, "filter_width": 2, "stride_h": 1, "stride_w": 1}
+    mean = m.op("AVERAGE_POOL_2D", [x], m.like(x, (1, 1, 1, 32)), padding="VALID", **window)
+    m.output(m.op("MUL", [x, mean], m.like(x), **NO_ACTIVATION))
+    assert "RESHAPE" not in operators(m)
+
+
+@pytest.mark.parametrize(("zero_point", "count"), [(3, 1), (4, 2)])
+def test_quantizing_uint8_to_the_same_int8_adds_nothing(zero_point, count):
+    m = Model()
+    x = m.op(
+        "QUANTIZE", [m.input("uint8", (256,), 0.1, 131)], m.tensor("int8", (256,), 0.1, zero_point)
+    )
+    m.output(m.op("RESHAPE", [x, m.constant([16, 16])], m.like(x, (16, 16))))
+    assert_as_oracle(m, [every_code("uint8")], "litert")
+    assert operators(m).count("RESCALE") == count
+
+
+def test_a_requantizing_stays_next_to_its_concatenation():
+    m = Model()
+    x = m.input("int8", (1, 2, 2, 4), 0.1)
+    flat = m.op("RESHAPE", [x, m.constant([1, 16])], m.like(x, (1, 16)))
+    parts = [m.op("QUANTIZE", [flat], m.tensor("int8", (1, 16), 0.3)), m.input("int8", (1, 4), 0.3)]
+    m.output(m.op("CONCATENATION", parts, m.tensor("int8", (1, 20), 0.3), axis=1))
+    assert operators(m) == ["RESHAPE", "RESCALE", "CONCAT"]
+
+
 @pytest.mark.parametrize("shape", [(1, 5), (2, 1001), (3, 8, 7), (4, 16, 80), (67, 67), (2, 4100)])
 @pytest.mark.parametrize(
     ("operator", "dtype", "result"),

@@ -9,6 +9,7 @@ from tosa_lower.passes.chains import merge_clamps, merge_transposes
 from tosa_lower.passes.constants import merge_duplicate_constants
 from tosa_lower.passes.dead import remove_dead_operators
 from tosa_lower.passes.no_ops import merge_reshapes, remove_no_ops
+from tosa_lower.passes.pools import spread_global_pools
 from tosa_lower.passes.shared_weights import share_weights
 from tosa_lower.tosa_ir import Graph, Target
 
@@ -25,6 +26,7 @@ __all__ = [
 Pass = Callable[..., bool | None]
 
 PASSES: tuple[Pass, ...] = (
+    spread_global_pools,
     merge_reshapes,
     merge_transposes,
     merge_clamps,

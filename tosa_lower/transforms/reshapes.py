@@ -31,6 +31,8 @@ def sink_reshape(editor: NetworkEditor, layer: Layer, settings: Settings) -> Non
     is_per_axis = x.info.axis is not None or result.info.axis is not None
     if not keeps_codes or is_per_axis or source.shape == x.shape:
         return
+    if any(isinstance(user.descriptor, layers.Concat) for user in editor.users(result)):
+        return  # it can write straight into the joined tensor, where a reshape would be copied
     operands = [source if t is x else as_scalar(editor, t, layer) for t in layer.inputs]
     early = editor.add(layer.descriptor, *operands, before=layer, like=result.info)
     early.name = provenance.reshaped(result.name, early.shape)
