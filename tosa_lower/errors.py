@@ -1,5 +1,6 @@
 """The errors that the library raises on purpose. Each message stands alone, for a person."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -17,6 +18,9 @@ __all__ = [
     "UnpredictableError",
     "UnsupportedError",
 ]
+
+_LONGEST_NAME, _KEPT_HEAD = 80, 24
+_NAMES = r"""'--[^']*'|--\w+[= ]"[^"]*"|"(?P<quoted>[^"]*)"|%(?P<value>[^\s,()]+)"""
 
 
 class TosaLowerError(Exception):
@@ -74,6 +78,26 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shortened(name: str) -> str:
+    """A name for a person to read. Exporters write names of hundreds of characters."""
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:_KEPT_HEAD]}...{name[_KEPT_HEAD + 3 - _LONGEST_NAME :]}"
+
+
+def abridged(line: str) -> str:
+    """A line with each "name" and %name in it shortened. Suggested flags stay whole."""
+    if len(line) <= _LONGEST_NAME:
+        return line
+    return re.sub(_NAMES, _abridged_match, line)
+
+
+def _abridged_match(found: "re.Match[str]") -> str:
+    if found["quoted"] is not None:
+        return f'"{shortened(found["quoted"])}"'
+    return f"%{shortened(found['value'])}" if found["value"] else found[0]
 
 
 @contextmanager

@@ -42,7 +42,8 @@ def run(capsys):
 
 def test_a_right_file(run):
     assert run("m.tflite m.tosa").endswith(
-        "exact: m.tosa equals TFLite Micro on 8 inputs (sampled, seed 0)\n"
+        "exact: m.tosa equals TFLite Micro on 8 inputs (sampled, seed 0);"
+        " 0 layers proved, 8 sampled, 0 not compared\n"
     )
     report = run("m.tflite m.tosa --json")
     assert (report["version"], report["verdict"], report["first_divergence"]) == (1, "exact", None)

@@ -259,8 +259,10 @@ def test_a_graph_of_another_model_is_a_clear_mismatch():
     with pytest.raises(TosaLowerError, match="belongs to another model") as caught:
         verify(DIGITS, convert(adder()))
     assert caught.value.exit_status == 1
+    cut = convert(DIGITS, outputs=["pool"]).graph
+    cut.description = None
     with pytest.raises(TosaLowerError, match="converted with --outputs"):
-        verify(DIGITS, convert(DIGITS, outputs=["pool"]))
+        verify(DIGITS, serializer.to_bytes(cut))
     m = Model()
     twin = m.output(dense(m, m.input("int8", (1, 8), scale=0.5), 16)).to_bytes()
     report = verify(two_dense_layers(), convert(twin))

@@ -15,9 +15,10 @@ from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.verify_inputs import given_inputs
 from tosa_lower.verifier.compare.tolerance import TOLERANCE
+from tosa_lower.verifier.graph_file import GraphFile, open_model
 from tosa_lower.verifier.inputs.streams import DEFAULT_COUNT
 from tosa_lower.verifier.report.text import to_text
-from tosa_lower.verifier.sources.formats import FORMATS, ORACLES, open_source
+from tosa_lower.verifier.sources.formats import FORMATS, ORACLES
 from tosa_lower.verifier.verification import verify
 
 _SUFFIXES = [source.suffix for source in FORMATS]
@@ -92,12 +93,13 @@ def _check_destinations(args: argparse.Namespace, data: Samples | None) -> None:
 def main(args: argparse.Namespace) -> int:
     options = conversion_arguments(args)
     match = options.pop("match")
-    source, stage = open_source(args.model, options), cache(Progress)
+    file = None if args.graph is None else GraphFile.of(args.graph)
+    source, stage = open_model(args.model, file, options), cache(Progress)
     data = given_inputs(source, args)
     _check_destinations(args, data)
     report = verify(
         source,
-        args.graph,
+        file,
         match=match,
         oracle=args.oracle,
         data=data,

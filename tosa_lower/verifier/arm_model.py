@@ -14,6 +14,7 @@ from tosa_lower.verifier.child import Child, OracleError
 
 __all__ = ["run_on_arm"]
 
+_MODULE = "tosa_tools.tosa_reference_model"
 _REASON_CHARACTERS = 400
 
 _child = Child("Arm's reference model", environment={"PATH": ""})
@@ -34,6 +35,15 @@ def run_on_arm(data: bytes, arrays: Sequence[Array], *, level: str = "EIGHTK") -
     return outputs
 
 
+def require_arm() -> None:
+    """Raise MissingExtraError unless Arm's model is installed."""
+    _child.call(_import_model)
+
+
+def _import_model() -> None:
+    import_extra(_MODULE, "arm")
+
+
 def _plain(x: Array) -> Array:
     if x.dtype == np.int64:
         return x.astype(np.int32)
@@ -41,6 +51,6 @@ def _plain(x: Array) -> Array:
 
 
 def _run(data: bytes, inputs: list[Array], level: str) -> tuple[list[Array], str]:
-    model = import_extra("tosa_tools.tosa_reference_model", "arm")
+    model = import_extra(_MODULE, "arm")
     outputs, status = model.run(data, inputs, tosa_level=level)
     return list(outputs), status.name

@@ -28,12 +28,23 @@ def gaps(actual: Array, expected: Array) -> Array:
     if not is_float(expected):
         wide = np.int32 if expected.itemsize <= 2 else np.int64
         return np.asarray(np.abs(actual.astype(wide) - expected))
-    with np.errstate(invalid="ignore"):
-        ours, theirs = actual.astype(np.float64), expected.astype(np.float64)
+    ours, theirs = (np.atleast_1d(x).astype(np.float32, copy=False) for x in (actual, expected))
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap = ours - theirs
+    np.abs(gap, out=gap)
+    if (undefined := np.isnan(gap)).any():
         same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-        return np.where(same, 0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf))
+        gap[undefined] = np.where(same[undefined], 0, np.inf)
+    return gap.reshape(expected.shape)
+
+
+def magnitudes(array: Array) -> Array:
+    """Each element's absolute value, or zero if it is not finite."""
+    values = np.abs(np.atleast_1d(array).astype(np.float32, copy=False))
+    if not np.isfinite(values.max(initial=0)):
+        values[~np.isfinite(values)] = 0
+    return values.reshape(array.shape)
 
 
 def magnitude(array: Array) -> float:
-    values = np.abs(array.astype(np.float32, copy=False))
-    return float(np.max(values, initial=0, where=np.isfinite(values)))
+    return float(magnitudes(array).max(initial=0))

@@ -30,6 +30,14 @@ class OracleError(TosaLowerError):
     """An outside program refused its input, crashed, or ran out of time."""
 
 
+class LoadError(OracleError):
+    """An outside program refused a model before it was given any input."""
+
+
+class StoppedError(OracleError):
+    """An object was lost with its process, which some other call has crashed."""
+
+
 class Child:
     """Runs functions in another Python process, started on first use and again after a crash.
 
@@ -87,7 +95,7 @@ class Child:
     ) -> Any:
         with self._lock:
             if not process.usable:
-                raise OracleError(f"{self.label} has stopped, and its state is lost")
+                raise StoppedError(f"{self.label} has stopped, and its state is lost")
             outcome, value, self.output = process.exchange(function, arguments, timeout)
             if outcome == "returned":
                 return value

@@ -1,29 +1,33 @@
-"""One verification on one oracle, from the graph to the report."""
+"""One verification on one panel of oracles, from the graph to the report."""
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from tosa_lower import serializer
 from tosa_lower.api.conversion import convert
-from tosa_lower.api.runner import Serializable
 from tosa_lower.arithmetic import Match
 from tosa_lower.errors import InputError, naming, printable
-from tosa_lower.files import StrPath, read_file
-from tosa_lower.verifier.child import OracleError
+from tosa_lower.files import StrPath
+from tosa_lower.verifier.child import LoadError, OracleError
 from tosa_lower.verifier.compare.arm_check import ArmCheck
-from tosa_lower.verifier.compare.dumped import dumped_tensors, files_of_taps
+from tosa_lower.verifier.compare.comparison import Comparison
+from tosa_lower.verifier.compare.dumped import files_of_taps
 from tosa_lower.verifier.compare.exhaustive import Proof, Prover
-from tosa_lower.verifier.compare.observers import DumpObserver, GraphObserver
+from tosa_lower.verifier.compare.float_weights import FloatWeightsGap
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.probe import EvaluatorSettings
 from tosa_lower.verifier.compare.tally import Tally
+from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.ties import input_quantizers, try_ties
 from tosa_lower.verifier.compare.tolerance import Judge
+from tosa_lower.verifier.compare.trial import Bench
 from tosa_lower.verifier.compare.units import add_units
 from tosa_lower.verifier.diagnose.diagnosis import Diagnosis
+from tosa_lower.verifier.diagnose.drift import output_drift
 from tosa_lower.verifier.diagnose.reproducer import write_reproducer
+from tosa_lower.verifier.graph_file import GraphFile
 from tosa_lower.verifier.inputs.dumps import Dump
 from tosa_lower.verifier.inputs.streams import Streams
 from tosa_lower.verifier.report import caveats
@@ -31,17 +35,17 @@ from tosa_lower.verifier.report.listing import Listing
 from tosa_lower.verifier.report.report import Report
 from tosa_lower.verifier.results import Difference
 from tosa_lower.verifier.sources.base import Source, Tensors
-from tosa_lower.verifier.sources.reference import Reference
+from tosa_lower.verifier.sources.panel import Panel
 
 Progress = Callable[[str, int, int], None]
 
 
 @dataclass
 class Pipeline:
-    """The options of `verify`, ready to run on one oracle or another."""
+    """The options of `verify`, ready to run on one panel or another."""
 
     source: Source
-    graph: StrPath | bytes | Serializable | None
+    graph: GraphFile | None
     streams: Streams
     judge: Judge
     settings: EvaluatorSettings
@@ -52,58 +56,46 @@ class Pipeline:
     reproducer: StrPath | None
     progress: Progress
 
-    def run(self, oracle: str, match: Match) -> Report:
-        """`match` matters only if there is no graph. Raises OracleError if the oracle fails."""
-        name, data = self._graph_file(match)
-        graph = serializer.from_bytes(data, name or "the graph", self.settings.limits)
-        with naming(name):
-            pairing = Pairing(self.source, graph, self.settings.limits)
+    def run(self, panel: Panel, match: Match) -> Report:
+        """`match` matters only if there is no graph. Raises OracleError if the oracles fail."""
+        source, streams = self.source, self.streams
+        file = self.graph or GraphFile.of(convert(source.given, match=match, **source.options))
+        graph = serializer.from_bytes(file.data, file.name or "the graph", self.settings.limits)
+        with naming(file.name):
+            pairing = Pairing(source, graph, self.settings.limits)
             if self.dumps:
                 self._keep_dumped(pairing)
-            observer = (
-                DumpObserver(pairing, oracle)
-                if self.dumps
-                else GraphObserver(pairing, self.settings)
+            comparison = Comparison(
+                pairing, panel, self.judge, self.settings, of_dumps=bool(self.dumps)
             )
+        bench, tally = Bench(pairing, panel, self.judge, self.settings), comparison.tally
         report = Report(
-            model=self.source.name,
-            graph=name or None,
+            model=source.name,
+            graph=file.name or None,
             against=self.against,
-            oracle=oracle,
+            oracle=panel.leader,
             match=match if self.graph is None else None,
-            samples=self.streams.samples,
-            steps=self.streams.steps,
-            seed=self.streams.seed,
+            samples=streams.samples,
+            steps=streams.steps,
+            seed=streams.seed,
             tolerance=self.judge.tolerance,
         )
-        tally = Tally(pairing, self.judge)
-        arm = ArmCheck(pairing, bytes(data), self.judge, self.settings) if self.arm else None
-        for number, right in enumerate(self._right_tensors(pairing, oracle, report)):
-            sample, step = divmod(number, self.streams.steps)
-            if step == 0:
-                observer.reset()
-            if isinstance(observer, DumpObserver):
-                dumped = dumped_tensors(self.dumps[number], pairing)
-                tally.add(observer.observe(right, dumped), sample, step)
-            else:
-                tally.add(observer.observe(right), sample, step)
-            if arm and not (step and self.source.whole.is_stateful):
-                arm.add(right)
-        report.arm = arm.result if arm else None
-        proofs = dict(self._proofs(pairing, oracle, tally)) if self.exhaustive else {}
-        self._conclude(report, pairing, oracle, tally, proofs)
+        self._sample(bench, comparison, file, report)
+        at_ties = dict(self._ties(bench, tally, file)) if streams.seed is not None else {}
+        proofs = dict(self._proofs(bench, tally)) if self.exhaustive else {}
+        self._list_layers(report, bench, tally, proofs)
+        if streams.seed is not None:
+            caveats.add_ties(report, pairing, at_ties)
+        self._explain(report, bench, tally)
+        if report.ok:  # a wrong layer, where there is one, tells more
+            with naming(file.name):
+                pairing.check_description()
+        report.notes += [*caveats.notes(report, panel, file), *streams.notes()]
+        report.warnings += caveats.warnings(pairing, report)
         return report
 
-    def _graph_file(self, match: Match) -> tuple[str, bytes | memoryview]:
-        graph = self.graph
-        if graph is None:
-            graph = convert(self.source.given, match=match, **self.source.options)
-        if isinstance(graph, str | os.PathLike):
-            return str(graph), read_file(graph)
-        return "", graph if isinstance(graph, bytes | bytearray | memoryview) else graph.to_bytes()
-
     def _keep_dumped(self, pairing: Pairing) -> None:
-        pairing.keep_only(tap.tensor for tap in files_of_taps(self.dumps[0], pairing))
+        pairing.keep_only(tap.tensor for tap in files_of_taps(self.dumps[0], pairing, pairing.taps))
         if not pairing.taps:
             example = self.source.tensors[self.source.outputs[0]].name
             raise InputError(
@@ -113,43 +105,64 @@ class Pipeline:
                 )
             )
 
-    def _right_tensors(self, pairing: Pairing, oracle: str, report: Report) -> Iterator[Tensors]:
-        source, streams = self.source, self.streams
-        part = source.part([tap.tensor for tap in pairing.taps], source.inputs)
-        unchanged = []
-        if source.has_float_weights:
-            with suppress(OracleError):  # it only measures a gap for a note
-                unchanged.append(Reference(source, part, oracle, unchanged=True))
-        references = [Reference(source, part, oracle), *unchanged]
-        gap = Difference()
+    def _compare(
+        self, comparison: Comparison, streams: Streams, first: int, arm: ArmCheck | None
+    ) -> Iterator[tuple[Tensors, Tensors]]:
+        """Run the streams, numbered from `first`. Gives each run's inputs and right outputs."""
         for number, inputs in enumerate(streams):
             self.progress("inputs", number, len(streams))
-            for reference in references if number and number % streams.steps == 0 else ():
-                reference.reset()
+            sample, step = divmod(number, streams.steps)
+            dump = self.dumps[number] if self.dumps else None
             with self._blaming_input(number):
-                right, *others = (reference.run(inputs) for reference in references)
-            for tensors in others:
-                outputs = [tensor for tensor in source.outputs if tensor in right]
-                gap = sum((self.judge.compare(t, right[t], tensors) for t in outputs), gap)
-            yield right
+                right = comparison.add(inputs, first + sample, step, dump)
+            if arm and not (step and self.source.whole.is_stateful):
+                arm.add(inputs)
+            yield inputs, right
         self.progress("inputs", len(streams), len(streams))
-        if source.has_float_weights:
-            report.notes.append(caveats.float_weights_note(gap if unchanged else None))
+
+    def _sample(
+        self, bench: Bench, comparison: Comparison, file: GraphFile, report: Report
+    ) -> None:
+        source, streams, tally = self.source, self.streams, comparison.tally
+        arm = ArmCheck(bench, bytes(file.data)) if self.arm else None
+        gap = FloatWeightsGap(bench) if source.has_float_weights else None
+        for number, (inputs, right) in enumerate(self._compare(comparison, streams, 0, arm)):
+            if gap:
+                gap.add(inputs, right, number % streams.steps)
+        if tally.blind and not tally.first_fault and streams.seed is not None:
+            list(self._compare(comparison, streams.positive(), streams.samples, None))
+            report.samples += streams.samples
+            report.notes.append("some layers gave only NaN, so positive inputs were sampled too")
+        if gap:
+            report.notes.append(gap.note())
+        report.arm, report.oracle = arm.result if arm else None, bench.panel.leader
 
     @contextmanager
     def _blaming_input(self, number: int) -> Iterator[None]:
         try:
             yield
         except OracleError as problem:
+            if isinstance(problem, LoadError):
+                raise
             is_sampled = self.streams.seed is not None
             advice = "; if the model needs other values, give them with --input"
             raise OracleError(
                 f"on input {number}, {problem}{advice if is_sampled else ''}"
             ) from None
 
-    def _proofs(self, pairing: Pairing, oracle: str, tally: Tally) -> Iterator[tuple[int, Proof]]:
+    def _ties(
+        self, bench: Bench, tally: Tally, file: GraphFile
+    ) -> Iterator[tuple[Tap, Difference]]:
+        for tap in input_quantizers(bench.pairing):
+            result = try_ties(bench, tap, must_be_exact=file.match == self.source.match_for_ties)
+            if result.fault:
+                tally.add_fault(result.fault)
+            yield tap, result.at_ties
+
+    def _proofs(self, bench: Bench, tally: Tally) -> Iterator[tuple[int, Proof]]:
+        pairing = bench.pairing
         progress = partial(self.progress, "runs to prove one layer")
-        prover = Prover(pairing, oracle, self.judge, self.settings, progress)
+        prover = Prover(*bench, progress)
         for done, tap in enumerate(pairing.taps, start=1):
             if proof := prover.prove(tap):
                 yield self.source.producers[tap.tensor], proof
@@ -157,38 +170,36 @@ class Pipeline:
                     tally.add_fault(proof.fault)
             self.progress("proving layers", done, len(pairing.taps))
 
-    def _conclude(
-        self,
-        report: Report,
-        pairing: Pairing,
-        oracle: str,
-        tally: Tally,
-        proofs: dict[int, Proof],
+    def _list_layers(
+        self, report: Report, bench: Bench, tally: Tally, proofs: dict[int, Proof]
     ) -> None:
-        listing = Listing(pairing)
+        pairing = bench.pairing
         report.outputs, report.layers = tally.outputs(), list(tally.layers())
         for layer in report.layers:
-            layer.tosa = listing.by_layer[layer.operator]
             if layer.evidence and (proof := proofs.get(layer.operator)):
                 is_proved = proof.is_proved and layer.status not in ("differs", "excused")
                 layer.evidence, layer.remark = "proved" if is_proved else "sampled", proof.remark
         add_units(pairing, report.layers)
         for layer in report.layers:
-            if layer.evidence is None:
-                layer.remark = caveats.why_not_compared(pairing, layer, bool(self.dumps))
-        if fault := tally.first_fault:
+            if layer.evidence:
+                layer.oracle = bench.panel.judges.get(layer.operator, report.oracle)
+            else:
+                layer.remark = caveats.why_not_compared(pairing, layer, tally, bool(self.dumps))
+        report.unchecked = [self.source.tensors[tensor].name for tensor in sorted(tally.blind)]
+
+    def _explain(self, report: Report, bench: Bench, tally: Tally) -> None:
+        pairing, fault = bench.pairing, tally.first_fault
+        listing = Listing(pairing)
+        for layer in report.layers:
+            layer.tosa = listing.by_layer[layer.operator]
+        if fault and not fault.steps:
+            report.first_divergence = output_drift(pairing, fault, report.layers)
+        elif fault:
             run = (fault.sample or 0) * self.streams.steps + fault.step
-            dump = self.dumps[run] if self.dumps else None
-            diagnosis = Diagnosis(pairing, fault, oracle, self.judge, self.settings, dump)
+            diagnosis = Diagnosis(bench, fault, self.dumps[run] if self.dumps else None)
             report.first_divergence = diagnosis.divergence(listing)
             if self.reproducer is not None and not fault.is_drift:
                 write_reproducer(self.reproducer, pairing, fault, report)
                 report.reproducer = str(self.reproducer)
         if self.reproducer is not None and report.reproducer is None:
             report.notes.append("no layer is wrong, so no reproducer was written")
-        report.notes += self.streams.notes()
-        if self.exhaustive and not proofs:
-            report.notes.append(
-                "no layer is an elementwise function of integers, so none is proved"
-            )
-        report.warnings += caveats.warnings(pairing, report)

@@ -68,6 +68,8 @@ class LayerResult:
     tosa: list[str] = field(default_factory=list)
     #: The source operators that were compared as one, if this is one of several.
     unit: list[int] = field(default_factory=list)
+    #: The oracle that judged it.
+    oracle: str | None = None
 
 
 @dataclass
@@ -87,6 +89,9 @@ class Element:
     multiplier: int | None = None
     shift: int | None = None
     steps: list[str] = field(default_factory=list)
+    #: From a failed proof: the integer sum before it is rescaled, and the output channel.
+    sum: int | None = None
+    channel: int | None = None
 
 
 @dataclass
@@ -105,7 +110,7 @@ class Divergence:
     operator: int | None
     type: str
     name: str
-    #: The input's number, or None if it came from the search of all inputs.
+    #: The input's number, or None if its operands were made for this layer.
     sample: int | None
     step: int
     difference: Difference
@@ -144,16 +149,29 @@ class VerifyResults:
     warnings: list[str] = field(default_factory=list)
     outputs: list[OutputResult] = field(default_factory=list)
     layers: list[LayerResult] = field(default_factory=list)
+    #: Whether the graph equals its oracles on every possible input.
+    proved: bool = False
+    #: The kinds of input that sampling kept clear of.
+    avoided: list[str] = field(default_factory=list)
+    #: The float tensors that never had a finite element, so that any result would have passed.
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        return self.first_divergence is None and not (self.arm and self.arm.problem)
+        return self.verdict in ("exact", "close")
+
+    def oracle_of(self, operator: int | None) -> str:
+        """The oracle that judged a source operator."""
+        judges = (layer.oracle for layer in self.layers if layer.operator == operator)
+        return next(judges, None) or self.oracle
 
     @property
-    def verdict(self) -> Literal["exact", "close", "differs"]:
+    def verdict(self) -> Literal["exact", "close", "differs", "inconclusive"]:
         """With "close", something is not equal, but every layer is within tolerance or excused."""
-        if not self.ok:
+        if self.first_divergence or (self.arm and self.arm.problem):
             return "differs"
+        if self.unchecked:
+            return "inconclusive"
         inexact = any(layer.status in ("close", "inherits", "excused") for layer in self.layers)
         return "close" if inexact else "exact"
 

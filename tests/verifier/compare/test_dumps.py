@@ -21,7 +21,7 @@ def test_a_right_dump_is_exact_and_brings_its_own_input(tmp_path):
     write_dump(tmp_path, tensors(convert(DIGITS)))
     report = verify(DIGITS, against=tmp_path)
     assert (report.verdict, report.samples, report.seed) == ("exact", 1, None)
-    assert statuses(report).count("exact") == 7
+    assert statuses(report) == ["exact"] * 8
 
 
 def test_a_backend_fault_is_told_from_what_inherits_it(tmp_path):

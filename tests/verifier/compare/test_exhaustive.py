@@ -40,7 +40,7 @@ def test_every_code_meets_every_element_of_a_constant(shape):
 def test_only_elementwise_layers_are_proved():
     report = verify(DIGITS, samples=1, exhaustive=True)
     assert [layer.operator for layer in report.layers if layer.evidence == "proved"] == [3]
-    assert "1 proved on every input, 7 only sampled" in str(report)
+    assert "1 layer proved, 7 sampled, 0 not compared" in str(report)
     assert {layer.evidence for layer in verify(DIGITS, samples=1).layers} == {"sampled"}
 
 

@@ -19,12 +19,12 @@ EXACT, UNSEEN = "exact", "not compared"
 REWRITES = {
     "padding folded": (rewrites.padding_folded, [EXACT] * 3),
     "island": (rewrites.island_tabulated, [EXACT] * 4),
-    "sunk": (rewrites.transpose_sunk, [EXACT, UNSEEN, EXACT, EXACT, EXACT]),
-    "sunk uint8": (partial(rewrites.transpose_sunk, "uint8"), [EXACT, UNSEEN, EXACT, EXACT, EXACT]),
-    "cancelled": (rewrites.transposes_cancelled, [EXACT, UNSEEN, UNSEEN, EXACT]),
+    "sunk": (rewrites.transpose_sunk, [EXACT] * 5),
+    "sunk uint8": (partial(rewrites.transpose_sunk, "uint8"), [EXACT] * 5),
+    "cancelled": (rewrites.transposes_cancelled, [EXACT] * 4),
     "cancelled around a layer": (
         partial(rewrites.transposes_cancelled, between=True),
-        [EXACT, UNSEEN, EXACT, EXACT, EXACT],
+        [EXACT] * 5,
     ),
     "shared": (rewrites.result_shared, [EXACT] * 4),
     "shared silently": (partial(rewrites.result_shared, False), [EXACT, UNSEEN, EXACT, EXACT]),
@@ -110,7 +110,7 @@ def test_the_report_names_every_member_of_a_fused_unit():
 def test_cancelled_layers_are_named_with_the_one_that_checks_them():
     made = rewrites.transposes_cancelled()
     text = str(check(made, made.graph()))
-    assert "4 layers: 2 exact, 2 not compared" in text
+    assert "4 layers: 4 exact" in text
     assert "operators 1 TRANSPOSE, 2 TRANSPOSE, 3 CONV_2D: compared as one" in text
 
 
@@ -125,7 +125,7 @@ def test_a_fused_table_and_a_layer_held_transposed_are_proved():
 def test_a_transposed_element_is_traced_and_placed_as_the_source_has_it():
     made = rewrites.transpose_sunk()
     report = check(made, plant_fault(made.graph(), 2))
-    assert statuses(report) == [EXACT, UNSEEN, "differs", "inherits", "inherits"]
+    assert statuses(report) == [EXACT, "differs", "differs", "inherits", "inherits"]
     element = report.first_divergence.element
     assert element.steps[-1].endswith(f"-> {element.actual}")
 

@@ -139,7 +139,7 @@ def test_a_kernel_that_micro_gets_wrong_is_named():
     m = Model()
     x = m.input("int32", (1, 8))
     model = m.output(m.op("ADD", [x, x], m.like(x), fused_activation_function="RELU")).to_bytes()
-    known = verify(model).first_divergence.known
+    known = verify(model, oracle="micro").first_divergence.known
     assert (known.kind, known.flag) == ("oracles-disagree", "--oracle litert")
 
 
@@ -147,7 +147,7 @@ def test_a_fault_of_the_reference_kernel_is_not_put_down_to_rounding():
     m = Model()
     x = m.input("float32", (1, 1, 1, 8))
     y = m.op("LOCAL_RESPONSE_NORMALIZATION", [x], m.like(x), radius=2, bias=1, alpha=1, beta=1)
-    known = verify(m.output(y).to_bytes(), match="litert").first_divergence.known
+    known = verify(m.output(y).to_bytes(), oracle="litert").first_divergence.known
     assert (known.kind, known.flag) == ("oracles-disagree", "--oracle litert-optimized")
 
 
@@ -173,7 +173,7 @@ def test_an_overflow_in_the_oracle_that_reaches_no_output_is_excused():
     plain = {"match": "litert", "optimize": False}  # else the two layers are one table
     report = verify(model, convert(model, **plain).to_bytes(), match="litert")
     assert (report.verdict, statuses(report)) == ("close", ["excused", "exact"])
-    assert "overflows in operator 0 MUL" in report.warnings[0]
+    assert "an operand, in operator 0 MUL" in report.warnings[0]
     graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, **plain)
     assert verify(model, graph, match="litert").first_divergence.known is None
 

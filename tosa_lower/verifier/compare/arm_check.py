@@ -8,9 +8,8 @@ from tosa_lower.verifier.arm_model import run_on_arm
 from tosa_lower.verifier.arrays import gaps
 from tosa_lower.verifier.child import OracleError
 from tosa_lower.verifier.compare.observers import GraphObserver
-from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import EvaluatorSettings
-from tosa_lower.verifier.compare.tolerance import Judge
+from tosa_lower.verifier.compare.trial import Bench
+from tosa_lower.verifier.compare.windows import whole_network
 from tosa_lower.verifier.results import ArmResult
 from tosa_lower.verifier.sources.base import Tensors
 
@@ -21,11 +20,10 @@ class ArmCheck:
     It starts each call from the first state, so it can follow only a stream's first step.
     """
 
-    def __init__(
-        self, pairing: Pairing, data: bytes, judge: Judge, settings: EvaluatorSettings
-    ) -> None:
+    def __init__(self, bench: Bench, data: bytes) -> None:
+        pairing, _, judge, settings = bench
         self._pairing, self._data, self._judge = pairing, data, judge
-        self._ours = GraphObserver(pairing, settings)
+        self._ours = GraphObserver(pairing, whole_network(pairing), judge, settings)
         main = pairing.graph.main
         inner = [tap.value for tap in pairing.taps if tap.value not in main.inputs]
         self._values = [*main.outputs, *(v for v in dict.fromkeys(inner) if v not in main.outputs)]

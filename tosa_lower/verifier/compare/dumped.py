@@ -1,5 +1,6 @@
 """Finding the file of a dump that holds each tapped tensor."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tosa_lower.api.arrays import safe_file_names
@@ -11,14 +12,14 @@ from tosa_lower.verifier.inputs.dumps import Dump, read_array
 from tosa_lower.verifier.sources.base import Tensors
 
 
-def files_of_taps(dump: Dump, pairing: Pairing) -> dict[Tap, tuple[str, Path]]:
+def files_of_taps(dump: Dump, pairing: Pairing, taps: Sequence[Tap]) -> dict[Tap, tuple[str, Path]]:
     """The name and file of each tap that the dump has: by the source's name, or the graph's."""
     source = pairing.source
     names = list(source.index_of)
     # Names that differ only in punctuation would share a file, so these get numbers.
     stems = dict(zip(names, safe_file_names(names, ""), strict=True))
     found = {}
-    for tap in pairing.taps:
+    for tap in taps:
         name = source.tensors[tap.tensor].name
         candidates = [] if pairing.is_namesake(name, tap) else [name]
         if tap.is_shifted or tap.steps:
@@ -33,10 +34,10 @@ def files_of_taps(dump: Dump, pairing: Pairing) -> dict[Tap, tuple[str, Path]]:
     return found
 
 
-def dumped_tensors(dump: Dump, pairing: Pairing) -> Tensors:
-    """Every tapped tensor, in the source's own type and layout."""
-    found, tensors = files_of_taps(dump, pairing), {}
-    for tap in pairing.taps:
+def dumped_tensors(dump: Dump, pairing: Pairing, taps: Sequence[Tap]) -> Tensors:
+    """The tensors of these taps, in the source's own type and layout."""
+    found, tensors = files_of_taps(dump, pairing, taps), {}
+    for tap in taps:
         wanted, dtype = pairing.source.tensors[tap.tensor].name, tap.info.dtype.numpy
         if tap not in found:
             raise InputError(printable(f'{dump.folder}: it has no file for "{wanted}"'))

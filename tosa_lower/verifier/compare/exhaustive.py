@@ -20,6 +20,7 @@ from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.sources.base import OperatorTrait, Part, Source, Tensors
+from tosa_lower.verifier.sources.panel import Panel
 from tosa_lower.verifier.sources.reference import Reference
 
 MOST_CASES = 1 << 16
@@ -42,7 +43,7 @@ class Prover(NamedTuple):
     """`progress` is called with the runs done for one layer, and their total."""
 
     pairing: Pairing
-    oracle: str
+    panel: Panel
     judge: Judge
     settings: EvaluatorSettings
     progress: Callable[[int, int], None]
@@ -104,7 +105,7 @@ class _Search:
             return Proof(False, "not proved: its constant operand is too large")
         graph, shapes = self._stacked(min(runs, _ELEMENTS_PER_RUN // self._tap.info.size))
         probe, output = Probe(graph, [], prover.settings), graph.main.outputs[0]
-        reference = Reference(self._source, part, prover.oracle, shapes=shapes)
+        reference = Reference(prover.panel, part, shapes=shapes)
         enumeration, is_exact = self._enumeration(shapes), True
         for done, operands in enumerate(enumeration):
             prover.progress(done, len(enumeration))

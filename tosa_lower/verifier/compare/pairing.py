@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from tosa_lower.api.describing import boundary_tensor
 from tosa_lower.errors import TosaLowerError, printable
 from tosa_lower.reference_runner.boundary import describe, fits
 from tosa_lower.reference_runner.evaluator import ANY_LEVEL
-from tosa_lower.tosa_ir import Graph, Limits, Op, Value, check, resolve_shapes
+from tosa_lower.tosa_ir import BoundaryTensor, Graph, Limits, Op, Value, check, resolve_shapes
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.tosa_mappings.operand import TensorType
@@ -16,9 +17,6 @@ from tosa_lower.verifier.compare.locations import Locations
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.compare.tap_search import TapSearch
 from tosa_lower.verifier.sources.base import Part, Source
-
-# Of each tapped tensor: three between the oracle and us, and our results in the network and alone.
-_COPIES_HELD = 5
 
 
 class MismatchError(TosaLowerError):
@@ -40,8 +38,11 @@ class Pairing:
         limits.enforce(self.graph)
         main = self.graph.main
         _check_boundary(source, "output", source.outputs, main.outputs, len(self.states))
+        _check_names("input", list(source.network.inputs), main.inputs)
+        _check_names("output", list(source.network.outputs), main.outputs)
         self.inputs = self._boundary(source.inputs, main.inputs)
         self.outputs = self._boundary(source.outputs, main.outputs)
+        self._description = graph.current_description()
         self.editor, self.locations = BlockEditor(main), Locations(source, main)
         search = TapSearch(source, self.editor, self.locations, self.inputs, self.outputs)
         #: By source tensor, the taps at which the graph can be taken apart.
@@ -50,8 +51,18 @@ class Pairing:
         self.taps = self._with_outputs(search)
         self._named = {value.name: value for op in main.operators for value in op.outputs}
         self._holders = {(tap.tensor, tap.value) for tap in (*self.taps, *self.outputs)}
-        held = _COPIES_HELD * sum(tap.value.nbytes for tap in self.taps)
-        limits.require("memory_bytes", held, "the bytes of the tensors to compare")
+        #: The cuts of the graph itself, of which a dump may have only some.
+        self.all_cuts = list(self.cuts.values())
+
+    def check_description(self) -> None:
+        """Raise MismatchError if the file describes its boundary otherwise than the model does."""
+        if self._description:
+            _check_meanings(self.source, "input", self.inputs, self._description.inputs)
+            _check_meanings(self.source, "output", self.outputs, self._description.outputs)
+
+    @property
+    def is_reduced(self) -> bool:
+        return len(self.cuts) < len(self.all_cuts)
 
     def keep_only(self, tensors: Iterable[int]) -> None:
         """Compare only these tensors, with one tap for each."""
@@ -73,6 +84,13 @@ class Pairing:
         if self.is_result(tap):
             cuts.pop(tap.value, None)
         return cuts
+
+    def cuts_read(self, tap: Tap) -> list[Tap]:
+        """The cuts from which the graph computes a tap."""
+        cuts = self.cuts_before(tap)
+        operators = self.editor.upstream([tap.value], cuts)
+        read = [tap.value, *(value for operator in operators for value in operator.inputs)]
+        return [cuts[value] for value in dict.fromkeys(read) if value in cuts]
 
     def is_result(self, tap: Tap) -> bool:
         """Whether a tap's layer computes its value, as opposed to passing an operand on."""
@@ -147,3 +165,32 @@ def _check_boundary(
         f"the graph's {role}s are {', '.join(map(describe, values)) or 'none'},"
         f" but the model's are {ours or 'none'}: {advice}"
     )
+
+
+def _check_names(role: str, names: Sequence[str], values: Sequence[Value]) -> None:
+    """Callers go by position or by name, so the two must agree. A new name misleads nobody."""
+    for position, (name, value) in enumerate(zip(names, values, strict=False)):
+        if value.name != name and value.name in names:
+            raise MismatchError(
+                printable(
+                    f"the graph's {role} {position} is named \"{value.name}\", but the model's is"
+                    f' "{name}": its {role}s are swapped or misnamed; convert the model again'
+                )
+            )
+
+
+def _check_meanings(
+    source: Source, role: str, taps: Sequence[Tap], described: Sequence[BoundaryTensor]
+) -> None:
+    """`run` goes by the scales and the signature's names that the file describes."""
+    for tap, found in zip(taps, described, strict=False):
+        right = boundary_tensor(found.name, tap.info, source.network.signature_names)
+        for field in ("source_type", "scale", "zero_point", "axis", "signature_name"):
+            if (ours := getattr(found, field)) != (theirs := getattr(right, field)):
+                raise MismatchError(
+                    printable(
+                        f'the graph describes its {role} "{found.name}" with the'
+                        f" {field.replace('_', ' ')} {ours}, but the model's is {theirs}:"
+                        " it belongs to another model"
+                    )
+                )

@@ -67,9 +67,10 @@ class Probe(Evaluator):
         following = outputs[len(outputs) - len(self._states) :]
         wanted = [*wanted, *following]
         arrays = self.run([*inputs, *self._states], self._kept, wanted)
-        self._reading.values.update(zip(wanted, arrays, strict=True))
-        self._states = [self._reading.values[value] for value in following]
-        return self._reading
+        reading, self._reading, self._replacements = self._reading, Reading({}, {}, {}), {}
+        reading.values.update(zip(wanted, arrays, strict=True))
+        self._states = [reading.values[value] for value in following]
+        return reading
 
     def compute(self, operator: Operator, operands: list[Array]) -> Sequence[Array]:
         if operator not in self._outermost:

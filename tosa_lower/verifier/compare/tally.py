@@ -1,8 +1,9 @@
 """Adding up, input by input, how each layer compares."""
 
+import zlib
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,11 +16,11 @@ from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.results import Difference, Known, LayerResult, OutputResult, Status
 from tosa_lower.verifier.sources.base import Source, Tensors
 
-_Kind = Literal["wrong", "excused", "drift"]
+_Kind = Literal["wrong", "excused", "drift", "output"]
 
 
 class Observation(NamedTuple):
-    """One input, as the oracle and as the graph or device under test saw it."""
+    """Some layers on one input, as the oracle and as the graph or device under test saw them."""
 
     right: Tensors
     in_network: dict[Tap, Array]
@@ -29,6 +30,8 @@ class Observation(NamedTuple):
     alone: dict[Tap, Array]
     #: Why TOSA does not define a layer's result.
     undefined: dict[Tap, str]
+    #: For floats that are not equal alone, the gap that each element may have.
+    allowed: dict[Tap, Array]
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Fault:
     """A wrong result. `steps` has the layer's operands, from the start of its stream."""
 
     tap: Tap
+    #: The input's number, or None for operands that were made for this layer.
     sample: int | None
     step: int
     steps: list[Mapping[int, Array]]
@@ -43,8 +47,14 @@ class Fault:
     actual: Array
     difference: Difference
     undefined: str = ""
-    #: The layer is right, but float rounding before it changed its integers.
+    allowed: Array | None = None
+    #: The layer is right, but floats before it were off. A float output's has no `steps`.
     is_drift: bool = False
+    #: From a proof: the wrong element, its sum and channel, and what was found.
+    index: tuple[int, ...] | None = None
+    sum: int | None = None
+    channel: int | None = None
+    finding: str = ""
 
     def of_the_oracle(self, source: Source) -> Known | None:
         """The explanation, if it is the oracle that is plainly wrong."""
@@ -56,60 +66,76 @@ class Fault:
 class _TapTally:
     in_network: Difference = field(default_factory=Difference)
     alone: Difference = field(default_factory=Difference)
-    first: Array | None = None
     is_wrong: bool = False
-    varied: bool = False
+    #: Checksums of the oracle's results. Two are enough to show that they vary.
+    checksums: set[int] = field(default_factory=set)
+    is_uniform: bool = True
     lowest: int = 0
     highest: int = 0
 
     def watch(self, right: Array) -> None:
-        if self.first is None:
-            self.first = right
-        elif not self.varied:
-            self.varied = self.first.tobytes() != right.tobytes()
-        if _is_narrow(right):
+        if not self.checksums:
+            self.is_uniform = not (right != right.flat[0]).any()
+        if len(self.checksums) < 2:
+            self.checksums.add(zlib.crc32(np.ascontiguousarray(right).view(np.uint8).data))
+        if right.dtype.kind in "iu" and right.itemsize <= 2:
             self.lowest += int(np.count_nonzero(right == np.iinfo(right.dtype).min))
             self.highest += int(np.count_nonzero(right == np.iinfo(right.dtype).max))
-
-
-def _is_narrow(array: Array) -> bool:
-    return array.dtype.kind in "iu" and array.itemsize <= 2
 
 
 class Tally:
     """The differences at every tap so far, and the earliest fault of each kind."""
 
     def __init__(self, pairing: Pairing, judge: Judge) -> None:
-        self._pairing, self._judge = pairing, judge
+        self._pairing, self._judge, source = pairing, judge, pairing.source
         self._tallies = {tap: _TapTally() for tap in pairing.taps}
         self._order = {tap: position for position, tap in enumerate(pairing.taps)}
-        taps = pairing.taps if pairing.source.whole.is_stateful else ()
+        taps = pairing.taps if source.whole.is_stateful else ()
         self._stateful = {tap: part for tap in taps if (part := pairing.part(tap)).is_stateful}
+        #: By tensor. An output's own tap comes after the inner one of the same tensor.
+        self.output_taps = {t.tensor: t for t in pairing.taps if t.tensor in source.outputs}
+        self._float_outputs: dict[Tap, Difference] = defaultdict(Difference)
+        #: The float tensors in which no run has had a finite element, so that any result passed.
+        self.blind = {
+            tap.tensor
+            for tap in (*pairing.inputs, *pairing.taps)
+            if tap.info.dtype.is_float
+            and not source.is_constant(tap.tensor)
+            and source.is_needed(tap.tensor)
+        }
+        #: Whether rounding has changed an integer in this stream.
+        self.has_flips = False
         self._history: list[Tensors] = []
         self._earliest: dict[_Kind, Fault] = {}
-        self._inputs_seen = 0
+        self._runs = self._sample = self._step = 0
 
-    def add(self, seen: Observation, sample: int, step: int) -> None:
-        self._inputs_seen += 1
+    def start_run(self, inputs: Tensors, sample: int, step: int) -> None:
+        self._runs, self._sample, self._step = self._runs + 1, sample, step
+        self.has_flips &= step > 0
         del self._history[step:]
-        for tap, tally in self._tallies.items():
-            right, right_alone = seen.right[tap.tensor], seen.right_alone[tap.tensor]
+        self._look_for_numbers(inputs)
+
+    def add(self, seen: Observation) -> None:
+        self._look_for_numbers(seen.right)
+        for tap, ours in seen.in_network.items():
+            tally, right = self._tallies[tap], seen.right[tap.tensor]
             tally.watch(right)
-            in_network = alone = self._judge.compare(tap.tensor, seen.in_network[tap], seen.right)
+            in_network = alone = self._judge.compare(tap.tensor, ours, seen.right)
+            allowed = seen.allowed.get(tap)
             if seen.alone is not seen.in_network or seen.right_alone is not seen.right:
-                alone = self._judge.compare(tap.tensor, seen.alone[tap], seen.right_alone)
+                alone = self._judge.compare(tap.tensor, seen.alone[tap], seen.right_alone, allowed)
             if undefined := seen.undefined.get(tap, ""):
                 alone = alone.undefined()
             tally.in_network += in_network
+            place = tap, self._sample, self._step, self._steps(tap, seen.operands)
             if alone.differing:
-                place = tap, sample, step, self._steps(tap, seen.operands)
-                self.add_fault(Fault(*place, right_alone, seen.alone[tap], alone, undefined))
+                results = seen.right_alone[tap.tensor], seen.alone[tap]
+                self.add_fault(Fault(*place, *results, alone, undefined, allowed))
                 continue
             tally.alone += alone
             if in_network.differing and not is_float(right):
-                place = tap, sample, step, self._steps(tap, seen.operands)
-                drift = Fault(*place, right, seen.in_network[tap], in_network, is_drift=True)
-                self._keep("drift", drift)
+                self.has_flips = True
+                self._keep("drift", Fault(*place, right, ours, in_network, is_drift=True))
         operands = [tensor for part in self._stateful.values() for tensor in part.inputs]
         self._history.append({tensor: seen.operands[tensor] for tensor in operands})
 
@@ -120,36 +146,53 @@ class Tally:
         tally.is_wrong |= not is_excused
         self._keep("excused" if is_excused else "wrong", fault)
 
+    def add_output(self, tap: Tap, actual: Array, right: Tensors, allowed: Array) -> None:
+        """Hold a float output of the whole network to the gaps that rounding explains."""
+        difference = self._judge.compare(tap.tensor, actual, right, allowed)
+        self._float_outputs[tap] += difference
+        if difference.differing:
+            fault = Fault(tap, self._sample, self._step, [], right[tap.tensor], actual, difference)
+            self._keep("output", replace(fault, allowed=allowed, is_drift=True))
+
+    @property
+    def has_wrong_layer(self) -> bool:
+        return "wrong" in self._earliest
+
+    def inexact_taps(self) -> list[Tap]:
+        """Those whose floats have differed at all, given the right operands."""
+        return [tap for tap, tally in self._tallies.items() if tally.alone.relative]
+
     @property
     def first_fault(self) -> Fault | None:
         """The earliest wrong layer. Without one, what made an output differ all the same."""
         differing = [out.difference for out in self.outputs() if out.difference.differing]
-        kinds = {
+        counts: dict[_Kind, bool] = {
             "wrong": True,
             "excused": bool(differing),
             "drift": any(difference.relative is None for difference in differing),
+            "output": True,
         }
-        counted = {kind: fault for kind, fault in self._earliest.items() if kinds[kind]}
-        return counted.get("wrong") or counted.get("excused") or counted.get("drift")
+        return next((self._earliest[k] for k in counts if counts[k] and k in self._earliest), None)
 
     def outputs(self) -> list[OutputResult]:
-        source = self._pairing.source
-        # An output's own tap comes after the inner one of the same tensor.
-        last = {tap.tensor: tally for tap, tally in self._tallies.items()}
-        named = zip(source.network.outputs, source.outputs, strict=True)
-        return [
-            OutputResult(name, last[tensor].in_network) for name, tensor in named if tensor in last
-        ]
+        source, results = self._pairing.source, []
+        for name, tensor in zip(source.network.outputs, source.outputs, strict=True):
+            if tap := self.output_taps.get(tensor):
+                difference = self._float_outputs.get(tap, self._tallies[tap].in_network)
+                results.append(OutputResult(name, difference))
+        return results
 
     def layers(self) -> Iterator[LayerResult]:
         source = self._pairing.source
-        worst: dict[int, _TapTally] = {}
+        worst: dict[int, Tap] = {}
         for tap, tally in self._tallies.items():
-            if tap.tensor not in worst or tally.alone.differing > worst[tap.tensor].alone.differing:
-                worst[tap.tensor] = tally
+            other = worst.setdefault(tap.tensor, tap)
+            if tally.alone.differing > self._tallies[other].alone.differing:
+                worst[tap.tensor] = tap
         by_operator = defaultdict(list)
-        for tensor, tally in worst.items():
-            by_operator[source.producers.get(tensor)].append(tally)
+        for tensor, tap in worst.items():
+            if tensor not in self.blind or self._tallies[tap].alone.differing:
+                by_operator[source.producers.get(tensor)].append(tap)
         for index in source.whole.operators:
             op = source.operators[index]
             layer = LayerResult(
@@ -159,20 +202,23 @@ class Tally:
                 self._fill(layer, by_operator[index])
             yield layer
 
-    def _fill(self, layer: LayerResult, tallies: list[_TapTally]) -> None:
+    def _fill(self, layer: LayerResult, taps: list[Tap]) -> None:
+        tallies = [self._tallies[tap] for tap in taps]
         layer.in_network = sum((tally.in_network for tally in tallies), Difference())
         layer.alone = sum((tally.alone for tally in tallies), Difference())
         layer.status = _status(layer.in_network, layer.alone, any(t.is_wrong for t in tallies))
         layer.evidence = "sampled"
-        firsts = [tally.first for tally in tallies if tally.first is not None]
-        if all(map(_is_narrow, firsts)):
+        if all(tap.info.dtype.is_narrow for tap in taps):
             total = max(layer.in_network.elements, 1)
             lowest, highest = sum(t.lowest for t in tallies), sum(t.highest for t in tallies)
             layer.saturation = lowest / total, highest / total
-        if self._inputs_seen > 1:
-            layer.varied = any(tally.varied for tally in tallies)
-        elif any(first.size > 1 for first in firsts):
-            layer.varied = any(bool((first != first.flat[0]).any()) for first in firsts)
+        if self._runs > 1:
+            layer.varied = any(len(tally.checksums) > 1 for tally in tallies)
+        elif any(tap.info.size > 1 for tap in taps):
+            layer.varied = not all(tally.is_uniform for tally in tallies)
+
+    def _look_for_numbers(self, right: Tensors) -> None:
+        self.blind -= {t for t in self.blind if t in right and np.isfinite(right[t]).any()}
 
     def _keep(self, kind: _Kind, fault: Fault) -> None:
         kept = self._earliest.setdefault(kind, fault)

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tosa_lower.tosa_ir.types import Array
-from tosa_lower.verifier.arrays import gaps, is_float, magnitude
+from tosa_lower.verifier.arrays import gaps, is_float, magnitude, magnitudes
 from tosa_lower.verifier.results import Difference
 from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
-#: A float32 element may be off by this share of its tensor's largest magnitude.
+#: A float32 element may be off by this share of the magnitudes that it was computed from.
 TOLERANCE = 1e-4
 # For narrower floats, at least this many units in the last place.
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -17,35 +17,75 @@ _NARROW_UNITS = 4
 # A result that comes out near zero still has the rounding error of its operands, so the magnitude
 # counts as no less than this share of theirs (for sums), or of one (for curves such as TANH).
 _LEAST_SHARE = 0.01
+_TINY = float(np.finfo(np.float32).tiny)
 
 
 class Judge:
-    """Compares tensors of one model: integers exactly, and floats within `tolerance`."""
+    """Compares tensors of one model: integers exactly, and floats within `tolerance`.
+
+    In each method, `right` has the tensor's right value, and any of its operator's operands.
+    """
 
     def __init__(self, source: Source, tolerance: float) -> None:
         self._source, self.tolerance = source, tolerance
 
-    def compare(self, tensor: int, actual: Array, right: Mapping[int, Array]) -> Difference:
-        """`right` has the tensor's right value, and any of its operator's operands."""
+    def compare(
+        self, tensor: int, actual: Array, right: Mapping[int, Array], allowed: Array | None = None
+    ) -> Difference:
+        """`allowed` is the gap that each float may have. By default that is the `ceiling`."""
         expected = right[tensor]
         if np.array_equal(actual, expected):
             return Difference(expected.size, relative=0 if is_float(expected) else None)
         gap = gaps(actual, expected)
         if not is_float(expected):
             return Difference(gap.size, int(np.count_nonzero(gap)), int(gap.max()))
-        size = max(magnitude(expected), self._least_magnitude(tensor, right))
-        share = max(self.tolerance, _NARROW_UNITS * _EPSILONS.get(expected.dtype.name, 0))
-        beyond = int(np.count_nonzero(gap > share * size))
-        return Difference(gap.size, beyond, float(gap.max()), float(gap.max()) / size)
+        size, largest = self._magnitude(tensor, right), float(gap.max())
+        beyond = gap > (self.share(expected) * size if allowed is None else allowed)
+        if allowed is not None and beyond.any():  # a huge element elsewhere would belittle them
+            largest = float(gap[beyond].max())
+            size = max(magnitude(expected[beyond]), magnitude(actual[beyond]), _TINY)
+        return Difference(gap.size, int(np.count_nonzero(beyond)), largest, largest / size)
 
-    def _least_magnitude(self, tensor: int, right: Mapping[int, Array]) -> float:
+    def share(self, array: Array) -> float:
+        """The tolerance for floats of this type."""
+        return max(self.tolerance, _NARROW_UNITS * _EPSILONS.get(array.dtype.name, 0))
+
+    def ceiling(self, tensor: int, right: Mapping[int, Array]) -> float:
+        """The most that one layer may put any element off: a share of the largest magnitude."""
+        return self.share(right[tensor]) * self._magnitude(tensor, right)
+
+    def least_allowed(self, tensor: int, right: Mapping[int, Array]) -> Array:
+        """The gap that each element may have on account of its own magnitude."""
+        expected = right[tensor]
+        sizes = np.maximum(magnitudes(expected), self._floor(tensor, right))
+        return np.asarray(np.maximum(sizes * self.share(expected), _TINY), np.float32)
+
+    def curve_floor(self, tensor: int) -> float:
+        """An oracle may work out a narrow float's curve in that type, so it gets no discount."""
+        if OperatorTrait.CURVE not in self._source.traits(tensor):
+            return 0
+        return 1 if self._source.info(tensor).dtype.numpy.name in _EPSILONS else _LEAST_SHARE
+
+    def _floor(self, tensor: int, right: Mapping[int, Array]) -> Array | float:
+        """The magnitude whose rounding error even an element near zero has."""
+        source = self._source
+        if OperatorTrait.INTERPOLATES not in source.traits(tensor):
+            return self.curve_floor(tensor)
+        # An oracle rounds the sample's position, which lets in a little of a neighbouring pixel.
+        image = right.get(source.operators[source.producers[tensor]].inputs[0])
+        if image is None or image.ndim != right[tensor].ndim:
+            return magnitude(right[tensor])
+        resized = np.flatnonzero(np.not_equal(image.shape, right[tensor].shape))
+        return np.asarray(magnitudes(image).max(axis=tuple(resized), keepdims=True))
+
+    def _magnitude(self, tensor: int, right: Mapping[int, Array]) -> float:
         least, traits = 0.0, self._source.traits(tensor)
         if OperatorTrait.CURVE in traits:
             least = 1.0
         elif OperatorTrait.SUMS in traits:
             operands = self._operands(tensor, right)
             least = max((magnitude(x) for x in operands if is_float(x)), default=0)
-        return max(_LEAST_SHARE * least, float(np.finfo(np.float32).tiny))
+        return max(magnitude(right[tensor]), _LEAST_SHARE * least, _TINY)
 
     def _operands(self, tensor: int, right: Mapping[int, Array]) -> Iterator[Array]:
         """An operand that was fused away, such as a padded one, counts as what it was made of."""

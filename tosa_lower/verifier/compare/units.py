@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.results import LayerResult, Status
+from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
 _WORST_LAST: tuple[Status, ...] = (
     "not compared",
@@ -18,7 +19,8 @@ _WORST_LAST: tuple[Status, ...] = (
 def add_units(pairing: Pairing, layers: Sequence[LayerResult]) -> None:
     """List each unit on its members, and give its result to those that the graph has fused.
 
-    Any other member stays "not compared": nothing says that the graph does its work here.
+    So do those that only copy elements, as transposes that cancel. Any other member stays "not
+    compared": nothing says that the graph does its work here.
     """
     source = pairing.source
     by_index = {layer.operator: layer for layer in layers}
@@ -39,12 +41,20 @@ def add_units(pairing: Pairing, layers: Sequence[LayerResult]) -> None:
             continue
         last.unit = sorted({*last.unit, last.operator, *(member.operator for member in members)})
         fused = pairing.fused_with(tap)
+        if pairing.locations.exist and not pairing.locations.foreign and not pairing.is_reduced:
+            fused.update(m.operator for m in members if _only_passes_on(source, m.operator))
         for member in members:
             member.unit = member.unit or last.unit
             if member.operator in fused and _rank(last) > _rank(member):
                 member.status, member.evidence = last.status, last.evidence
                 member.in_network, member.alone = last.in_network, last.alone
                 member.unit = last.unit
+
+
+def _only_passes_on(source: Source, operator: int) -> bool:
+    op = source.operators[operator]
+    is_at_coded_boundary = not source.coded.keys().isdisjoint((*op.inputs, *op.outputs))
+    return OperatorTrait.COPIES in op.traits or is_at_coded_boundary
 
 
 def _rank(layer: LayerResult) -> tuple[int, bool]:

@@ -17,15 +17,15 @@ from tosa_lower.verifier.arrays import at_boundary, from_boundary, gaps
 from tosa_lower.verifier.compare.exhaustive import is_elementwise
 from tosa_lower.verifier.compare.layer_graph import LayerGraph, run_stream
 from tosa_lower.verifier.compare.locations import has_role
-from tosa_lower.verifier.compare.pairing import Pairing
-from tosa_lower.verifier.compare.probe import EvaluatorSettings, Reading
+from tosa_lower.verifier.compare.probe import Reading
 from tosa_lower.verifier.compare.tally import Fault
-from tosa_lower.verifier.compare.tolerance import Judge
-from tosa_lower.verifier.diagnose.element_trace import trace_element
+from tosa_lower.verifier.compare.trial import Bench
+from tosa_lower.verifier.diagnose.element_trace import trace_element, worst_element
 from tosa_lower.verifier.diagnose.known import float_drift, match_difference, oracle_difference
 from tosa_lower.verifier.inputs.dumps import Dump
 from tosa_lower.verifier.report.listing import Listing
 from tosa_lower.verifier.results import Divergence, Element, Known
+from tosa_lower.verifier.sources.panel import Panel
 from tosa_lower.verifier.sources.reference import Reference
 
 _OTHER_ROUNDING = {
@@ -37,15 +37,9 @@ _OTHER_ROUNDING = {
 class Diagnosis:
     """`dump` is the folder that the wrong result came from, if our evaluator did not make it."""
 
-    def __init__(
-        self,
-        pairing: Pairing,
-        fault: Fault,
-        oracle: str,
-        judge: Judge,
-        settings: EvaluatorSettings,
-        dump: Dump | None = None,
-    ) -> None:
+    def __init__(self, bench: Bench, fault: Fault, dump: Dump | None = None) -> None:
+        pairing, panel, judge, settings = bench
+        oracle = panel.judges.get(pairing.source.producers.get(fault.tap.tensor, -1), panel.leader)
         self._pairing, self._source, self._fault = pairing, pairing.source, fault
         self._oracle, self._judge, self._settings, self._dump = oracle, judge, settings, dump
         self._part, self._layer = pairing.part(fault.tap), LayerGraph(pairing, fault.tap)
@@ -54,6 +48,9 @@ class Diagnosis:
         fault, source = self._fault, self._source
         index = source.producers.get(fault.tap.tensor)
         known = float_drift() if fault.is_drift else self._known()
+        findings = [fault.finding] if fault.finding else []
+        if self._dump or not known:
+            findings += self._findings(known is None)
         return Divergence(
             operator=index,
             type="output" if index is None else source.operators[index].type,
@@ -65,7 +62,7 @@ class Diagnosis:
             tosa=listing.lines(self._layer.operators),
             element=self._element(),
             known=known,
-            findings=[] if known and not self._dump else list(self._findings(known is None)),
+            findings=findings,
         )
 
     @cached_property
@@ -73,9 +70,8 @@ class Diagnosis:
         return self._layer.run(self._fault.steps, self._settings)
 
     def _element(self) -> Element:
-        expected, actual = self._fault.expected, self._fault.actual
-        index = np.unravel_index(np.argmax(gaps(actual, expected)), expected.shape)
-        element = Element(list(map(int, index)), expected[index].item(), actual[index].item())
+        element = worst_element(self._fault)
+        expected, index = self._fault.expected, tuple(element.index)
         if not self._fault.undefined:
             inputs = zip(self._layer.graph.main.inputs, self._layer.inputs, strict=False)
             unsigned = {value for value, tap in inputs if tap.info.dtype.numpy == np.uint8}
@@ -92,7 +88,8 @@ class Diagnosis:
         tensor = self._fault.tap.tensor
         result = from_boundary(result, wanted.dtype)
         right = {**self._fault.steps[-1], tensor: wanted}
-        return not self._judge.compare(tensor, result.reshape(wanted.shape), right).differing
+        result, allowed = result.reshape(wanted.shape), self._fault.allowed
+        return not self._judge.compare(tensor, result, right, allowed).differing
 
     @cached_property
     def _fresh(self) -> dict[Match, tuple[Graph, Array]]:
@@ -101,6 +98,8 @@ class Diagnosis:
         options = {
             key: source.options[key] for key in ("target", "plugins") if key in source.options
         }
+        if not source.coded.keys().isdisjoint((*self._part.inputs, *self._part.outputs)):
+            options["io"] = "integer"
         steps = [[at_boundary(step[t]) for t in self._part.inputs] for step in self._fault.steps]
         for match in source.matches:
             with suppress(TosaLowerError):
@@ -118,7 +117,7 @@ class Diagnosis:
         for name in dict.fromkeys([source.main_oracle, *source.oracles]):
             with suppress(TosaLowerError):
                 if name != self._oracle:
-                    tensors = Reference(self._source, self._part, name).replay(self._fault.steps)
+                    tensors = Reference(Panel(source, [name]), self._part).replay(self._fault.steps)
                     if self._same(tensors[self._fault.tap.tensor], self._fault.actual):
                         return name
         return None

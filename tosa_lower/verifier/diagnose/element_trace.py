@@ -8,8 +8,10 @@ from tosa_lower.reference_runner.ops.quantization import zero_points
 from tosa_lower.tosa_ir import Graph, Op, Operator, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.arrays import gaps
 from tosa_lower.verifier.compare.exhaustive import ELEMENTWISE_OPS
 from tosa_lower.verifier.compare.locations import has_role
+from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.results import Element
 
 _MOST_STEPS = 12
@@ -21,6 +23,17 @@ _MOVE = (*_RELABEL, Op.PAD, Op.SLICE, Op.TRANSPOSE)
 _OPERANDS_WITH_ELEMENTS = {Op.RESCALE: 1, Op.TABLE: 1, Op.NEGATE: 1, Op.MUL: 2}
 
 Index = tuple[int, ...]
+
+
+def worst_element(fault: Fault) -> Element:
+    """The one that a proof has singled out, or else the furthest off of the wrong ones."""
+    expected, actual = fault.expected, fault.actual
+    gap = gaps(actual, expected)
+    if fault.allowed is not None and not fault.undefined:
+        gap = np.where(gap > fault.allowed, gap, 0)
+    index = fault.index or tuple(map(int, np.unravel_index(np.argmax(gap), expected.shape)))
+    values = expected[index].item(), actual[index].item()
+    return Element(list(index), *values, sum=fault.sum, channel=fault.channel)
 
 
 def trace_element(

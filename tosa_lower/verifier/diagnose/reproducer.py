@@ -29,7 +29,9 @@ def write_reproducer(
     model = f"layer{source.suffix}"
     _write(Path(folder, model), source.excerpt(part))
     serializer.write(_renumbered(layer.graph, part.operators), Path(folder, "layer.tosa"))
-    command = ["tosa-lower", "verify", model, "layer.tosa", "--oracle", report.oracle]
+    command = ["tosa-lower", "verify", model, "layer.tosa", "--oracle", _oracle_of(report)]
+    if not source.coded.keys().isdisjoint((*part.inputs, *part.outputs)):
+        command += ["--io", "integer"]
     for position, tensor in enumerate(part.inputs):
         save_npy(Path(folder, f"input{position}.npy"), _stack([s[tensor] for s in fault.steps]))
         command += ["--input", f"input{position}.npy"]
@@ -43,6 +45,11 @@ def write_reproducer(
     found = {"version": FORMAT_VERSION, "first_divergence": report.to_json()["first_divergence"]}
     _write(Path(folder, "divergence.json"), json.dumps(found, indent=2).encode())
     _write(Path(folder, "README.txt"), "\n".join(_explanation(report, model, command)).encode())
+
+
+def _oracle_of(report: VerifyResults) -> str:
+    assert report.first_divergence is not None
+    return report.oracle_of(report.first_divergence.operator)
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -73,7 +80,7 @@ def _explanation(report: VerifyResults, model: str, command: list[str]) -> Itera
     yield f"{model:<14} the source operator, with its weights"
     yield "layer.tosa     its TOSA operators, as the graph has them"
     yield "input*.npy     the inputs of both, in order"
-    yield f"expected.npy   the output of the oracle ({report.oracle})"
+    yield f"expected.npy   the output of the oracle ({_oracle_of(report)})"
     yield "actual.npy     the output that was found\n"
     yield f"To see the difference, run in this folder:\n\n  {shlex.join(command)}\n"
     yield from divergence_lines(report.first_divergence, report)

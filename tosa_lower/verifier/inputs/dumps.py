@@ -52,9 +52,16 @@ class Dump:
 
 def find_dumps(folder: StrPath) -> list[Dump]:
     """The folder itself, or one for each of its subfolders in the order 1, 2, 10."""
-    if dump := Dump(Path(folder)):
-        return [dump]
     inner = [path for path in _entries(Path(folder)) if path.is_dir()]
+    if dump := Dump(Path(folder)):
+        if other := next((path for path in inner if (path / MANIFEST).exists()), None):
+            raise InputError(
+                printable(
+                    f"{folder}: it holds one run's tensors, and another dump in {other}, so one of"
+                    " them is stale; dump again into an empty folder"
+                )
+            )
+        return [dump]
     if dumps := [dump for dump in map(Dump, sorted(inner, key=natural_order)) if dump]:
         return dumps
     raise InputError(f"{printable(str(folder))}: this folder has no .npy, .raw or .bin file")

@@ -1,16 +1,19 @@
 """Which inputs are run, and in how many streams. State starts afresh with each stream."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import islice
 from typing import Protocol
+
+import numpy as np
 
 from tosa_lower.errors import InputError
 from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
 from tosa_lower.tosa_ir import Value
 from tosa_lower.tosa_mappings.operand import TensorType
-from tosa_lower.verifier.arrays import from_boundary
+from tosa_lower.verifier.arrays import from_boundary, is_float
 from tosa_lower.verifier.inputs.dumps import Dump
-from tosa_lower.verifier.inputs.sampling import quantized_as, sampled_inputs
+from tosa_lower.verifier.inputs.sampling import sampled_inputs
 from tosa_lower.verifier.sources.base import Source, Tensors
 
 DEFAULT_COUNT = 8
@@ -62,7 +65,7 @@ class Streams:
         self.samples = samples or max(1, (given or (0 if steps else DEFAULT_COUNT)) // self.steps)
         if dumps and len(self) > given:
             raise InputError(f"{len(self)} runs are asked for, but there are dumps of {given}")
-        self._given = given
+        self._given, self._is_positive = given, False
 
     def __len__(self) -> int:
         return self.samples * self.steps
@@ -78,19 +81,20 @@ class Streams:
                 given[tensor] = from_boundary(array, source.info(tensor).dtype.numpy)
             yield given
 
+    def positive(self) -> "Streams":
+        """The same sampled streams with no negative float, for layers such as a square root."""
+        streams = copy(self)
+        streams._is_positive = True
+        return streams
+
     def notes(self) -> Iterator[str]:
         if self._given and self._given != len(self):
             use = "used again in turn" if self._given < len(self) else "cut short"
             yield f"the {self._given} given inputs were {use}, to make {len(self)} runs"
-        source = self._source
-        if not self._given and any(quantized_as(source, tensor) for tensor in source.inputs):
-            yield (
-                "sampled floats keep clear of Quantize ties, where only"
-                f" --match {source.match_for_ties} is exact"
-            )
 
     def _endless(self) -> Iterator[Inputs]:
         while self._data is not None:
             yield from self._data
         yield from (dump.inputs(self._source) for dump in self._dumps)
-        yield from sampled_inputs(self._source, self.seed or 0)
+        for arrays in sampled_inputs(self._source, self.seed or 0):
+            yield [np.abs(x) if self._is_positive and is_float(x) else x for x in arrays]

@@ -1,35 +1,75 @@
 """What a reader must know to trust a report: what was left out, and what proved little."""
 
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 
 from tosa_lower.verifier.compare.pairing import Pairing
+from tosa_lower.verifier.compare.tally import Tally
+from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.graph_file import GraphFile
+from tosa_lower.verifier.inputs.sampling import quantized_as
 from tosa_lower.verifier.results import Difference, LayerResult, VerifyResults
+from tosa_lower.verifier.sources.panel import Panel
 
+REASON_CHARACTERS = 240
 _MOST_NAMED = 5
+# The options that change which part of a model a graph stands for.
+_FLAGS = {
+    "signature": "--signature",
+    "shapes": "--shape",
+    "inputs": "--inputs",
+    "outputs": "--outputs",
+    "io": "--io integer",
+}
 
 
-def why_not_compared(pairing: Pairing, layer: LayerResult, is_dumped: bool) -> str:
+def why_not_compared(pairing: Pairing, layer: LayerResult, tally: Tally, is_dumped: bool) -> str:
     source = pairing.source
     outputs = [t for t in source.operators[layer.operator].outputs if source.is_plain(t)]
     if not outputs:
         return "its result is a variable, a list, packed or complex; checked through what reads it"
     if all(map(source.is_constant, outputs)):
         return "folded into a constant; checked through what reads it"
+    if not tally.blind.isdisjoint(outputs):
+        return "the oracle's result never had a finite element"
     if is_dumped:
         return "not in the dump"
     return "the graph has no tensor for it; checked through what reads it"
 
 
-def float_weights_note(gap: Difference | None) -> str:
-    """`gap` is between the oracle's outputs with and without them, if it can run both."""
-    note = "dynamic-range weights convert to floats, so the oracle ran with its own reading of them"
-    if gap is None:
-        return f"{note} as floats. It cannot run the unchanged model"
-    outputs = f"{gap.relative:.1e} of their magnitude" if gap.relative else f"{gap.largest:g}"
-    return (
-        f"{note} as floats. Left to itself it also quantizes the activations that meet them, which"
-        f" moves its outputs by up to {outputs}"
-    )
+def add_ties(report: VerifyResults, pairing: Pairing, at_ties: Mapping[Tap, Difference]) -> None:
+    """Say that sampling avoided the ties of Quantize, unless the graph proved exact there."""
+    source = pairing.source
+    quantized = sum(quantized_as(source, tensor) is not None for tensor in source.inputs)
+    by_operator = {source.producers[tap.tensor]: found for tap, found in at_ties.items()}
+    for layer in report.layers:
+        if (found := by_operator.get(layer.operator)) and found.differing:
+            layer.status = "close" if layer.status == "exact" else layer.status
+            layer.remark = f"at its ties, {found}"
+    total = sum(at_ties.values(), Difference())
+    remedy = f"only --match {source.match_for_ties} is exact"
+    if total.differing:
+        report.avoided.append(f"Quantize ties, where {total} ({remedy})")
+    elif len(at_ties) < quantized:
+        report.avoided.append(f"Quantize ties, where {remedy}")
+
+
+def notes(report: VerifyResults, panel: Panel, file: GraphFile) -> Iterator[str]:
+    """Which oracles stood in, and which options came from the graph."""
+    source, first = panel.source, panel.source.oracles[panel.names[0]].title
+    for name in panel.missing[:1]:
+        yield f"{source.oracles[name].title} is not installed, so the oracle is {first}"
+    for name in panel.names[1:]:
+        if layers := [layer for layer in report.layers if layer.oracle == name]:
+            causes = filter(None, (panel.refusals.get(layer.operator) for layer in layers))
+            cause = textwrap.shorten(next(causes, "see above"), REASON_CHARACTERS)
+            yield (
+                f"{first} cannot judge {operator_list(layers)} ({cause}), so there the oracle is"
+                f" {source.oracles[name].title}"
+            )
+    cuts = {key: value for key, value in file.options.items() if source.options.get(key) == value}
+    if report.match is None and (flags := [_FLAGS[key] for key in cuts if key in _FLAGS]):
+        yield f"the graph was converted with {', '.join(flags)}, so the model is taken that way"
 
 
 def operator_list(layers: Sequence[LayerResult]) -> str:
@@ -51,7 +91,7 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
         )
     if excused := [layer for layer in report.layers if layer.status == "excused"]:
         yield (
-            f"the oracle's arithmetic overflows in {operator_list(excused)};"
+            f"the oracle overflows, or misreads an operand, in {operator_list(excused)};"
             " the results there differ, but are the true ones"
         )
     source = pairing.source
@@ -69,5 +109,5 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
             " give more inputs, or real ones with --input"
         )
     drift = sum((output.difference for output in report.outputs), Difference())
-    if drift.differing and report.first_divergence is None:
-        yield f"every layer is within tolerance, but rounding adds up in the outputs: {drift}"
+    if report.ok and (drift.relative or 0) > report.tolerance:
+        yield f"rounding adds up past the tolerance in the outputs, but explains them: {drift}"

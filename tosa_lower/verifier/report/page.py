@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
-from tosa_lower.errors import printable
+from tosa_lower.errors import abridged, printable, shortened
 from tosa_lower.verifier.report.text import divergence_lines, headline, summary_lines, unit_remark
 from tosa_lower.verifier.results import Difference, LayerResult, VerifyResults
 
@@ -60,8 +60,10 @@ def _sections(report: VerifyResults) -> Iterator[Element]:
     summary = [_tag("p", line.strip()) for line in summary_lines(report)]
     verdict = _tag("strong", headline(report))
     yield _tag("div", "", verdict, *summary, id="verdict", class_=report.verdict)
-    yield from (_tag("p", f"Warning: {text}", class_="warning") for text in report.warnings)
-    yield from (_tag("p", f"Note: {text}", class_="detail") for text in report.notes)
+    yield from (
+        _tag("p", f"Warning: {abridged(text)}", class_="warning") for text in report.warnings
+    )
+    yield from (_tag("p", f"Note: {abridged(text)}", class_="detail") for text in report.notes)
     if report.first_divergence:
         heading, *lines = divergence_lines(report.first_divergence, report, with_tosa=False)
         yield _tag("h2", heading[0].upper() + heading[1:])
@@ -176,10 +178,12 @@ def _layer(layer: LayerResult) -> Element:
         _tag("span", layer.type),
         _tag("b", layer.status, class_=layer.status.replace(" ", "-")),
         _tag("span", layer.evidence or "", class_="detail"),
-        _tag("span", layer.name),
+        _tag("span", shortened(layer.name)),
     ]
     about = [f'"{layer.name}"', _figures(layer), layer.remark, unit_remark(layer)]
     content = [_tag("p", text, class_="detail") for text in about if text]
-    content.append(_lines(layer.tosa or ["No TOSA operator names this layer as its source."]))
+    content.append(
+        _lines([*map(abridged, layer.tosa)] or ["No TOSA operator names this layer as its source."])
+    )
     inside = _tag("div", "", *content, id=f"layer-{layer.operator}")
     return _tag("details", "", _tag("summary", "", *cells), inside)

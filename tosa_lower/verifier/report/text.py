@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tosa_lower.errors import printable
+from tosa_lower.errors import abridged, printable, shortened
 from tosa_lower.verifier.report.caveats import operator_list
 from tosa_lower.verifier.results import Divergence, LayerResult, Status, VerifyResults
 from tosa_lower.verifier.sources.formats import ORACLES
@@ -14,8 +14,8 @@ _MOST_UNITS = 3
 
 
 def to_text(report: VerifyResults, *, every_layer: bool = False) -> str:
-    lines = [f"note: {note}" for note in report.notes]
-    lines += [f"warning: {warning}" for warning in report.warnings]
+    lines = [f"note: {abridged(note)}" for note in report.notes]
+    lines += [f"warning: {abridged(warning)}" for warning in report.warnings]
     if every_layer:
         lines += [*map(_row, report.layers), ""]
     if report.first_divergence:
@@ -29,23 +29,49 @@ def _counted(count: int, noun: str) -> str:
 
 
 def headline(report: VerifyResults) -> str:
+    """The verdict, what it rests on, and what it leaves out."""
+    counts = Counter(layer.evidence for layer in report.layers)
+    evidence = (
+        f"{_counted(counts['proved'], 'layer')} proved, {counts['sampled']:,} sampled,"
+        f" {counts[None]:,} not compared"
+    )
+    avoided = [f"sampling avoided {kind}" for kind in report.avoided]
+    return "; ".join([f"{report.verdict}: {_claim(report)}", evidence, *avoided])
+
+
+def _claim(report: VerifyResults) -> str:
     subject = f"the dump in {report.against}" if report.against else report.graph
     subject = subject or (f"the --match {report.match} conversion" if report.match else "the graph")
-    oracle = ORACLES[report.oracle].title
+    oracle = _oracles(report)
     inputs = _counted(report.samples, "input")
     if report.steps > 1:
         inputs = f"{_counted(report.samples, 'stream')} of {report.steps} steps"
     inputs += "" if report.seed is None else f" (sampled, seed {report.seed})"
     if found := report.first_divergence:
         where = "an output" if found.operator is None else f"operator {found.operator} {found.type}"
-        return f"differs: {subject} departs from {oracle} at {where}"
-    if not report.ok:
-        return f"differs: Arm's reference model disagrees with our evaluator on {subject}"
-    if report.verdict == "exact":
-        return f"exact: {subject} equals {oracle} on {inputs}"
+        return (
+            f"{subject} departs from {ORACLES[report.oracle_of(found.operator)].title} at {where}"
+        )
+    if report.verdict == "differs":
+        return f"Arm's reference model disagrees with our evaluator on {subject}"
+    if report.unchecked:
+        return (
+            f'on {inputs}, "{shortened(report.unchecked[0])}" is all NaN or infinite, which shows'
+            f" nothing of {subject}: give inputs that keep it finite"
+        )
+    if report.proved:
+        return f"the network is proved: {subject} equals {oracle} on every input"
     if any(layer.status == "excused" for layer in report.layers):
-        return f"close: {subject} agrees with {oracle} on {inputs}, except where that overflows"
-    return f"close: each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
+        return f"{subject} agrees with {oracle} on {inputs}, except where the oracle is wrong"
+    if any(layer.in_network and layer.in_network.largest for layer in report.layers):
+        return f"each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
+    return f"{subject} equals {oracle} on {inputs}"
+
+
+def _oracles(report: VerifyResults) -> str:
+    counts = Counter(x.oracle for x in report.layers if x.oracle and x.oracle != report.oracle)
+    others = [f"{ORACLES[name].title} in {_counted(n, 'layer')}" for name, n in counts.items()]
+    return ORACLES[report.oracle].title + (f", or {' and '.join(others)}," if others else "")
 
 
 def summary_lines(report: VerifyResults) -> Iterator[str]:
@@ -60,18 +86,15 @@ def summary_lines(report: VerifyResults) -> Iterator[str]:
     }
     counts = [f"{statuses[key]} {text}" for key, text in phrases.items() if key in statuses]
     yield f"{_counted(len(report.layers), 'layer')}: {', '.join(counts) or 'nothing to compare'}"
-    evidence = Counter(layer.evidence for layer in report.layers)
-    if evidence["proved"]:
-        yield f"  {evidence['proved']} proved on every input, {evidence['sampled']} only sampled"
     yield from _unit_lines(report.layers)
     unproved = [x for x in report.layers if x.evidence == "sampled" and x.status != "differs"]
     for group in (unproved, [layer for layer in report.layers if not layer.evidence]):
         for remark in dict.fromkeys(layer.remark for layer in group if layer.remark):
-            yield f"  {operator_list([x for x in group if x.remark == remark])}: {remark}"
+            yield f"  {operator_list([x for x in group if x.remark == remark])}: {abridged(remark)}"
     if wrong := [layer for layer in report.layers if layer.status == "differs"]:
         yield f"  wrong even with the right inputs: {operator_list(wrong)}"
     for output in report.outputs[:_MOST_OUTPUTS]:
-        yield f'output "{output.name}": {output.difference}'
+        yield f'output "{shortened(output.name)}": {output.difference}'
     if rest := report.outputs[_MOST_OUTPUTS:]:
         differing = sum(bool(output.difference.differing) for output in rest)
         yield f"{_counted(len(rest), 'more output')}: {differing or 'none'} differing"
@@ -100,9 +123,11 @@ def divergence_lines(
     found: Divergence, report: VerifyResults, *, with_tosa: bool = True
 ) -> Iterator[str]:
     operator = "" if found.operator is None else f"operator {found.operator} "
-    yield f'first divergence: {operator}{found.type} "{found.name}"'
-    where = "in the search of all inputs" if found.sample is None else f"on input {found.sample}"
-    step = f", step {found.step}" if report.steps > 1 else ""
+    yield f'first divergence: {operator}{found.type} "{shortened(found.name)}"'
+    where = (
+        "on operands made for this layer" if found.sample is None else f"on input {found.sample}"
+    )
+    step = f", step {found.step}" if report.steps > 1 and found.sample is not None else ""
     yield f"  {where}{step}: {found.difference}"
     covered = [x for x in report.layers if x.operator in found.covers]
     if len(fused := [x for x in covered if x.evidence and x.unit]) > 1:
@@ -111,20 +136,20 @@ def divergence_lines(
         yield f"  the cause may also lie in {operator_list(unseen)}, not compared"
     if found.known:
         yield f"  known difference: {found.known.explanation}"
-    yield from (f"  {finding}" for finding in found.findings)
+    yield from (f"  {abridged(finding)}" for finding in found.findings)
     element = found.element
     yield f"  element {element.index}: expected {element.expected:.9g}, actual {element.actual:.9g}"
     for name, values in element.inputs.items():
         shown = ", ".join(map(str, values[:_MOST_OUTPUTS]))
         rest = ", ..." if len(values) > _MOST_OUTPUTS else ""
-        yield f'    input "{name}": {shown}{rest}'
+        yield f'    input "{shortened(name)}": {shown}{rest}'
     yield from (f"    {step}" for step in element.steps)
     if not with_tosa:
         return
     yield "  TOSA operators:"
     if len(found.tosa) > _MOST_TOSA_LINES:
         yield f"    ... {len(found.tosa) - _MOST_TOSA_LINES} more, which --json and --html list"
-    yield from (f"    {line}" for line in found.tosa[-_MOST_TOSA_LINES:])
+    yield from (f"    {abridged(line)}" for line in found.tosa[-_MOST_TOSA_LINES:])
 
 
 def _detail(layer: LayerResult) -> str:
@@ -136,4 +161,4 @@ def _detail(layer: LayerResult) -> str:
 def _row(layer: LayerResult) -> str:
     head = f"{layer.operator:>5} {layer.type:<20} {layer.status:<12} {layer.evidence or '':<7}"
     details = "; ".join(filter(None, (_detail(layer), unit_remark(layer))))
-    return f'{head} "{layer.name}" {details}'.rstrip()
+    return f'{head} "{shortened(layer.name)}" {details}'.rstrip()

@@ -38,12 +38,20 @@ class OperatorTrait(Flag):
     SUMS = auto()
     #: A curve whose float result near zero is only as precise as one near 1.
     CURVE = auto()
+    #: It blends neighbouring pixels, with weights that are rounded.
+    INTERPOLATES = auto()
     #: It turns floats into quantized values, or one quantization into another.
     QUANTIZES = auto()
+    #: It turns quantized values into floats.
+    DEQUANTIZES = auto()
+    #: With constant parameters, each element of the result is one of an operand, or a constant.
+    COPIES = auto()
     #: An integer that reaches it may be an index, a count or an exponent.
     NEEDS_SMALL_INTEGERS = auto()
     #: It gives a variable's value, and leaves that unchanged.
     READS_STATE = auto()
+    #: It gives a variable a value that owes nothing to the old one.
+    OVERWRITES_STATE = auto()
     #: It is no part of the format, so no oracle runs it.
     CUSTOM = auto()
 
@@ -88,8 +96,6 @@ class LoadedPart(Protocol):
 
     def run(self, inputs: Sequence[Array]) -> list[Array]: ...
 
-    def reset(self) -> None: ...
-
 
 class ModelFile(NamedTuple):
     """A model as the user gave it, with the keywords of `convert` that go with it."""
@@ -129,6 +135,8 @@ class Source(ABC):
         made = [tensor for layer in network.layers for tensor in layer.outputs]
         self._imported = {t.name: t for t in (*made, *network.inputs.values())}
         self.whole = self.part(self.outputs, self.inputs)
+        #: Floats at the boundary that a graph holds as codes. Only the oracles see them as floats.
+        self.coded: dict[int, TensorInfo] = {}
 
     # What each format provides.
 
@@ -186,8 +194,8 @@ class Source(ABC):
         """Why no oracle at all can run this model, where that is known without trying."""
         return ""
 
-    def foreseen_refusal(self, oracle: str) -> str:
-        """Why an oracle cannot run this model, where that is known without trying."""
+    def foreseen_refusal(self, oracle: str, part: Part) -> str:
+        """Why an oracle cannot judge a part, where that is known without trying."""
         return ""
 
     def refusal_cause(self, message: str) -> str:
@@ -208,6 +216,8 @@ class Source(ABC):
 
     def info(self, tensor: int) -> TensorInfo:
         """A tensor's type, with the shape that follows from the shapes of the inputs."""
+        if tensor in self.coded:
+            return self.coded[tensor]
         if imported := self._imported.get(self.tensors[tensor].name):
             return imported.info
         declared = self.declared_info(tensor)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,27 @@ class FileTensor(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         """A dimension that is unknown, and has no default, is taken as 1."""
         return tuple(abs(size) for size in integers(self.table.shape))
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        quantization = self.table.quantization
+        return integers(quantization.scale) if quantization else ()
+
+    @property
+    def zero_points(self) -> tuple[int, ...]:
+        return integers(self.table.quantization.zeroPoint) if self.scales else ()
+
+    def codes(self) -> Array:
+        """The stored integers, unpacked if they are narrower than a byte."""
+        assert self.data is not None
+        count = prod(self.shape)
+        if bits := {"INT4": 4, "INT2": 2}.get(self.type):
+            fields = np.unpackbits(self.data, bitorder="little")[: count * bits].reshape(-1, bits)
+            places = 1 << np.arange(bits)
+            places[-1] *= -1  # the sign
+            return np.asarray(fields @ places).reshape(self.shape)
+        stored = np.frombuffer(self.data, self.type.lower(), count)
+        return stored.astype(np.int64).reshape(self.shape)
 
 
 class FileOperator(NamedTuple):

@@ -24,7 +24,7 @@ from tosa_lower.verifier.sources.base import (
     Part,
     Source,
 )
-from tosa_lower.verifier.sources.tflite import detection, known
+from tosa_lower.verifier.sources.tflite import detection, known, micro
 from tosa_lower.verifier.sources.tflite.excerpt import write_model
 from tosa_lower.verifier.sources.tflite.file import (
     ABSENT,
@@ -133,6 +133,8 @@ class TfliteSource(Source):
     ) -> Oracle:
         weights = None if unchanged else self._weights.float_weights
         subgraph = detection.with_unused_rows_cleared(self._subgraph(part))
+        if oracle == "micro":
+            subgraph = micro.with_int8_dense_layers(subgraph)
         model = write_model(self._file, subgraph, weights, {**self._shapes, **shapes})
         return Oracle(cast(OracleName, oracle), model, TIMEOUT_SECONDS)
 
@@ -166,12 +168,12 @@ class TfliteSource(Source):
                 )
         return ""
 
-    def foreseen_refusal(self, oracle: str) -> str:
-        if oracle == "micro" and self.has_float_weights:
-            return "it has no kernels for dynamic-range weights"
-        operators = self._subgraph(self.whole).operators
-        if oracle == "micro" and any(map(detection.overruns_in_micro, operators)):
-            return "with several classes for each detection, it writes past its outputs"
+    def foreseen_refusal(self, oracle: str, part: Part) -> str:
+        for subgraph, op in self._file.with_called(self._main, self._subgraph(part).operators):
+            if oracle == "micro" and (fault := micro.fault_in(subgraph, op)):
+                return fault
+            if oracle == "litert" and op.type == "LOCAL_RESPONSE_NORMALIZATION":
+                return "it leaves the last channel of each window out"
         return ""
 
     def refusal_cause(self, message: str) -> str:
@@ -198,11 +200,11 @@ class TfliteSource(Source):
 
     @cached_property
     def _shapes(self) -> dict[int, Shape]:
-        """What `--shape` changes. TFLite Micro takes every shape from the file."""
-        if not self.options.get("shapes"):
-            return {}
+        """The shapes as they are converted. TFLite Micro takes every shape from the file."""
         results = [t for index in self.whole.operators for t in self.operators[index].outputs]
-        return {t: self.info(t).shape for t in (*self.inputs, *results) if self.is_plain(t)}
+        typed = [t for t in (*self.inputs, *results) if self._main.tensors[t].type in _TYPES]
+        shapes = {tensor: self.info(tensor).shape for tensor in typed}
+        return {t: shape for t, shape in shapes.items() if shape != self._main.tensors[t].shape}
 
     def _described(self, op: FileOperator) -> ModelOperator:
         inputs = tuple(tensor for tensor in op.inputs if tensor != ABSENT)

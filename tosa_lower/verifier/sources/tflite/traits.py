@@ -23,9 +23,20 @@ _BY_NAME = {
         *("PAD", "PADV2", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
     },
     OperatorTrait.CURVE: {
-        *("LOGISTIC", "TANH", "ELU", "GELU", "HARD_SWISH", "SIN", "COS", "LOG", "LOG_SOFTMAX")
+        *("LOGISTIC", "TANH", "ELU", "GELU", "HARD_SWISH", "SIN", "COS", "LOG", "LOG_SOFTMAX"),
+        *("IF", "WHILE", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE"),  # they may have any inside
     },
+    OperatorTrait.COPIES: {
+        *_RESHAPING,
+        *("PACK", "UNPACK", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "PAD"),
+        *("PADV2", "MIRROR_PAD", "STABLEHLO_PAD", "DILATE", "CONCATENATION", "SPLIT", "SPLIT_V"),
+        *("REVERSE_V2", "REVERSE_SEQUENCE", "GATHER", "GATHER_ND", "RESIZE_NEAREST_NEIGHBOR"),
+        *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
+    },
+    OperatorTrait.INTERPOLATES: {"RESIZE_BILINEAR"},
     OperatorTrait.QUANTIZES: {"QUANTIZE"},
+    OperatorTrait.DEQUANTIZES: {"DEQUANTIZE"},
+    OperatorTrait.OVERWRITES_STATE: {"ASSIGN_VARIABLE"},
     OperatorTrait.READS_STATE: {"READ_VARIABLE"},
 }
 # Whole families have these, and share a word in their names.
