@@ -14,7 +14,7 @@ def sample(data: Array) -> bytes:
     """All of a small constant, and a spread of a large one's elements."""
     if data.size <= _SAMPLE:
         return data.tobytes()
-    return data.flat[:: data.size // _SAMPLE | 1].tobytes()
+    return data.flat[:: (data.size // _SAMPLE) | 1].tobytes()
 
 
 def digest(data: Array) -> bytes:

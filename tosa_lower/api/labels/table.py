@@ -20,12 +20,12 @@ _LABEL_TITLE = re.compile(
 SampleFinder = Callable[[str], int | None]
 
 
-class _Row(NamedTuple):
+class _LabelRow(NamedTuple):
     line: int
     cells: list[str]
 
 
-def _rows(path: Path, classes: Classes) -> list[_Row]:
+def _rows(path: Path, classes: Classes) -> list[_LabelRow]:
     """The rows that are neither blank nor comments, all of one length."""
     lines = {
         number: line.rstrip()
@@ -33,7 +33,7 @@ def _rows(path: Path, classes: Classes) -> list[_Row]:
         if line.strip(f' "{_SEPARATORS}') and not line.lstrip().startswith(("#", "sep="))
     }
     if all(classes.may_be_label(line.strip()) for line in lines.values()):
-        return [_Row(number, [line.strip()]) for number, line in lines.items()]
+        return [_LabelRow(number, [line.strip()]) for number, line in lines.items()]
     counts = {mark: sum(mark in line for line in lines.values()) for mark in _SEPARATORS}
     separator = next((mark for mark in counts if 2 * counts[mark] > len(lines)), None)
     rows = []
@@ -42,7 +42,7 @@ def _rows(path: Path, classes: Classes) -> list[_Row]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         else:
             cells = _words(line, classes)
-        rows.append(_Row(number, [cell.strip().strip("\"'") for cell in cells]))
+        rows.append(_LabelRow(number, [cell.strip().strip("\"'") for cell in cells]))
     width = max(len(row.cells) for row in rows)
     for row in rows:
         row.cells.extend([""] * (width - len(row.cells)))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from tosa_lower.importers.formats import DynamicInput
 from tosa_lower.importers.tflite.model import Model
-from tosa_lower.importers.tflite.scope import ModelSession, Scope
+from tosa_lower.importers.tflite.scope import ModelSession, SubgraphScope
 
 
 def dynamic_inputs(
@@ -14,7 +14,7 @@ def dynamic_inputs(
     model = Model(data)
     session = ModelSession(model, {}, is_cut=False)
     chosen = None if signature is None else model.signatures[signature]
-    scope = Scope(session, chosen.subgraph if chosen else 0, session.root)
+    scope = SubgraphScope(session, chosen.subgraph if chosen else 0, session.root)
     tensors = scope.subgraph.tensors
     cuts = [index for index, tensor in enumerate(tensors) if tensor.name in cut_at]
     indices = list(dict.fromkeys([*cuts, *scope.subgraph.inputs]))

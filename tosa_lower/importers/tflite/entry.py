@@ -13,7 +13,7 @@ from tosa_lower.importers.cuts import listed
 from tosa_lower.importers.tflite.dynamic import dynamic_inputs as dynamic_inputs
 from tosa_lower.importers.tflite.model import Model, SourceSignature, Subgraph
 from tosa_lower.importers.tflite.operator import Converter, builtin
-from tosa_lower.importers.tflite.scope import ModelSession, Scope
+from tosa_lower.importers.tflite.scope import ModelSession, SubgraphScope
 from tosa_lower.importers.tflite.tensors import declare, is_packed
 from tosa_lower.importers.tflite.walk import import_operators
 
@@ -39,7 +39,7 @@ def import_model(
         session = ModelSession(model, converters or {}, is_cut=bool(inputs or outputs))
         network, chosen = session.root, _signature(model, signature)
         network.notes += model.warnings
-        scope = Scope(session, chosen.subgraph, network)
+        scope = SubgraphScope(session, chosen.subgraph, network)
         if signature is None and len(model.signatures) > 1:
             scope.note(
                 f"the model has the signatures {listed(model.signatures)};"
@@ -81,7 +81,10 @@ def _names(subgraph: Subgraph, aliases: Mapping[str, int]) -> dict[str, int]:
 
 
 def _add_inputs(
-    scope: Scope, indices: list[int], shapes: Mapping[str, Sequence[int]], known: Mapping[str, int]
+    scope: SubgraphScope,
+    indices: list[int],
+    shapes: Mapping[str, Sequence[int]],
+    known: Mapping[str, int],
 ) -> None:
     names = {index: scope.subgraph.tensors[index].name for index in indices}
     wanted = cuts.given_shapes(shapes, names, known, scope.given)
@@ -90,7 +93,7 @@ def _add_inputs(
         scope.values[index] = cuts.add_input(scope.network, name, info, wanted.get(index))
 
 
-def _boundary(scope: Scope, index: int) -> TensorInfo:
+def _boundary(scope: SubgraphScope, index: int) -> TensorInfo:
     tensor = scope.subgraph.tensors[index]
     if tensor.type == "COMPLEX64":
         raise UnsupportedError(f"{listed([tensor.name])} is complex, and no TOSA tensor is")
@@ -102,14 +105,16 @@ def _boundary(scope: Scope, index: int) -> TensorInfo:
     return scope.declared(index).info
 
 
-def _add_updates(scope: Scope) -> None:
+def _add_updates(scope: SubgraphScope) -> None:
     """Variable tensors and resource variables keep what they hold at the end."""
     for state, value in scope.final_states():
         if value not in scope.session.doubtful or value.shape == state.shape:
             scope.network.update(state, value)
 
 
-def _add_outputs(scope: Scope, indices: Sequence[int], signature: Mapping[str, int]) -> None:
+def _add_outputs(
+    scope: SubgraphScope, indices: Sequence[int], signature: Mapping[str, int]
+) -> None:
     aliases: dict[int, list[str]] = {}  # a tensor can be several outputs
     for alias, index in signature.items():
         aliases.setdefault(index, []).append(alias)
@@ -122,7 +127,7 @@ def _add_outputs(scope: Scope, indices: Sequence[int], signature: Mapping[str, i
             scope.network.signature_names[name] = aliases[index].pop(0)
 
 
-def _name_inputs(scope: Scope, signature: Mapping[str, int]) -> None:
+def _name_inputs(scope: SubgraphScope, signature: Mapping[str, int]) -> None:
     network, tensors = scope.network, scope.subgraph.tensors
     for alias, index in signature.items():
         if index < len(tensors) and tensors[index].name in network.inputs:

@@ -16,7 +16,7 @@ from tosa_lower.importers.builder import LayerBuilder
 from tosa_lower.importers.tflite import extremes
 from tosa_lower.importers.tflite.model import ABSENT, SourceOperator, enum_names
 from tosa_lower.importers.tflite.schema import SCHEMA
-from tosa_lower.importers.tflite.scope import Scope
+from tosa_lower.importers.tflite.scope import SubgraphScope
 
 #: Adds layers for an operator, and returns the tensor or tensors that are its outputs.
 Converter = Callable[["Operator"], Tensor | Sequence[Tensor]]
@@ -90,7 +90,7 @@ class Options:
 class Operator(LayerBuilder):
     """A TFLite operator being imported: its operands, and the means to add layers for it."""
 
-    def __init__(self, scope: Scope, source: SourceOperator, origin: str) -> None:
+    def __init__(self, scope: SubgraphScope, source: SourceOperator, origin: str) -> None:
         super().__init__(scope.session, scope.network, origin)
         self.scope, self.source = scope, source
         self.type = source.type

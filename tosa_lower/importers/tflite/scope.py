@@ -38,7 +38,7 @@ class ModelSession(Session):
         self.declared: dict[tuple[int, int], Declared] = {}
 
 
-class Scope:
+class SubgraphScope:
     """One subgraph being imported into `network`.
 
     `callers` are the subgraphs that lead to it, and `caller` is the operator's origin in the last.
@@ -71,9 +71,9 @@ class Scope:
         #: While this is set, complex tensors are read and written in their imaginary part.
         self.imaginary = False
 
-    def inner(self, index: int, network: Network, caller: str) -> "Scope":
+    def inner(self, index: int, network: Network, caller: str) -> "SubgraphScope":
         """The scope of a subgraph that the operator of origin `caller` calls."""
-        return Scope(self.session, index, network, self.path, caller)
+        return SubgraphScope(self.session, index, network, self.path, caller)
 
     def note(self, text: str) -> None:
         self.session.note(text)

@@ -13,7 +13,7 @@ from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.budget import check_size
 from tosa_lower.importers.tflite.operator import Operator
-from tosa_lower.importers.tflite.scope import Scope
+from tosa_lower.importers.tflite.scope import SubgraphScope
 from tosa_lower.importers.tflite.tensor_list import TensorList
 from tosa_lower.importers.tflite.walk import import_operators
 
@@ -25,13 +25,13 @@ _MAY_USE_VARIABLES = {"READ_VARIABLE", "ASSIGN_VARIABLE", *_CALLS}
 Argument = Tensor | TensorList | str
 
 
-def _argument(scope: Scope, index: int) -> Argument:
+def _argument(scope: SubgraphScope, index: int) -> Argument:
     if index in scope.handles:
         return scope.handles[index]
     return scope.lists[index] if index in scope.lists else scope.read(index)
 
 
-def _assign(scope: Scope, index: int, argument: Argument) -> None:
+def _assign(scope: SubgraphScope, index: int, argument: Argument) -> None:
     if isinstance(argument, str):
         scope.handles[index] = argument
     elif isinstance(argument, TensorList):
@@ -108,7 +108,7 @@ def variables_for(op: Operator, *called: int) -> dict[str, Tensor]:
     return {name: variable(op, name) for name in [*scope.session.initial, *scope.variables]}
 
 
-def _call(op: Operator, scope: Scope, arguments: Sequence[Argument]) -> list[Argument]:
+def _call(op: Operator, scope: SubgraphScope, arguments: Sequence[Argument]) -> list[Argument]:
     inputs, inside = scope.subgraph.inputs, Operator(scope, op.source, op.origin)
     require(len(inputs) == len(arguments), f"subgraph {scope.index} takes {len(inputs)} inputs")
     for index, argument in zip(inputs, arguments, strict=True):

@@ -11,7 +11,7 @@ from tosa_lower.importers.builder import add_stand_in
 from tosa_lower.importers.tflite import packed
 from tosa_lower.importers.tflite.model import NEWER, SourceOperator
 from tosa_lower.importers.tflite.operator import Converter, Operator, builtin, custom
-from tosa_lower.importers.tflite.scope import Scope
+from tosa_lower.importers.tflite.scope import SubgraphScope
 
 # The first are imported twice, for the real and the imaginary part. The second handle both.
 _MOVE_COMPLEX = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE"}
@@ -26,7 +26,7 @@ _CUSTOM_REASONS = {
 _SHAPED_BY_DATA = {"WHERE", "UNIQUE", "EMBEDDING_LOOKUP_SPARSE"}
 
 
-def import_operators(scope: Scope) -> None:
+def import_operators(scope: SubgraphScope) -> None:
     """Import every operator. One that cannot be expressed becomes a StandIn."""
     session, subgraph = scope.session, scope.subgraph
     session.budget.count_operators(len(subgraph.operators))

@@ -18,7 +18,7 @@ _CODES_BETWEEN_ENTRIES = 128
 _GATE_EXPONENT = -12  # of the scale at which int16 just spans a gate's curved part, from -8 to 8
 
 
-class _Table(NamedTuple):
+class _FittedTable(NamedTuple):
     """The input is first multiplied by `gain`, so that no entries are spent on flat ends."""
 
     gain: float
@@ -75,7 +75,7 @@ def approximate_gate(
     return result
 
 
-def _best_table(results: Array, allowed: int, natural_gain: float) -> _Table | None:
+def _best_table(results: Array, allowed: int, natural_gain: float) -> _FittedTable | None:
     widest = _widest_gain(results)
     rounds: list[list[float]] = []
     if widest == _CODES_BETWEEN_ENTRIES:  # each code that matters has an entry of its own
@@ -94,11 +94,11 @@ def _best_table(results: Array, allowed: int, natural_gain: float) -> _Table | N
 
 
 @lru_cache(maxsize=8)  # each step of an LSTM asks for the same few
-def _fitted(results: bytes, gain: float) -> _Table | None:
+def _fitted(results: bytes, gain: float) -> _FittedTable | None:
     scaled = apply_scaling(np.arange(-1 << 15, 1 << 15), scale32(gain), double_round=False)
     positions = np.clip(scaled, *DType.INT16.limits)
     fit = fit_table(positions, np.frombuffer(results, np.int16).astype(np.int64))
-    return None if fit is None else _Table(gain, fit)
+    return None if fit is None else _FittedTable(gain, fit)
 
 
 def _widest_gain(results: Array) -> int:

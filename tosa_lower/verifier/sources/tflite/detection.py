@@ -23,7 +23,7 @@ from tosa_lower.verifier.sources.tflite.file import (
 DETECTION = "TFLite_Detection_PostProcess"
 
 
-class _Rows(NamedTuple):
+class _RowOptions(NamedTuple):
     """The options that say which rows of the outputs are written."""
 
     detections: int
@@ -40,7 +40,7 @@ class _Rows(NamedTuple):
         return np.where(place < self.classes, detection, np.inf)
 
 
-def _rows_of(op: FileOperator) -> _Rows | None:
+def _rows_of(op: FileOperator) -> _RowOptions | None:
     """None for any other operator. One that a plug-in imports may have other options."""
     if op.is_custom and op.type == DETECTION and len(op.outputs) == 4:
         flexbuffers = import_extra("flatbuffers.flexbuffers", "litert")
@@ -48,7 +48,7 @@ def _rows_of(op: FileOperator) -> _Rows | None:
             options = flexbuffers.Loads(bytes(op.table.customOptions))
             names = "max_detections", "max_classes_per_detection", "num_classes"
             most, per_detection, classes = (int(options[name]) for name in names)
-            return _Rows(most, per_detection, classes, bool(options.get("use_regular_nms")))
+            return _RowOptions(most, per_detection, classes, bool(options.get("use_regular_nms")))
     return None
 
 
@@ -67,7 +67,7 @@ def with_unused_rows_cleared(subgraph: FileSubgraph) -> FileSubgraph:
     return subgraph._replace(tensors=tensors, operators=operators)
 
 
-def _cleared(op: FileOperator, rows: _Rows, tensors: list[FileTensor]) -> list[FileOperator]:
+def _cleared(op: FileOperator, rows: _RowOptions, tensors: list[FileTensor]) -> list[FileOperator]:
     """The operators that take the place of `op`. Their tensors are added to `tensors`."""
 
     def added(shape: Shape, type_name: str = "FLOAT32", values: Array | None = None) -> int:
