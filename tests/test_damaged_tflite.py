@@ -47,3 +47,14 @@ def test_a_range_that_its_type_cannot_hold():
     m.output(m.op("RANGE", [m.constant(n) for n in (-1, 3, 1)], m.tensor("uint8", [4])))
     with pytest.raises(TosaLowerError, match="share one signed type"):
         convert(m.to_bytes())
+
+
+def test_an_unknown_operator_is_named_when_only_its_shape_is_used():
+    m = Model()
+    x = m.input("float32", (4,))
+    unknown = m.custom("Mystery", [x], m.tensor("float32", (3,)))
+    shape = m.op("SHAPE", [unknown], m.tensor("int32", (1,)))
+    zeros = m.op("FILL", [shape, m.constant(np.float32(0))], m.like(unknown))
+    m.output(m.op("ADD", [x, zeros], m.like(x)))
+    with pytest.raises(TosaLowerError, match="operator 0 Mystery"):
+        convert(m.to_bytes())

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tosa_lower import provenance
 from tosa_lower.armnn_graph import Layer, Network, Tensor
+from tosa_lower.armnn_graph.descriptor import StandIn
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.tosa_ir import Report
 from tosa_lower.tosa_mappings.driver import Refusal
@@ -16,7 +17,8 @@ class UnsupportedLayersError(UnsupportedError):
     """
 
     def __init__(self, network: Network, refusals: Sequence[Refusal]) -> None:
-        self.refusals = [refusal for refusal in dict.fromkeys(refusals) if refusal.reason]
+        explained = [refusal for refusal in dict.fromkeys(refusals) if refusal.reason]
+        self.refusals = explained or _causes(network)
         self.outputs = _before_the_tail(network, {refusal.origin for refusal in refusals})
         lines = [f"{origin}: {reason}" for origin, reason in self.refusals]
         heading = [f"{len(lines)} operators cannot be converted:"] if len(lines) > 1 else []
@@ -37,6 +39,18 @@ def refusals_of(report: Report) -> list[Refusal]:
             origin = provenance.without_bounds(violation.location) or "the graph"
             reasons.setdefault(origin, {})[reason] = None
     return [Refusal(origin, "; ".join(found)) for origin, found in reasons.items()]
+
+
+def _causes(network: Network) -> list[Refusal]:
+    """The operators that could not be imported, even those whose values no output needs.
+
+    Such a one can still fail a later operator, which took only its shape.
+    """
+    return [
+        Refusal(layer.origin, layer.descriptor.reason)
+        for layer in network.layers
+        if isinstance(layer.descriptor, StandIn) and layer.descriptor.reason
+    ]
 
 
 def _before_the_tail(network: Network, refused: set[str]) -> list[str]:
