@@ -15,7 +15,7 @@ from tosa_lower.reference_runner.ops.arithmetic import (
     magnitude,
     widened,
 )
-from tosa_lower.reference_runner.ops.windows import Window, patches, windows_of
+from tosa_lower.reference_runner.ops.windows import AxisWindow, patches, windows_of
 from tosa_lower.tosa_ir import DType, Op, Operator
 from tosa_lower.tosa_ir.types import Array
 
@@ -24,7 +24,12 @@ _PATCH_ELEMENTS = 1 << 18
 
 
 def _correlate(
-    x: Array, x_zp: Array, weight: Array, weight_zp: Array, windows: Sequence[Window], acc: DType
+    x: Array,
+    x_zp: Array,
+    weight: Array,
+    weight_zp: Array,
+    windows: Sequence[AxisWindow],
+    acc: DType,
 ) -> Array:
     """For each output position and channel, the sum over a window of input times weight."""
     channels = weight.shape[0]
@@ -77,7 +82,7 @@ def transpose_conv2d(
     return _biased(op, sums, bias)
 
 
-def _phases(op: Operator, axis: int) -> list[tuple[slice, slice, Window]]:
+def _phases(op: Operator, axis: int) -> list[tuple[slice, slice, AxisWindow]]:
     """The outputs, the taps (in reverse) and the window of each phase along one axis."""
     inputs, kernel, outputs = (v.shape[axis] for v in (*op.inputs[:2], op.outputs[0]))
     stride, pad = op.attributes["stride"][axis - 1], op.attributes["out_pad"][2 * axis - 2]
@@ -86,7 +91,7 @@ def _phases(op: Operator, axis: int) -> list[tuple[slice, slice, Window]]:
         lag, first = divmod(tap + pad, stride)
         if first < outputs:
             count, taps = len(range(first, outputs, stride)), len(range(tap, kernel, stride))
-            window = Window(inputs, count, taps, stride=1, dilation=1, pad=lag + taps - 1)
+            window = AxisWindow(inputs, count, taps, stride=1, dilation=1, pad=lag + taps - 1)
             backwards = slice(tap + (taps - 1) * stride, None, -stride)
             phases.append((slice(first, None, stride), backwards, window))
     return phases

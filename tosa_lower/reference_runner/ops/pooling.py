@@ -6,12 +6,12 @@ import numpy as np
 
 from tosa_lower.reference_runner.ops.arithmetic import Kernel, centred, fitted, widened
 from tosa_lower.reference_runner.ops.elementwise import maximum_for
-from tosa_lower.reference_runner.ops.windows import Window, windows_of
+from tosa_lower.reference_runner.ops.windows import AxisWindow, windows_of
 from tosa_lower.tosa_ir import DType, Op, Operator
 from tosa_lower.tosa_ir.types import Array
 
 
-def _pool(x: Array, windows: Sequence[Window], combine: np.ufunc, start: float) -> Array:
+def _pool(x: Array, windows: Sequence[AxisWindow], combine: np.ufunc, start: float) -> Array:
     """Combine the inputs under each window: down the rows, then along the columns."""
     for axis, window in enumerate(windows, start=1):
         pooled = np.full((*x.shape[:axis], window.outputs, *x.shape[axis + 1 :]), start, x.dtype)

@@ -12,7 +12,7 @@ from tosa_lower.tosa_ir.types import Array, Shape
 
 
 @dataclass(frozen=True)
-class Window:
+class AxisWindow:
     """Tap `k` of output `o` reads input `o * stride + k * dilation - pad`, if there is one."""
 
     inputs: int
@@ -57,16 +57,16 @@ class Window:
         return covered
 
 
-def windows_of(op: Operator, kernel: Shape) -> list[Window]:
+def windows_of(op: Operator, kernel: Shape) -> list[AxisWindow]:
     """The windows of a convolution or a pool, one for each spatial axis."""
     inputs, outputs = op.inputs[0].shape[1:-1], op.outputs[0].shape[1:-1]
     stride, pad = op.attributes["stride"], op.attributes["pad"][::2]
     dilation = op.attributes.get("dilation", (1,) * len(kernel))
     axes = zip(inputs, outputs, kernel, stride, dilation, pad, strict=True)
-    return [Window(*axis) for axis in axes]
+    return [AxisWindow(*axis) for axis in axes]
 
 
-def patches(x: Array, windows: Sequence[Window], padding: int) -> Array:
+def patches(x: Array, windows: Sequence[AxisWindow], padding: int) -> Array:
     """A view [batch, *outputs, *taps, channel] of what each tap of each output reads."""
     positions, steps, gaps = zip(*(window.spread() for window in windows), strict=True)
     for axis, (window, wanted) in enumerate(zip(windows, positions, strict=True), start=1):
@@ -79,7 +79,7 @@ def patches(x: Array, windows: Sequence[Window], padding: int) -> Array:
     return as_strided(x, shape, (x.strides[0], *spatial, x.strides[-1]), writeable=False)
 
 
-def patch_pixels(batches: int, windows: Sequence[Window]) -> Array:
+def patch_pixels(batches: int, windows: Sequence[AxisWindow]) -> Array:
     """For each output pixel and tap, the number of the input pixel that it reads, or -1."""
     shape = (batches, *(window.inputs for window in windows), 1)
     numbers = np.arange(prod(shape), dtype=np.int32).reshape(shape)
