@@ -48,7 +48,7 @@ def test_a_refusal_gives_its_reason(layer, inputs, options, reason):
 
 def test_constants_can_decide_the_answer():
     weights, output = TensorInfo((4, 3), SYMM8, 0.1), TensorInfo((2, 4), S8, 1.0)
-    layer, options = layers.FullyConnected(), {"output": output, "target": "ethos-u55"}
+    layer, options = layers.FullyConnected(), {"output": output, "target": "ethos-u55-matmul"}
     assert "constant" in supports(layer, CODES, weights, **options).reason
     assert supports(layer, CODES, (weights, np.ones((4, 3), np.int8)), **options)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from tosa_lower.errors import InputError
-from tosa_lower.tosa_ir import DType, Op, Target
+from tosa_lower.tosa_ir import Builder, DType, Op, Target, check
+from tosa_lower.tosa_ir.constraint import Constraint
 
 
 def test_the_default_is_everything():
@@ -33,8 +34,9 @@ def test_an_extension_comes_and_goes_with_its_profile():
 
 
 def test_presets_can_be_adjusted():
-    assert not Target.parse("ethos-u55").allows(Op.RESIZE)
-    assert Target.parse("ethos-u85").allows(Op.RESIZE)
+    assert not Target.parse("ethos-u55").allows(Op.GATHER)
+    assert Target.parse("ethos-u85").allows(Op.GATHER)
+    assert Target.parse("ethos-u55-table").constraints == Target.parse("ethos-u55").constraints
     assert not Target.parse("ethos-u85-doubleround").has("doubleround")
 
 
@@ -50,3 +52,58 @@ def test_the_constructor_takes_any_spelling():
 def test_an_unknown_word_is_refused(text):
     with pytest.raises(InputError, match=r"unknown|no profile"):
         Target.parse(text)
+
+
+def pooled(kernel, pad=0):
+    b = Builder()
+    x = b.input("x", DType.INT8, (1, 9, 9, 2))
+    return b.graph(b.clamp(b.max_pool2d(x, kernel=kernel, pad=[pad] * 4), -5, 5))
+
+
+@pytest.mark.parametrize(
+    ("data", "broken", "kept"),
+    [
+        ({"quantity": "kernel", "most": 3}, pooled((2, 4)), pooled((3, 3))),
+        ({"quantity": "kernel", "one_of": [[2, 2]]}, pooled((2, 3)), pooled((2, 2))),
+        ({"quantity": "kernel_area", "none_of": [6]}, pooled((2, 3)), pooled((2, 2))),
+        (
+            {"quantity": "kernel_height", "most": 2, "when": {"padded": True}},
+            pooled((3, 3), pad=1),
+            pooled((3, 3)),
+        ),
+        (
+            {"quantity": "user.max_val", "most": 4, "when": {"kernel_width": 2}},
+            pooled((2, 2)),
+            pooled((2, 3)),
+        ),
+    ],
+)
+def test_a_constraint_is_plain_data(data, broken, kept):
+    target = Target("mine", constraints=[Constraint(["max_pool2d"], **data)])
+    (violation,) = check(broken, target).violations
+    assert (violation.kind, violation.op, violation.operator) == ("target", Op.MAX_POOL2D, 0)
+    assert list(violation.values) == [data["quantity"]]
+    assert not check(kept, target).violations
+    advice = Target("mine", constraints=[Constraint(["max_pool2d"], **data, advisory=True)])
+    assert not check(broken, advice).violations
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((["pool"], "kernel", 3), "unknown operators"),
+        ((["add"], "kernal", 3), '"kernal" is no quantity'),
+        ((["add"], "parent.rank", 3), "is no quantity"),
+        ((["add"], "rank"), "just one of"),
+        ((["add"], "rank", 3, [1]), "just one of"),
+    ],
+)
+def test_a_wrong_constraint_is_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        Constraint(*arguments)
+
+
+def test_an_invalid_graph_is_not_measured():
+    graph = pooled((2, 2))
+    del graph.main.operators[0].attributes["kernel"]
+    assert {v.kind for v in check(graph, "ethos-u55").violations} == {"invalid"}

@@ -171,6 +171,7 @@ def _lowered(
         raise UnsupportedLayersError(network, explained) from None
     chosen = passes.PASSES if lowering.optimize else [passes.remove_dead_operators]
     passes.optimize(graph, chosen, lowering.target)
+    _fit_to_target(graph, lowering)
     report = check(graph, lowering.target)
     if refusals := refusals_of(report):
         raise UnsupportedLayersError(network, refusals)
@@ -180,3 +181,12 @@ def _lowered(
     initial = {name: network.states[name].initial for name in names}
     notes = [*final.notes, *(f"{origin}: {text}" for origin, text in warnings.items())]
     return Converted(graph, report.profiles, report.extensions, notes, initial)
+
+
+def _fit_to_target(graph: Graph, lowering: Lowering) -> None:
+    target = lowering.target
+    if target.avoid or target.constraints or target.constant_weights:
+        from tosa_lower.tosa_mappings.alternatives.driver import fit_to_target
+
+        if fit_to_target(graph, lowering):
+            passes.optimize(graph, [passes.remove_dead_operators, passes.merge_duplicate_constants])

@@ -1,11 +1,12 @@
 """Checking a graph against the specification and a target."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.features import EXTENSIONS, PROFILES
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.nesting import block_depths
-from tosa_lower.tosa_ir.operator_check import check_tensor, inspect
+from tosa_lower.tosa_ir.operator_check import check_constraints, check_tensor, inspect
 from tosa_lower.tosa_ir.report import Report, Violation
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.target import Target
@@ -27,7 +28,7 @@ def check_operator(
     """Check one operator. Operands count as constants where their `data` is filled in."""
     target = target or _EVERYTHING
     found = inspect(operator, target, blocks or {})
-    return _report(found.violations, found.needs, target)
+    return _report(found.violations or check_constraints(operator, target), found.needs, target)
 
 
 def _check_inputs(block: Block, target: Target) -> Iterator[Violation]:
@@ -74,6 +75,21 @@ def _check_block(
             yield Violation("invalid", "an output is never defined", {"name": value.name})
 
 
+def _with_constraints(block: Block, target: Target, faults: Iterable[Violation]) -> list[Violation]:
+    """`faults`, and what breaks the target's constraints. Only a valid block can be measured."""
+    found = list(faults)
+    if not target.constraints or any(violation.kind == "invalid" for violation in found):
+        return found
+    editor, refused = BlockEditor(block), {violation.operator for violation in found}
+    found += [
+        violation._replace(operator=index)
+        for index, operator in enumerate(block.operators)
+        if index not in refused
+        for violation in check_constraints(operator, target, editor)
+    ]
+    return sorted(found, key=lambda violation: violation.operator or 0)
+
+
 def _check_variables(graph: Graph) -> Iterator[Violation]:
     first: dict[str, Value] = {}
     for value in graph.variables():
@@ -101,7 +117,7 @@ def check(graph: Graph, target: Target | str | None = None) -> Report:
     violations = [
         violation._replace(block=name)
         for name, block in graph.blocks.items()
-        for violation in _check_block(graph, block, target, needs)
+        for violation in _with_constraints(block, target, _check_block(graph, block, target, needs))
     ]
     violations += [*_check_variables(graph), *_check_nesting(graph, target)]
     return _report(violations, needs, target)

@@ -13,12 +13,13 @@ from tosa_lower.tosa_ir.types import Op
 
 @dataclass(frozen=True)
 class Constraint:
-    """For `operators`, a `quantity` is at `most` so much, or is `one_of` some values.
+    """For `operators`, a `quantity` is at `most` so much, or is `one_of` or `none_of` some values.
 
     A quantity is an attribute, such as "stride", or a measure, such as "kernel_height". Where it
     is a list, `most` holds for each element. `when` confines the constraint to operators whose
-    other quantities have given values. `reason` is added to the message. Everything can be given
-    as strings, numbers, lists and dictionaries.
+    other quantities have given values. `reason` is added to the message. An `advisory` constraint
+    is only about speed: `convert` keeps to it where it has an exact form, and `check` ignores it.
+    Everything can be given as strings, numbers, lists and dictionaries.
     """
 
     operators: Collection[Op | str]
@@ -27,22 +28,28 @@ class Constraint:
     one_of: Collection[Any] | None = field(default=None, hash=False)
     when: Mapping[str, Any] = field(default_factory=dict, hash=False)
     reason: str = ""
+    none_of: Collection[Any] | None = field(default=None, hash=False)
+    advisory: bool = False
 
     def __post_init__(self) -> None:
         names = [op.name if isinstance(op, Op) else op.upper() for op in self.operators]
         if unknown := [name for name in names if name not in Op.__members__]:
             raise InputError(f"a constraint names the unknown operators {unknown}")
         require_known([self.quantity, *self.when])
-        if (self.most is None) == (self.one_of is None):
-            raise InputError(f'the constraint on "{self.quantity}" needs either most or one_of')
+        if [self.most, self.one_of, self.none_of].count(None) != 2:
+            raise InputError(
+                f'the constraint on "{self.quantity}" needs just one of most, one_of and none_of'
+            )
         object.__setattr__(self, "operators", frozenset(Op[name] for name in names))
         object.__setattr__(self, "when", {name: plain(value) for name, value in self.when.items()})
-        if self.one_of is not None:
-            object.__setattr__(self, "one_of", plain(list(self.one_of)))
+        for name in ("one_of", "none_of"):
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, plain(list(values)))
 
     def __str__(self) -> str:
-        choices = " or ".join(map(_shown, self.one_of or ()))
-        text = f"{self.quantity} to be {choices or f'at most {self.most}'}"
+        choices = " or ".join(map(_shown, self.one_of or self.none_of or ()))
+        verb = "to be" if self.none_of is None else "not to be"
+        text = f"{self.quantity} {verb} {choices or f'at most {self.most}'}"
         if self.when:
             text += " when " + " and ".join(f"{k} is {_shown(v)}" for k, v in self.when.items())
         return f"{text}, as {self.reason}" if self.reason else text
@@ -56,6 +63,8 @@ class Constraint:
             return False
         if self.one_of is not None:
             return value not in self.one_of
+        if self.none_of is not None:
+            return value in self.none_of
         return any(number > self.most for number in (value if isinstance(value, list) else [value]))
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from functools import partial
 from itertools import chain
+from typing import Any
 
+from tosa_lower.editing import Editor
+from tosa_lower.tosa_ir.constraint import Constraint
 from tosa_lower.tosa_ir.graph import Block, Operator, Value
-from tosa_lower.tosa_ir.quantities import measure
+from tosa_lower.tosa_ir.quantities import Site, sites
+from tosa_lower.tosa_ir.report import Violation
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.signature import Argument, Row, Signature, operand_type
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -152,12 +155,31 @@ def _check_target(check: Inspection, target: Target, row: Row | None) -> None:
         check.report("target", f"target {target} needs constant weights and bias")
 
 
-def _check_constraints(check: Inspection, target: Target) -> None:
-    quantity = partial(measure, check.operator)
-    for constraint in target.constraints:
-        if check.operator.op in constraint.operators and constraint.is_broken(quantity):
-            found = {constraint.quantity: quantity(constraint.quantity)}
-            check.report("target", f"target {target} needs {constraint}", **found)
+def broken_constraints(
+    operator: Operator, target: Target, editor: Editor[Operator, Value] | None = None
+) -> dict[Constraint, Any]:
+    """Those that a valid operator breaks, each with the value of its quantity.
+
+    Constraints that concern its neighbours count only with the editor of its block.
+    """
+    constraints = [c for c in target.constraints if operator.op in c.operators]
+    return {
+        constraint: site.measure(constraint.quantity)
+        for site in (sites(operator, editor) if editor and constraints else [Site(operator)])
+        for constraint in constraints
+        if constraint.is_broken(site.measure)
+    }
+
+
+def check_constraints(
+    operator: Operator, target: Target, editor: Editor[Operator, Value] | None = None
+) -> list[Violation]:
+    check = Inspection(operator, target.bounds, {})
+    for constraint, found in broken_constraints(operator, target, editor).items():
+        if not constraint.advisory:
+            rule = f"target {target} needs {constraint}"
+            check.report("target", rule, **{constraint.quantity: found})
+    return check.violations
 
 
 def inspect(operator: Operator, target: Target, blocks: Mapping[str, Block]) -> Inspection:
@@ -176,6 +198,4 @@ def inspect(operator: Operator, target: Target, blocks: Mapping[str, Block]) -> 
         "a list's length", [max(listed, len(operator.outputs))], check.level.list_size
     )
     _check_target(check, target, row)
-    if not check.violations:
-        _check_constraints(check, target)
     return check

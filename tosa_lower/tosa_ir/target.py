@@ -6,28 +6,30 @@ from typing import Any
 
 from tosa_lower.errors import InputError
 from tosa_lower.tosa_ir.constraint import Constraint
-from tosa_lower.tosa_ir.ethos import U55_CONSTRAINTS
+from tosa_lower.tosa_ir.ethos import U55_CONSTRAINTS, U85_CONSTRAINTS
 from tosa_lower.tosa_ir.features import EXTENSIONS, LEVELS, PROFILES, Level
 from tosa_lower.tosa_ir.quantities import require_known
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import DType, Op
 
-# The Ethos-U presets leave out what Vela 5.2 refuses at every shape.
-_ETHOS_U = "pro-int+int16+int4+variable+doubleround+inexactround"
+_ETHOS_U = "pro-int+int16+int4+variable+doubleround+inexactround+int16_concat"
 _PRESETS = {
     "all": "+".join((*PROFILES, *EXTENSIONS)),
     "ethos-u55": f"""{_ETHOS_U} +constant_weights
-        -conv3d -resize -gather -scatter -intdiv -select -equal -greater -greater_equal -cast:bool
+        -gather -scatter -intdiv -select -equal -greater -greater_equal
         -bitwise_and -bitwise_or -bitwise_xor -bitwise_not -logical_and -logical_or -logical_xor
         -logical_not -logical_right_shift -logical_left_shift:int8 -logical_left_shift:int16
         -arithmetic_right_shift:int8 -arithmetic_right_shift:int16 -argmax:int16 -matmul:int16
-        -reduce_all -reduce_any -reduce_max:int32 -reduce_min:int32""",
+        -transpose_conv2d:int16
+        -reduce_all -reduce_any -reduce_max:int32 -reduce_min:int32 -reverse:int32
+        -cast:bool -concat:bool -identity:bool -pad:bool -reshape:bool -reverse:bool -slice:bool
+        -tile:bool -transpose:bool""",
     "ethos-u85": f"{_ETHOS_U}+controlflow",
 }
-_CONSTRAINTS = {"ethos-u55": U55_CONSTRAINTS}
+_CONSTRAINTS = {"ethos-u55": U55_CONSTRAINTS, "ethos-u85": U85_CONSTRAINTS}
 _HOW_TO_SPELL = (
     "start with all, pro-int, pro-fp, ethos-u55 or ethos-u85, then add +EXTENSION, -EXTENSION, "
-    "-OPERATOR, -OPERATOR:TYPE, +constant_weights or +level=none"
+    "-OPERATOR, -OPERATOR:TYPE, +constant_weights, +int16_concat or +level=none"
 )
 
 
@@ -44,6 +46,7 @@ class Target:
     An entry of `avoid` is an operator and the input type to which the ban is limited, or None.
     `constant_weights` says that a convolution's weights and bias must be constants.
     `constraints` limit the shapes and attributes of the operators that it has.
+    `int16_concat` lets mappings use CONCAT on int16, which EXT-INT16 has but tosa-opt refuses.
     """
 
     name: str = "all"
@@ -53,6 +56,7 @@ class Target:
     avoid: frozenset[tuple[Op, DType | None]] = frozenset()
     constant_weights: bool = False
     constraints: tuple[Constraint, ...] = ()
+    int16_concat: bool = False
 
     def __post_init__(self) -> None:
         for kind, known in (("profiles", PROFILES), ("extensions", EXTENSIONS)):
@@ -124,6 +128,8 @@ class Target:
             return replace(self, constraints=tuple(constraints))._changed_by(_PRESETS[word])
         if word == "constant_weights":
             return replace(self, constant_weights=True)
+        if word == "int16_concat":
+            return replace(self, int16_concat=True)
         if word.startswith("level="):
             return replace(self, level=word.removeprefix("level=").replace("8k", "8K"))
         name = _feature(word)

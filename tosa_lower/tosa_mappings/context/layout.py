@@ -80,7 +80,7 @@ class LayoutHelpers:
         if len(parts) > most:
             groups = [parts[i : i + most] for i in range(0, len(parts), most)]
             return self.concat([self.concat(group, axis) for group in groups], axis)
-        if parts[0].dtype is DType.INT16:  # EXT-INT16 has this, but tosa-opt refuses it in 1.0
+        if parts[0].dtype is DType.INT16 and not self.target.int16_concat:
             wide = [self.tosa.cast(part, DType.INT32) for part in parts]
             return self.tosa.cast(self.tosa.concat(wide, axis), DType.INT16)
         return self.tosa.concat(parts, axis)
@@ -136,6 +136,8 @@ class LayoutHelpers:
         return self.concat([self.slice_axis(x, axis, run[0], len(run)) for run in runs], axis)
 
     def _take_range(self, x: Value, axis: int, indices: range) -> Value:
+        if x.data is not None:
+            return self.const(x.data.take(indices, axis), x.dtype)
         count, step = len(indices), abs(indices.step)
         x = self.slice_axis(x, axis, min(indices[0], indices[-1]), (count - 1) * step + 1)
         if count > 1 and indices.step < 0:

@@ -8,7 +8,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.rescale import Scaling, power_of_two, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT, MIN_SHIFT
-from tosa_lower.tosa_ir import DType, RoundingMode, Value
+from tosa_lower.tosa_ir import DType, Op, RoundingMode, Value
 from tosa_lower.tosa_mappings.context.trading import TradingHelpers
 from tosa_lower.tosa_mappings.operand import Operand, TensorType
 
@@ -55,6 +55,12 @@ class RescalingHelpers(TradingHelpers):
             x, 1.0, to.dtype, output_zp=to.zero_point, bound=bound, double_round=False
         )
 
+    def narrow(self, x: Value, dtype: DType) -> Value:
+        """Integers that are known to fit `dtype`. A CAST would wrap, which some targets cannot."""
+        if dtype.bits >= x.dtype.bits or self.target.accepts(Op.CAST, narrows=True):
+            return self.cast(x, dtype)
+        return self._emit(x, power_of_two(0), dtype, 0, 0, False)
+
     def rescale(
         self,
         x: Value,
@@ -92,7 +98,9 @@ class RescalingHelpers(TradingHelpers):
                 self._emit(x, scaling, DType.INT32, input_zp, 0, double_round), output_zp
             )
             return (
-                wide if dtype is DType.INT32 else self.cast(self.clamp(wide, *dtype.limits), dtype)
+                wide
+                if dtype is DType.INT32
+                else self.narrow(self.clamp(wide, *dtype.limits), dtype)
             )
         return self._emit(x, scaling, dtype, input_zp, output_zp, double_round)
 

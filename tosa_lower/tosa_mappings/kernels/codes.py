@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosa_lower.rescale.scaling import round_half_away
-from tosa_lower.tosa_ir import DType, Value
+from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.tables import lookup_steps
 from tosa_lower.tosa_mappings.operand import Operand
@@ -20,7 +20,11 @@ def plain_integers(b: Context, x: Operand) -> Value:
 
 def wrap_to_output(b: Context, x: Value) -> Value:
     """The inverse of `plain_integers`: an int32 in the output's type, wrapping as C does."""
-    return b.cast(b.bitwise_xor(x, 128) if b.out.is_unsigned else x, b.out.dtype)
+    if not b.out.is_unsigned:
+        return b.cast(x, b.out.dtype)
+    if b.target.allows(Op.BITWISE_XOR):
+        return b.cast(b.bitwise_xor(x, 128), b.out.dtype)
+    return b.narrow(b.sub(b.low_bits(b.cast(x, DType.INT32), 8), 128), b.out.dtype)
 
 
 def in_output_scale(b: Context, x: Operand) -> Value:

@@ -66,6 +66,7 @@ def sum_of_products(
         weights.value.dtype in int48_for
         and b.target.has("int16")
         and not (x.zero_point or offsets.is_computed)
+        and (weights.value.is_constant or not b.target.constant_weights)
     )
     if is_narrow:
         sums = emit(x, weights, offsets.value(DType.INT32))

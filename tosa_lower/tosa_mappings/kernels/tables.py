@@ -51,7 +51,7 @@ def lookup(b: Context, x: Value, table: Array, dtype: DType) -> Value:
         total = b.add(
             b.shift_left(total, 8), b.rescale(byte, 1.0, input_zp=-128, double_round=False)
         )
-    return b.cast(total, dtype)
+    return b.narrow(total, dtype)
 
 
 def lookup_steps(b: Context, x: Operand, steps: Array) -> Value:

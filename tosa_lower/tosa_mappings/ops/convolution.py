@@ -252,7 +252,7 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
 
     left, right = Factor(lhs, x.zero_point), Factor(rhs, y.zero_point)
     types = [DType.INT8] if y.zero_point else [DType.INT8, DType.INT16]
-    int48_for = types if x.dtype is DType.INT16 else []
+    int48_for = types if x.dtype is DType.INT16 and b.target.allows(Op.MATMUL, x.dtype) else []
     result = sum_of_products(
         b, emit, left, right, None, columns, _scale(b, x, y), int48_for=int48_for, depth=depth
     )
