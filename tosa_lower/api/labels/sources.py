@@ -45,23 +45,22 @@ def labels_from_file(
     path: Path, samples: Samples, classes: Classes, warn: Callable[[str], None]
 ) -> list[int]:
     name, folder = printable(str(path)), next(iter(samples.folders), None)
+    remark = ""
     if path.suffix.lower() == ".npy":
         labels = _from_array(path, classes, len(samples))
     else:
         table = LabelTable(path, classes)
         if (named := table.named(*_finder(samples))) is not None:
             return named
-        if folder and (file := table.names_files()):
-            raise InputError(
-                printable(
-                    f'{path}: it names files such as "{file}", which are not in {folder.path}'
-                )
-            )
+        if folder and (cell := table.foreign_name()):
+            fault = f'it names files such as "{cell}", but not each of those in {folder.path}'
+            raise InputError(f"{name}: {printable(fault)}")
+        remark = printable(table.header_remark())
         labels = table.in_order(len(samples))
     if len(labels) != len(samples):
         raise InputError(
-            f"{name}: it has {len(labels):,} labels, for {len(samples):,} samples; give one for"
-            " each in order, or a table of file names and labels"
+            f"{name}: it has {len(labels):,} labels, for {len(samples):,} samples{remark}; give"
+            " one for each in order, or a table of file names and labels"
         )
     if folder and folder.files != sorted(folder.files):
         warn(f"{name} names no files, so its labels go with them in the order 1, 2, 10")

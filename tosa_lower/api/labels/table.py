@@ -70,32 +70,47 @@ class LabelTable:
         has_label = (any(map(classes.may_be_label, row.cells)) for row in rows)
         start = next((index for index, found in enumerate(has_label) if found), None)
         if start is None:
-            last = [cell for row in rows[-1:] for cell in row.cells if cell]
-            if last:
-                self._number(rows[-1].line, last[-1])
-            raise self._error("it has no label")
+            raise self._error(
+                "it has no label that is a class number; for names, list them with --classes"
+            )
         self._rows = rows[start:]
-        self._titles = rows[start - 1].cells if start else []
+        self._header = rows[start - 1] if start else _Row(0, [])
         self._columns = list(zip(*(row.cells for row in self._rows), strict=True))
 
     def named(self, find: SampleFinder, names: Sequence[str]) -> list[int] | None:
         """Each sample's label, if a column names the samples. Rows for others are passed over."""
-        titled = self._titled_column()
-        for index, column in enumerate(self._columns):
-            owners = [] if index == titled or len(self._filled()) < 2 else list(map(find, column))
+        columns = [index for index in self._filled() if index != self._titled_column()]
+        for index in (
+            sorted(columns, key=self._counts_rows, reverse=True) if self._filled()[1:] else ()
+        ):
+            owners = list(map(find, self._columns[index]))
             missing = sorted(set(range(len(names))).difference(owners))
             if not missing:
                 return self._by_owner(owners, self._label_column(index), names)
-            pairs = zip(column, owners, strict=False)
+            pairs = zip(self._columns[index], owners, strict=True)
             if any(owner is not None and whole_number(cell) is None for cell, owner in pairs):
+                if self._header.cells and find(self._header.cells[index]) in missing:
+                    self._number(self._header.line, self._header.cells[self._label_column(index)])
                 others = f", nor for {len(missing) - 1} more" if missing[1:] else ""
                 raise self._error(f"it has no row for {names[missing[0]]}{others}")
         return None
 
-    def names_files(self) -> str | None:
-        """A cell that looks like a file's name, if there is one."""
-        cells = (cell for cell in self._rows[0].cells if not self._classes.may_be_label(cell))
-        return next((cell for cell in cells if re.search(r"\.[A-Za-z]{3,4}$", cell)), None)
+    def foreign_name(self) -> str | None:
+        """The first cell of a column that differs in every row, as the names of samples would."""
+        if len(self._rows) == 1 and all(
+            map(self._classes.may_be_label, filter(None, self._rows[0].cells))
+        ):
+            return None
+        for index in set(self._filled()) - {self._label_column(None)}:
+            column = self._columns[index]
+            if len(set(column)) == len(column) and not self._counts_rows(index):
+                return column[0]
+        return None
+
+    def header_remark(self) -> str:
+        """For a message about the count of labels, which a mistyped first one would explain."""
+        line, text = self._header.line, " ".join(self._header.cells).strip()
+        return f' (line {line}, "{text}", counts as a header)' if line else ""
 
     def in_order(self, count: int) -> list[int]:
         """The labels in the order of their rows, or of the only row."""
@@ -118,7 +133,7 @@ class LabelTable:
         return [index for index, column in enumerate(self._columns) if any(column)]
 
     def _titled_column(self) -> int | None:
-        titled = [i for i, title in enumerate(self._titles) if _LABEL_TITLE.fullmatch(title)]
+        titled = [i for i, title in enumerate(self._header.cells) if _LABEL_TITLE.fullmatch(title)]
         usable = [index for index in titled if self._may_hold_labels(index)] or titled
         return usable[0] if len(usable) == 1 else None
 
