@@ -112,11 +112,13 @@ def _kind_held(path: Path) -> str:
     """GRAPH, MODEL, or "" for any other file and for none."""
     if not path.is_file():
         return ""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith(b"\x93NUMPY"):  # what `run` usually replaces; it need not load the importers
+        return ""
     from tosa_lower.importers.formats import FORMATS, recognized
     from tosa_lower.serializer.schema import IDENTIFIER
 
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
     if head[4:8] == IDENTIFIER:
         return GRAPH
     has_suffix = any(path.suffix.lower() == entry.suffix for entry in FORMATS)
