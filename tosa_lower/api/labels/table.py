@@ -74,7 +74,7 @@ class LabelTable:
                 "it has no label that is a class number; for names, list them with --classes"
             )
         self._rows = rows[start:]
-        self._header = rows[start - 1] if start else _Row(0, [])
+        self._header = rows[start - 1] if start else _LabelRow(0, [])
         self._columns = list(zip(*(row.cells for row in self._rows), strict=True))
 
     def named(self, find: SampleFinder, names: Sequence[str]) -> list[int] | None:
