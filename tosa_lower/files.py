@@ -12,6 +12,7 @@ from tosa_lower.errors import InputError, ModelFileError, printable
 StrPath = str | os.PathLike[str]
 
 _MOST_LINKS = 40
+_LARGE_BYTES = 64 << 20
 
 
 def read_file(path: StrPath) -> memoryview:
@@ -21,10 +22,14 @@ def read_file(path: StrPath) -> memoryview:
     """
     name = printable(str(path))
     try:
-        mode = Path(path).stat().st_mode
-        if not stat.S_ISREG(mode):
-            kind = "a folder" if stat.S_ISDIR(mode) else "a device or pipe"
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a device or pipe"
             raise ModelFileError(f"{name}: this is {kind}, not a file")
+        if status.st_size > _LARGE_BYTES:
+            import numpy as np  # its arrays get huge pages, which fill several times as fast
+
+            return np.fromfile(path, np.uint8).data.toreadonly()
         data = Path(path).read_bytes()
     except OSError as problem:
         raise ModelFileError(f"{name}: cannot read: {cause_of(problem)}") from None

@@ -75,7 +75,9 @@ class LabelTable:
             )
         self._rows = rows[start:]
         self._header = rows[start - 1] if start else _LabelRow(0, [])
-        self._columns = list(zip(*(row.cells for row in self._rows), strict=True))
+        self._columns: list[tuple[str, ...]] = list(
+            zip(*(row.cells for row in self._rows), strict=True)
+        )
 
     def named(self, find: SampleFinder, names: Sequence[str]) -> list[int] | None:
         """Each sample's label, if a column names the samples. Rows for others are passed over."""
