@@ -174,7 +174,14 @@ def _lowered(
     _fit_to_target(graph, lowering)
     report = check(graph, lowering.target)
     if refusals := refusals_of(report):
-        raise UnsupportedLayersError(network, refusals)
+        from tosa_lower.api.float_advice import advise_on_floats
+
+        def with_integer_io() -> Network:
+            return transformed(with_integer_boundary(network, settings), transforms, settings)
+
+        error = UnsupportedLayersError(network, refusals)
+        advise_on_floats(error, final, with_integer_io)
+        raise error
     report.raise_if_invalid()
     graph.description = description_of(final, graph.main, network.signature_names, options)
     names = [value.name for value in graph.main.inputs[len(network.inputs) :]]

@@ -140,11 +140,14 @@ def _summary(report: dict[str, Any]) -> str:
 def _way_round(
     args: argparse.Namespace, model: str, path: Path, error: TosaLowerError
 ) -> tuple[str, str | None]:
-    """A command that avoids the error, with other shapes or an earlier cut, and what it does."""
+    """A command that avoids the error, with other options or an earlier cut, and what it does."""
     shapes = getattr(error, "shapes", {})
     given = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
     if given:
         return "to convert it at that size", _command(args, model, path, given, args.outputs)
+    if io := getattr(error, "io", None):
+        changed = argparse.Namespace(**{**vars(args), "io": io})
+        return "to convert it so", _command(changed, model, path, [], args.outputs)
     if outputs := getattr(error, "outputs", []):
         return "to convert the part before that", _command(args, model, path, [], outputs)
     return "", None

@@ -1,7 +1,7 @@
 """The limits of Ethos-U55 and Ethos-U85, as Vela 5.2 compiles TOSA for them.
 
 One without a reason is in Vela's SUPPORTED_OPS.md, or is a form that Vela refuses. One with a
-reason is a form that Vela compiles, with no warning, into something else.
+reason, unless it is advisory, is a form that Vela compiles into something else with no warning.
 """
 
 from tosa_lower.tosa_ir.constraint import Constraint

@@ -6,7 +6,6 @@ from typing import Any
 
 from tosa_lower.errors import InputError
 from tosa_lower.tosa_ir.constraint import Constraint
-from tosa_lower.tosa_ir.ethos import U55_CONSTRAINTS, U85_CONSTRAINTS
 from tosa_lower.tosa_ir.features import EXTENSIONS, LEVELS, PROFILES, Level
 from tosa_lower.tosa_ir.quantities import require_known
 from tosa_lower.tosa_ir.table import OPERATORS
@@ -26,7 +25,6 @@ _PRESETS = {
         -tile:bool -transpose:bool""",
     "ethos-u85": f"{_ETHOS_U}+controlflow",
 }
-_CONSTRAINTS = {"ethos-u55": U55_CONSTRAINTS, "ethos-u85": U85_CONSTRAINTS}
 _HOW_TO_SPELL = (
     "start with all, pro-int, pro-fp, ethos-u55 or ethos-u85, then add +EXTENSION, -EXTENSION, "
     "-OPERATOR, -OPERATOR:TYPE, +constant_weights, +int16_concat or +level=none"
@@ -37,6 +35,14 @@ def _feature(word: str) -> str | None:
     """The specification's name for a profile or extension, however it is spelled."""
     name = word.upper().replace("_", "-")
     return next((n for n in (name, f"EXT-{name}") if n in PROFILES or n in EXTENSIONS), None)
+
+
+def _constraints_of(preset: str) -> tuple[Constraint, ...]:
+    if not preset.startswith("ethos-"):
+        return ()
+    from tosa_lower.tosa_ir import ethos  # most conversions need not build these
+
+    return ethos.U55_CONSTRAINTS if preset == "ethos-u55" else ethos.U85_CONSTRAINTS
 
 
 @dataclass(frozen=True)
@@ -124,7 +130,7 @@ class Target:
 
     def _with(self, word: str) -> "Target":
         if word in _PRESETS:
-            constraints = dict.fromkeys((*self.constraints, *_CONSTRAINTS.get(word, ())))
+            constraints = dict.fromkeys((*self.constraints, *_constraints_of(word)))
             return replace(self, constraints=tuple(constraints))._changed_by(_PRESETS[word])
         if word == "constant_weights":
             return replace(self, constant_weights=True)
