@@ -12,7 +12,8 @@ from tosa_lower.errors import InputError, naming, printable
 from tosa_lower.files import StrPath
 from tosa_lower.verifier.child import LoadError, OracleError
 from tosa_lower.verifier.compare.arm_check import ArmCheck
-from tosa_lower.verifier.compare.comparison import Comparison
+from tosa_lower.verifier.compare.bounds import Bounds
+from tosa_lower.verifier.compare.comparison import LayerComparison
 from tosa_lower.verifier.compare.dumped import files_of_taps
 from tosa_lower.verifier.compare.exhaustive import Proof, Prover
 from tosa_lower.verifier.compare.float_weights import FloatWeightsGap
@@ -65,10 +66,12 @@ class Pipeline:
             pairing = Pairing(source, graph, self.settings.limits)
             if self.dumps:
                 self._keep_dumped(pairing)
-            comparison = Comparison(
-                pairing, panel, self.judge, self.settings, of_dumps=bool(self.dumps)
+            bounds = Bounds(pairing, of_dumps=bool(self.dumps))
+            judge = self.judge.allowing(bounds.steps)
+            comparison = LayerComparison(
+                pairing, panel, judge, self.settings, of_dumps=bool(self.dumps), bounds=bounds
             )
-        bench, tally = Bench(pairing, panel, self.judge, self.settings), comparison.tally
+        bench, tally = Bench(pairing, panel, judge, self.settings), comparison.tally
         report = Report(
             model=source.name,
             graph=file.name or None,
@@ -83,7 +86,9 @@ class Pipeline:
         self._sample(bench, comparison, file, report)
         at_ties = dict(self._ties(bench, tally, file)) if streams.seed is not None else {}
         proofs = dict(self._proofs(bench, tally)) if self.exhaustive else {}
-        self._list_layers(report, bench, tally, proofs)
+        report.outputs, report.layers = tally.outputs(), list(tally.layers())
+        bounds.apply(report, source.options.get("allow_error"))
+        self._complete_layers(report, bench, tally, proofs)
         if streams.seed is not None:
             caveats.add_ties(report, pairing, at_ties)
         self._explain(report, bench, tally)
@@ -106,7 +111,7 @@ class Pipeline:
             )
 
     def _compare(
-        self, comparison: Comparison, streams: Streams, first: int, arm: ArmCheck | None
+        self, comparison: LayerComparison, streams: Streams, first: int, arm: ArmCheck | None
     ) -> Iterator[tuple[Tensors, Tensors]]:
         """Run the streams, numbered from `first`. Gives each run's inputs and right outputs."""
         for number, inputs in enumerate(streams):
@@ -121,7 +126,7 @@ class Pipeline:
         self.progress("inputs", len(streams), len(streams))
 
     def _sample(
-        self, bench: Bench, comparison: Comparison, file: GraphFile, report: Report
+        self, bench: Bench, comparison: LayerComparison, file: GraphFile, report: Report
     ) -> None:
         source, streams, tally = self.source, self.streams, comparison.tally
         arm = ArmCheck(bench, bytes(file.data)) if self.arm else None
@@ -170,11 +175,10 @@ class Pipeline:
                     tally.add_fault(proof.fault)
             self.progress("proving layers", done, len(pairing.taps))
 
-    def _list_layers(
+    def _complete_layers(
         self, report: Report, bench: Bench, tally: Tally, proofs: dict[int, Proof]
     ) -> None:
         pairing = bench.pairing
-        report.outputs, report.layers = tally.outputs(), list(tally.layers())
         for layer in report.layers:
             if layer.evidence and (proof := proofs.get(layer.operator)):
                 is_proved = proof.is_proved and layer.status not in ("differs", "excused")

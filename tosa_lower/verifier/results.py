@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 FORMAT_VERSION = 1
 
-Status = Literal["exact", "close", "inherits", "excused", "differs", "not compared"]
+Status = Literal["exact", "close", "bounded", "inherits", "excused", "differs", "not compared"]
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,9 @@ class LayerResult:
     unit: list[int] = field(default_factory=list)
     #: The oracle that judged it.
     oracle: str | None = None
+    #: The error in codes that the graph claims at most, for its "output" or each of its "gates".
+    bound: int | None = None
+    bound_applies_to: str | None = None
 
 
 @dataclass
@@ -155,10 +158,12 @@ class VerifyResults:
     avoided: list[str] = field(default_factory=list)
     #: The float tensors that never had a finite element, so that any result would have passed.
     unchecked: list[str] = field(default_factory=list)
+    #: Each claimed bound that is more than was allowed, or that an LSTM's gate does not keep.
+    broken_bounds: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        return self.verdict in ("exact", "close")
+        return self.verdict in ("exact", "close", "bounded")
 
     def oracle_of(self, operator: int | None) -> str:
         """The oracle that judged a source operator."""
@@ -166,12 +171,17 @@ class VerifyResults:
         return next(judges, None) or self.oracle
 
     @property
-    def verdict(self) -> Literal["exact", "close", "differs", "inconclusive"]:
-        """With "close", something is not equal, but every layer is within tolerance or excused."""
-        if self.first_divergence or (self.arm and self.arm.problem):
+    def verdict(self) -> Literal["exact", "close", "bounded", "differs", "inconclusive"]:
+        """With "close", something is not equal, but every layer is within tolerance or excused.
+
+        With "bounded", some layers are off by no more than `allow_error` let them be.
+        """
+        if self.first_divergence or self.broken_bounds or (self.arm and self.arm.problem):
             return "differs"
         if self.unchecked:
             return "inconclusive"
+        if any(layer.status == "bounded" for layer in self.layers):
+            return "bounded"
         inexact = any(layer.status in ("close", "inherits", "excused") for layer in self.layers)
         return "close" if inexact else "exact"
 

@@ -22,7 +22,7 @@ class ArmCheck:
 
     def __init__(self, bench: Bench, data: bytes) -> None:
         pairing, _, judge, settings = bench
-        self._pairing, self._data, self._judge = pairing, data, judge
+        self._pairing, self._data, self._judge = pairing, data, judge.allowing({})
         self._ours = GraphObserver(pairing, whole_network(pairing), judge, settings)
         main = pairing.graph.main
         inner = [tap.value for tap in pairing.taps if tap.value not in main.inputs]

@@ -2,6 +2,7 @@
 
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import gaps, is_float
+from tosa_lower.verifier.compare.bounds import Bounds
 from tosa_lower.verifier.compare.dumped import dumped_tensors
 from tosa_lower.verifier.compare.observers import DumpObserver, GraphObserver
 from tosa_lower.verifier.compare.pairing import Pairing
@@ -17,7 +18,7 @@ from tosa_lower.verifier.sources.panel import Panel
 from tosa_lower.verifier.sources.reference import Reference
 
 
-class Comparison:
+class LayerComparison:
     """Adds each run to `tally`. No tensor outlives the last window that reads it."""
 
     def __init__(
@@ -28,14 +29,16 @@ class Comparison:
         settings: EvaluatorSettings,
         *,
         of_dumps: bool,
+        bounds: Bounds,
     ) -> None:
         self._pairing, self._judge = pairing, judge
-        self.tally = Tally(pairing, judge)
+        self.tally = Tally(pairing, judge, bounds.reached)
+        self._traded = bounds.reached
         self._rounding = NetworkRounding(pairing, judge, settings)
         self._windows: list[tuple[Window, Reference, GraphObserver | DumpObserver]] = []
         for window in windows_of(pairing, settings.limits):
-            graph = GraphObserver(pairing, window, judge, settings)
-            observer = DumpObserver(window, pairing, panel, graph) if of_dumps else graph
+            graph = GraphObserver(pairing, window, judge, settings, exact_gates=not of_dumps)
+            observer = DumpObserver(window, pairing, panel, graph, bounds) if of_dumps else graph
             self._windows.append((window, Reference(panel, window.part), observer))
 
     def add(self, inputs: Tensors, sample: int, step: int, dump: Dump | None = None) -> Tensors:
@@ -81,7 +84,11 @@ class Comparison:
     ) -> None:
         tally = self.tally
         if not tally.has_wrong_layer:  # with one, there is nothing left to explain
-            found = {tap: gaps(array, right[tap.tensor]) for tap, array in outputs.items()}
+            found = {
+                tap: gaps(array, right[tap.tensor])
+                for tap, array in outputs.items()
+                if tap.tensor not in self._traded
+            }
             self._rounding.allow(allowed, found, tally.inexact_taps(), tally.has_flips)
         for tap, array in outputs.items():
             tally.add_output(tap, array, right, allowed[tap])

@@ -119,6 +119,8 @@ class _Search:
                 fault = self._fault(right, actual, shapes, failures.get(output, ""))
                 return Proof(False, "the search of all inputs found a difference", fault)
             is_exact &= not difference.largest
+        if not is_exact and right[tensor].dtype.kind in "iu":
+            return Proof(False, f"not equal, but within its bound on all {cases:,} inputs")
         if not is_exact:
             return Proof(False, "not proved equal: on every input it is only within tolerance")
         what = "pairs" if len(part.inputs) > 1 else "codes"

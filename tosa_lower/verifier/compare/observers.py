@@ -6,6 +6,8 @@ import numpy as np
 
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import gaps, is_float
+from tosa_lower.verifier.compare.bounds import Bounds
+from tosa_lower.verifier.compare.gates import with_exact_gates
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.probe import EvaluatorSettings, Probe
 from tosa_lower.verifier.compare.rounding import disturbed, widen
@@ -24,21 +26,31 @@ class GraphObserver:
     """Runs a window as it stands, and again with the right operands put before every layer."""
 
     def __init__(
-        self, pairing: Pairing, window: Window, judge: Judge, settings: EvaluatorSettings
+        self,
+        pairing: Pairing,
+        window: Window,
+        judge: Judge,
+        settings: EvaluatorSettings,
+        *,
+        exact_gates: bool = False,
     ) -> None:
+        """With `exact_gates`, an LSTM that runs alone has none of its gates' allowed error."""
         self._pairing, self._window, self._judge = pairing, window, judge
         self._cuts = list(filter(pairing.is_cut, window.taps))
         self._whole = Probe(window.graph, pairing.states, settings)
-        self._isolated = Probe(window.graph, pairing.states, settings)
+        isolated = with_exact_gates(window.graph) if exact_gates else window.graph
+        #: The two runs' states can then part while their results are still equal.
+        self._has_other_gates = isolated is not window.graph
+        self._isolated = Probe(isolated, pairing.states, settings)
         self._is_stateful = bool(pairing.states or window.graph.variables())
-        self._has_diverged = False
+        self._has_diverged = self._has_other_gates
         self._rng = np.random.default_rng(0)
         self._before_alone = self._isolated.remember()
 
     def reset(self) -> None:
         self._whole.reset()
         self._isolated.reset()
-        self._has_diverged = False
+        self._has_diverged = self._has_other_gates
 
     def observe(self, right: Tensors, ours: Tensors) -> Observation:
         """`ours` has what the graph computed before this window."""
@@ -108,9 +120,10 @@ class DumpObserver:
     """Judges a device's layers by giving the oracle the operands that the device really had."""
 
     def __init__(
-        self, window: Window, pairing: Pairing, panel: Panel, graph: GraphObserver
+        self, window: Window, pairing: Pairing, panel: Panel, graph: GraphObserver, bounds: Bounds
     ) -> None:
         self._window, self._graph = window, graph
+        self._held_to_graph = bounds.held_to_graph.intersection(window.taps)
         self._part = pairing.source.part([tap.tensor for tap in window.taps], pairing.cuts)
         self._isolated = Reference(panel, self._part)
         self._has_floats = any(tap.info.dtype.is_float for tap in window.taps)
@@ -129,8 +142,10 @@ class DumpObserver:
         right_alone, allowed = self._isolated.run(operands), {}
         if not self._part.is_stateful:
             self._isolated.unload()
-        if self._has_floats:  # the graph shows how the device's rounding can spread
+        if self._has_floats or self._held_to_graph:
             alone, _ = self._graph.alone(operands)
+            right_alone = right_alone | {tap.tensor: alone[tap] for tap in self._held_to_graph}
+            # The graph shows how the device's rounding can spread.
             allowed = self._graph.allowed(operands, alone, results, right_alone)
         return Observation(right, results, operands, right_alone, results, {}, allowed)
 

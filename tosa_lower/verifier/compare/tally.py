@@ -2,7 +2,7 @@
 
 import zlib
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -86,7 +86,9 @@ class _TapTally:
 class Tally:
     """The differences at every tap so far, and the earliest fault of each kind."""
 
-    def __init__(self, pairing: Pairing, judge: Judge) -> None:
+    def __init__(self, pairing: Pairing, judge: Judge, traded: Container[int] = ()) -> None:
+        """`traded` has the tensors that an allowed error can reach, and so may drift."""
+        self._traded, self._strict = traded, judge.allowing({})
         self._pairing, self._judge, source = pairing, judge, pairing.source
         self._tallies = {tap: _TapTally() for tap in pairing.taps}
         self._order = {tap: position for position, tap in enumerate(pairing.taps)}
@@ -120,7 +122,7 @@ class Tally:
         for tap, ours in seen.in_network.items():
             tally, right = self._tallies[tap], seen.right[tap.tensor]
             tally.watch(right)
-            in_network = alone = self._judge.compare(tap.tensor, ours, seen.right)
+            in_network = alone = self._strict.compare(tap.tensor, ours, seen.right)
             allowed = seen.allowed.get(tap)
             if seen.alone is not seen.in_network or seen.right_alone is not seen.right:
                 alone = self._judge.compare(tap.tensor, seen.alone[tap], seen.right_alone, allowed)
@@ -221,6 +223,8 @@ class Tally:
         self.blind -= {t for t in self.blind if t in right and np.isfinite(right[t]).any()}
 
     def _keep(self, kind: _Kind, fault: Fault) -> None:
+        if fault.is_drift and fault.tap.tensor in self._traded:
+            return
         kept = self._earliest.setdefault(kind, fault)
         if self._order[fault.tap] < self._order[kept.tap]:
             self._earliest[kind] = fault

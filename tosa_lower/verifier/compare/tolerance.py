@@ -1,6 +1,7 @@
 """How far a tensor may be from its expected value."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 
 import numpy as np
 
@@ -28,6 +29,14 @@ class Judge:
 
     def __init__(self, source: Source, tolerance: float) -> None:
         self._source, self.tolerance = source, tolerance
+        #: By tensor, the codes by which a graph says that its layer may be off.
+        self._steps: Mapping[int, int] = {}
+
+    def allowing(self, steps: Mapping[int, int]) -> "Judge":
+        """The same, but these integer tensors may be so many codes off."""
+        judge = copy(self)
+        judge._steps = steps
+        return judge
 
     def compare(
         self, tensor: int, actual: Array, right: Mapping[int, Array], allowed: Array | None = None
@@ -38,7 +47,9 @@ class Judge:
             return Difference(expected.size, relative=0 if is_float(expected) else None)
         gap = gaps(actual, expected)
         if not is_float(expected):
-            return Difference(gap.size, int(np.count_nonzero(gap)), int(gap.max()))
+            return Difference(
+                gap.size, int(np.count_nonzero(gap > self._steps.get(tensor, 0))), int(gap.max())
+            )
         size, largest = self._magnitude(tensor, right), float(gap.max())
         beyond = gap > (self.share(expected) * size if allowed is None else allowed)
         if allowed is not None and beyond.any():  # a huge element elsewhere would belittle them

@@ -11,6 +11,7 @@ _WORST_LAST: tuple[Status, ...] = (
     "exact",
     "close",
     "inherits",
+    "bounded",
     "excused",
     "differs",
 )

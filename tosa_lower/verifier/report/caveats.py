@@ -109,5 +109,5 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
             " give more inputs, or real ones with --input"
         )
     drift = sum((output.difference for output in report.outputs), Difference())
-    if report.ok and (drift.relative or 0) > report.tolerance:
+    if report.ok and report.verdict != "bounded" and (drift.relative or 0) > report.tolerance:
         yield f"rounding adds up past the tolerance in the outputs, but explains them: {drift}"

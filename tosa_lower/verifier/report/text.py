@@ -52,12 +52,19 @@ def _claim(report: VerifyResults) -> str:
         return (
             f"{subject} departs from {ORACLES[report.oracle_of(found.operator)].title} at {where}"
         )
+    if report.broken_bounds:
+        return f"{subject} is outside its bound at {report.broken_bounds[0]}"
     if report.verdict == "differs":
         return f"Arm's reference model disagrees with our evaluator on {subject}"
     if report.unchecked:
         return (
             f'on {inputs}, "{shortened(report.unchecked[0])}" is all NaN or infinite, which shows'
             f" nothing of {subject}: give inputs that keep it finite"
+        )
+    if report.verdict == "bounded":
+        return (
+            f"the traded layers of {subject} keep their bounds, and the others agree with {oracle}"
+            f" on {inputs}; the outputs have no bound"
         )
     if report.proved:
         return f"the network is proved: {subject} equals {oracle} on every input"
@@ -79,6 +86,7 @@ def summary_lines(report: VerifyResults) -> Iterator[str]:
     phrases: dict[Status, str] = {
         "exact": "exact",
         "close": "within tolerance",
+        "bounded": "within an allowed error",
         "differs": "wrong",
         "inherits": "only inheriting an error",
         "excused": "excused",
@@ -87,6 +95,7 @@ def summary_lines(report: VerifyResults) -> Iterator[str]:
     counts = [f"{statuses[key]} {text}" for key, text in phrases.items() if key in statuses]
     yield f"{_counted(len(report.layers), 'layer')}: {', '.join(counts) or 'nothing to compare'}"
     yield from _unit_lines(report.layers)
+    yield from _bound_lines(report.layers)
     unproved = [x for x in report.layers if x.evidence == "sampled" and x.status != "differs"]
     for group in (unproved, [layer for layer in report.layers if not layer.evidence]):
         for remark in dict.fromkeys(layer.remark for layer in group if layer.remark):
@@ -103,6 +112,17 @@ def summary_lines(report: VerifyResults) -> Iterator[str]:
         yield f"Arm's reference model: {report.arm.problem or agrees}"
     if report.reproducer:
         yield f"wrote the failing layer to {report.reproducer}"
+
+
+def _bound_lines(layers: Sequence[LayerResult]) -> Iterator[str]:
+    bounded = [layer for layer in layers if layer.bound]
+    for claim in dict.fromkeys(map(_bound_of, bounded)):
+        yield f"  {operator_list([x for x in bounded if _bound_of(x) == claim])}: {claim}"
+
+
+def _bound_of(layer: LayerResult) -> str:
+    where = " on each gate" if layer.bound_applies_to == "gates" else ""
+    return f"a bound of {_counted(layer.bound or 0, 'code')}{where}"
 
 
 def _unit_lines(layers: Sequence[LayerResult]) -> Iterator[str]:
@@ -155,6 +175,8 @@ def divergence_lines(
 def _detail(layer: LayerResult) -> str:
     if layer.status == "differs":
         return f"alone, {layer.alone}"
+    if layer.bound:
+        return "; ".join(filter(None, (_bound_of(layer), f"alone, {layer.alone}", layer.remark)))
     return layer.remark or ("" if layer.status == "exact" else str(layer.in_network))
 
 
