@@ -8,6 +8,7 @@ import pytest
 from testkit.layer_check import S8, S16, every_code, given, network_of
 from testkit.tflite_builder import Model
 from testkit.trading import EVERY_INT16, curve, lstm, silu
+from testkit.vela import NPUS, compiled
 from testkit.verifying import DIGITS, WEIGHTED
 from tosa_lower import Plugin, Runner, Trade, convert, supports
 from tosa_lower.armnn_graph import Network, TensorInfo, layers
@@ -115,6 +116,13 @@ def test_an_lstm_claims_a_bound_only_for_its_gates(match, target):
     assert "its output has no bound" in str(trade)
     assert Op.GATHER not in ops(converted)
     assert ops(converted).count(Op.TABLE) == 3 * 6
+
+
+@pytest.mark.parametrize("npu", NPUS)
+def test_a_traded_silu_costs_what_velas_own_does(npu):
+    model = silu((1, 32, 32, 16))
+    ours = compiled(convert(model, target=npu, allow_error=3).to_bytes(), npu)
+    assert 0 < ours.cycles <= 1.25 * compiled(model, npu, ".tflite").cycles
 
 
 def test_a_result_that_its_own_operator_goes_on_with_stays_exact():

@@ -14,10 +14,10 @@ def curve(operator, scale, shape=EVERY_INT16.shape):
     return m.output(m.op(operator, [x], m.tensor("int16", shape, 2**-15, name="y"))).to_bytes()
 
 
-def silu():
+def silu(shape=(1, 512)):
     """x * LOGISTIC(x), whose MUL amplifies the error of the LOGISTIC."""
     m = Model()
-    x = m.input("int16", (1, 512), 2**-12, name="x")
+    x = m.input("int16", shape, 2**-12, name="x")
     gate = m.op("LOGISTIC", [x], m.tensor("int16", x.shape, 2**-15, name="gate"))
     y = m.tensor("int16", x.shape, 2**-16, name="y")
     return m.output(m.op("MUL", [x, gate], y, fused_activation_function="NONE")).to_bytes()

@@ -137,7 +137,7 @@ class _IntegerCell(Cell):
     def clipped_memory(self, total: Value) -> Value:
         clip = int(min(self.layer.cell_clip / self.memory.scale, self.one))
         total = self.b.clamp(total, -clip, clip) if clip else self.saturated(total)
-        return self.b.cast(total, DType.INT16)
+        return self.b.narrow(total, DType.INT16)
 
 
 class _MicroCell(_IntegerCell):

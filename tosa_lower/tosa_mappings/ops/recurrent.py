@@ -81,7 +81,7 @@ def quantized_lstm(
     kept = b.clamp(b.add(added, gated(forget, b.widen(cell))), *DType.INT16.limits)
     squashed = tables.tanh(b.clamp(b.add(kept, kept), *DType.INT16.limits))
     output = b.saturate(round_shift(b, gated(emit, squashed), 8), b.outs[0], bound=256)
-    return [output, b.cast(kept, DType.INT16), sums]
+    return [output, b.narrow(kept, DType.INT16), sums]
 
 
 @standard.maps(layers.Svdf)
