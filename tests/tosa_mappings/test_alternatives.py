@@ -86,9 +86,10 @@ def test_every_use_of_a_boolean_becomes_arithmetic():
 
 @types(S8, S16, I32)
 @pytest.mark.parametrize("is_constant", [False, True])
-def test_a_gather_is_a_product(dtype, is_constant):
-    x = spread(dtype, 3)[-90:]
-    x[:, 0] = np.arange(90)[::-1] // 2
+@pytest.mark.parametrize("count", [90, 256, 300])
+def test_a_gather_is_a_product(dtype, is_constant, count):
+    x = spread(dtype, 3)[-count:]
+    x[:, 0] = np.arange(count)[::-1] % min(count, dtype.limits[1])
 
     def emit(b, value):
         rows = b.const(x, value.dtype) if is_constant else value
@@ -99,7 +100,7 @@ def test_a_gather_is_a_product(dtype, is_constant):
 
 
 def test_a_gather_too_large_for_that_is_refused():
-    x = np.zeros((3000, 1), np.int32)
+    x = np.zeros((3001, 1), np.int32)
     with pytest.raises(UnsupportedError, match="GATHER"):
         evaluated(lambda b, x: b.gather_axis(x, 0, b.reshape(x, (-1,))), x, I32, I32, U55)
 

@@ -53,6 +53,29 @@ def argmax_by_maxima(b: Context, argmax: Operator) -> Value | None:
     return b.reshape(b.sub(most, b.cast(best, DType.INT32)), argmax.outputs[0].shape)
 
 
+def _one_hot(b: Context, indices: Value, count: int) -> Value:
+    """An int32 row of `count` for each index, with a one there and zeros elsewhere."""
+    distances = b.tosa.abs(b.sub(b.reshape(indices, (*indices.shape, 1)), np.arange(count)))
+    return b.maximum(b.sub(1, distances), 0)
+
+
+@replaces(Op.GATHER)
+def gather_in_two_steps(b: Context, gather: Operator) -> Value | None:
+    """From a long table of short rows: the block that holds each row, and then the row in it."""
+    rows, indices = gather.inputs
+    images, count, width = rows.shape
+    bits = (count // width).bit_length() // 2
+    if bits < 3 or (count % (1 << bits) and rows.data is None):
+        return None
+    if rows.data is not None:
+        rows = b.const(np.pad(rows.data, ((0, 0), (0, -count % (1 << bits)), (0, 0))), rows.dtype)
+    blocks = b.gather(b.reshape(rows, (images, -1, width << bits)), b.shift_right(indices, bits))
+    blocks = b.transpose(b.reshape(blocks, (-1, 1 << bits, width)), (0, 2, 1))
+    marks = _one_hot(b, b.reshape(b.low_bits(indices, bits), (-1, 1)), 1 << bits)
+    found = b.tosa.reduce_sum(b.mul(b.cast(blocks, DType.INT32), marks), 2)
+    return b.reshape(b.narrow(found, rows.dtype), gather.outputs[0].shape)
+
+
 @replaces(Op.GATHER)
 def gather_by_product(b: Context, gather: Operator) -> Value | None:
     """A matrix with a one at each index, times each byte of the rows."""
@@ -60,8 +83,7 @@ def gather_by_product(b: Context, gather: Operator) -> Value | None:
     (images, count, width), wanted = rows.shape, indices.shape[1]
     if indices.size * count > _MOST_ONE_HOT:
         return None
-    distances = b.tosa.abs(b.sub(b.reshape(indices, (images, wanted, 1)), np.arange(count)))
-    one_hot = b.narrow(b.maximum(b.sub(1, distances), 0), DType.INT8)
+    one_hot = b.narrow(_one_hot(b, indices, count), DType.INT8)
 
     def picked(plane: Value) -> Value:
         if plane.data is None or images > 1:
