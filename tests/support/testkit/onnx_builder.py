@@ -35,6 +35,13 @@ def run_on_onnxruntime(model, inputs):
     return session.run(None, dict(zip(names, inputs, strict=True)))
 
 
+def in_source_type(output, dtype):
+    """TOSA gives int64 as int32, and an unsigned type as the signed one with the same bits."""
+    if dtype == np.int64 and output.dtype == np.int32:
+        return output.astype(dtype)
+    return output.view(dtype) if dtype.kind == "u" and output.dtype.kind == "i" else output
+
+
 def assert_matches_onnxruntime(model, *inputs, exact=False, **options):
     """Integers must be equal, and floats within the differential tests' tolerance."""
     got = Runner(convert(model, **options)).run(inputs)

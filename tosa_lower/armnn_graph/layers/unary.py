@@ -1,5 +1,6 @@
 """Functions of one tensor's elements, other than activations."""
 
+import math
 from collections.abc import Callable
 from dataclasses import field
 from enum import auto
@@ -34,6 +35,7 @@ class UnaryOperation(Choice):
     ROUND = auto()
     SIGN = auto()
     LOGICAL_NOT = auto()
+    ERF = auto()
 
 
 _FUNCTIONS: dict[UnaryOperation, Callable[..., Array]] = {
@@ -50,6 +52,7 @@ _FUNCTIONS: dict[UnaryOperation, Callable[..., Array]] = {
     UnaryOperation.ROUND: np.rint,
     UnaryOperation.SIGN: np.sign,
     UnaryOperation.LOGICAL_NOT: np.logical_not,
+    UnaryOperation.ERF: partial(rounded_once, np.vectorize(math.erf, [np.float64])),
 }
 
 

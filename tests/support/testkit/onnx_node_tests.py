@@ -1,0 +1,115 @@
+"""ONNX's own node tests, which the onnx package holds. The oracle is each test's stored outputs."""
+
+import traceback
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from testkit.onnx_builder import in_source_type
+from tosa_lower import Runner, convert
+from tosa_lower.errors import TosaLowerError
+
+#: The positions of the inputs that decide a shape. A test's values for them become constants.
+_SHAPE_OPERANDS = {
+    "AffineGrid": [1],
+    "BlackmanWindow": [0],
+    "CenterCropPad": [1],
+    "Col2Im": [1, 2],
+    "Compress": [1],
+    "ConstantOfShape": [0],
+    "CumProd": [1],
+    "CumSum": [1],
+    "DFT": [1, 2],
+    "Dropout": [1, 2],
+    "Expand": [1],
+    "HammingWindow": [0],
+    "HannWindow": [0],
+    "Loop": [0, 1],
+    "MaxUnpool": [2],
+    "MelWeightMatrix": [0, 1, 2, 3, 4],
+    "NonMaxSuppression": [2, 3, 4],
+    "OneHot": [1],
+    "Pad": [1, 3],
+    "Range": [0, 1, 2],
+    "Reduce": [1],
+    "Reshape": [1],
+    "Resize": [1, 2, 3],
+    "STFT": [1, 3],
+    "Slice": [1, 2, 3, 4],
+    "Split": [1],
+    "SplitToSequence": [1],
+    "Squeeze": [1],
+    "Tile": [1],
+    "TopK": [1],
+    "Unsqueeze": [1],
+    "Upsample": [1],
+}
+_TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # that of ONNX's own test runner
+
+
+def node_tests():
+    """The folder of each test."""
+    return sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+
+
+def outcome_of(folder, on_arm=False):
+    """One of passed, refused, wrong and crashed, and why."""
+    model = onnx.load(folder / "model.onnx")
+    given = _arrays(folder, "input", model.graph.input)
+    for name in _shape_operands(folder, model) & given.keys():
+        model.graph.initializer.append(numpy_helper.from_array(given.pop(name), name))
+    shapes = {name: x.shape for name, x in given.items() if x.size and x.ndim}
+    try:
+        converted = convert(model.SerializeToString(), shapes=shapes)
+        runner = Runner(converted, engine="arm") if on_arm else Runner(converted)
+    except TosaLowerError as problem:
+        return "refused", str(problem)
+    except Exception:
+        return "crashed", traceback.format_exc()[-280:]
+    expected = _arrays(folder, "output", model.graph.output)
+    try:
+        got = runner.run(list(given.values()))
+        for actual, wanted in zip(got, expected.values(), strict=True):
+            _assert_close(actual, wanted)
+    except (AssertionError, TosaLowerError, ValueError) as problem:
+        return "wrong", str(problem)
+    return "passed", ""
+
+
+def _shape_operands(folder, model):
+    """An "expanded" test holds the body of a function, whose plain test has the same inputs."""
+    plain, _, _ = folder.name.partition("_expanded")
+    if plain != folder.name and (folder.parent / plain).exists():
+        model = onnx.load(folder.parent / plain / "model.onnx")
+    return {
+        node.input[position]
+        for node in model.graph.node
+        for position in _SHAPE_OPERANDS.get(
+            "Reduce" if "Reduce" in node.op_type else node.op_type, ()
+        )
+        if position < len(node.input)
+    }
+
+
+def _arrays(folder, kind, declared):
+    """By name. Sequences and optionals, which TOSA lacks, are left out."""
+    return {
+        value.name: numpy_helper.to_array(
+            onnx.load_tensor(folder / f"test_data_set_0/{kind}_{i}.pb")
+        )
+        for i, value in enumerate(declared)
+        if value.type.HasField("tensor_type")
+    }
+
+
+def _assert_close(actual, wanted):
+    actual = in_source_type(actual, wanted.dtype)
+    assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), (
+        f"got {actual.dtype}{list(actual.shape)}, not {wanted.dtype}{list(wanted.shape)}"
+    )
+    if wanted.dtype.kind in "iub":
+        np.testing.assert_array_equal(actual, wanted)
+    else:
+        np.testing.assert_allclose(np.float64(actual), np.float64(wanted), **_TOLERANCE)

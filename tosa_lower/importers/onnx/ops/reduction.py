@@ -1,0 +1,78 @@
+"""Operators that combine the elements along axes."""
+
+import numpy as np
+
+from tosa_lower.armnn_graph import DataType, Tensor, layers
+from tosa_lower.armnn_graph.descriptor import require
+from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
+from tosa_lower.importers.onnx.node import Node, reads
+from tosa_lower.importers.onnx.steps import add, cast, compare, mul, reduced, select, sub, unary
+
+_PLAIN = {"Sum": "sum", "Mean": "mean", "Max": "max", "Min": "min", "Prod": "prod"}
+_LOGICAL = {"max": "any", "min": "all"}
+
+
+@reads(*(f"Reduce{name}" for name in (*_PLAIN, "L1", "L2", "SumSquare", "LogSum", "LogSumExp")))
+def reduce(op: Node) -> Tensor:
+    x, kind, keep_dims = op.input(0), op.type.removeprefix("Reduce"), bool(op.attribute("keepdims"))
+    none_if_empty, given = op.attribute("noop_with_empty_axes"), op.listed_integers("axes", 1)
+    axes = layers.Mean(given or (() if none_if_empty else None)).resolved_axes(x.info.rank)
+    if kind in _PLAIN:
+        return _reduced(op, _PLAIN[kind], x, axes, keep_dims)
+    real = x if kind in ("L1", "SumSquare") or x.info.dtype.is_float else _in_float(op, x)
+    if kind == "LogSumExp":
+        return cast(op, _log_sum_exp(op, real, axes, keep_dims), x.info.dtype)
+    terms = (
+        unary(op, "abs", x) if kind == "L1" else real if kind == "LogSum" else mul(op, real, real)
+    )
+    total = _reduced(op, "sum", terms, axes, keep_dims)
+    last = {"L2": "sqrt", "LogSum": "log"}.get(kind)
+    return cast(op, unary(op, last, total), x.info.dtype) if last else total
+
+
+def _in_float(op: Node, x: Tensor) -> Tensor:
+    return cast(op, x, DataType.FLOAT32)
+
+
+def _reduced(op: Node, operation: str, x: Tensor, axes: Shape, keep_dims: bool) -> Tensor:
+    if x.info.dtype is DataType.BOOLEAN:
+        operation = _LOGICAL.get(operation, operation)
+    return reduced(op, operation, x, axes, keep_dims=keep_dims) if axes else x
+
+
+def _log_sum_exp(op: Node, x: Tensor, axes: Shape, keep_dims: bool) -> Tensor:
+    """The greatest element is taken out first, so that no exponential overflows."""
+    peak = _reduced(op, "max", x, axes, True)
+    peak = select(op, compare(op, "less", unary(op, "abs", peak), np.inf), peak, 0)
+    total = _reduced(op, "sum", unary(op, "exp", sub(op, x, peak)), axes, keep_dims)
+    return add(op, unary(op, "log", total), op.reshaped(peak, total.shape))
+
+
+@reads("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(op: Node) -> Tensor:
+    x = op.input(0)
+    require(x.info.rank >= 2, f"{x.info} has no batch and channel axes")
+    operation = "max" if op.type == "GlobalMaxPool" else "mean"
+    return _reduced(op, operation, x, tuple(range(2, x.info.rank)), True)
+
+
+@reads("ArgMax", "ArgMin")
+def arg_extreme(op: Node) -> Tensor:
+    x, from_the_end = op.input(0), op.attribute("select_last_index")
+    axis = resolve_axis(op.attribute("axis"), x.info.rank)
+    searched = op.layer(layers.ReverseV2((axis,)), x) if from_the_end else x
+    function = layers.ArgMinMaxFunction(op.type.removeprefix("Arg"))
+    index = op.layer(layers.ArgMinMax(function, axis), searched)
+    index = cast(
+        op, sub(op, x.shape[axis] - 1, index) if from_the_end else index, DataType.SIGNED64
+    )
+    kept = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    return op.reshaped(index, kept) if op.attribute("keepdims") else index
+
+
+@reads("CumSum")
+def cumulative_sum(op: Node) -> Tensor:
+    x, axes = op.input(0), op.integers(1, "axis")
+    require(len(axes) == 1, "the axis must be one number")
+    exclusive, reverse = (bool(op.attribute(name)) for name in ("exclusive", "reverse"))
+    return op.layer(layers.CumSum(axes[0], exclusive, reverse), x)
