@@ -29,7 +29,7 @@ def finish(d, share_of_outputs):
 def chain(d):
     start(d)
     links = LINKS
-    if d.dtype == "uint8" and d.avoids(narrowings.UINT8_FULLY_CONNECTED):
+    if d.dtype == "uint8" and d.avoids(narrowings.CHAINS_BEYOND_MICRO):
         links = links.replace("FULLY_CONNECTED", "")
     for _ in range(d.int(2, 6)):
         link(d, links)

@@ -18,6 +18,10 @@ def replaced(shape, axis, size):
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def stays_within_micro(d):
+    return bool(d.chain) and d.avoids(narrowings.CHAINS_BEYOND_MICRO)
+
+
 @case("RESHAPE", EVERY_TYPE, exact=True)
 def reshape(d):
     x, shape = moved(d, 0), [1] * d.int(1, 4)
@@ -50,7 +54,7 @@ def expand_dims(d):
 def transpose(d):
     x = moved(d, 1, 6)
     order = d.rng.permutation(len(x.shape)).tolist()
-    written = [a - len(order) * d.chance(0.05) for a in order]
+    written = order if stays_within_micro(d) else [a - len(order) * d.chance(0.05) for a in order]
     d.emit([x, d.constant(written)], d.relabelled(x, [x.shape[a] for a in order]))
 
 
@@ -114,7 +118,8 @@ def pad(d):
     x = moved(d)
     pads = [d.ints(2, 0, d.choice(0, 2)) for _ in x.shape]
     value = [d.operand(d.choice((), (1,)), **x.quantization)] if d.operator == "PADV2" else []
-    d.emit([x, d.indices(pads), *value], d.like(x, np.add(x.shape, np.sum(pads, 1))))
+    amounts = d.constant(pads) if stays_within_micro(d) else d.indices(pads)
+    d.emit([x, amounts, *value], d.like(x, np.add(x.shape, np.sum(pads, 1))))
 
 
 @case("MIRROR_PAD", EVERY_TYPE, exact=True)

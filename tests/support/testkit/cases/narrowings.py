@@ -349,8 +349,8 @@ LEADING_NAN = narrowing(
     "NaN, with an int64 axis or result",
     "The default lets a leading NaN win, as TFLite Micro does, but only LiteRT runs these.",
 )
-UINT8_FULLY_CONNECTED = narrowing(
-    "CHAIN",
-    "uint8 FULLY_CONNECTED",
-    "TFLite Micro has no uint8, so nothing says how the default must round it.",
+CHAINS_BEYOND_MICRO = narrowing(
+    "CHAIN PAD TRANSPOSE",
+    "In a chain: uint8 FULLY_CONNECTED, int64 paddings and negative axes",
+    "TFLite Micro lacks them, and LiteRT rounds FULLY_CONNECTED otherwise than the default.",
 )
