@@ -1,14 +1,16 @@
 """The choices on which frameworks' kernels differ, as a record, and the presets of `--match`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Literal
+from typing import Literal, cast
 
 from tosa_lower.errors import InputError
 
 __all__ = [
     "LITERT",
     "MICRO",
+    "ONNX",
+    "ONNXRUNTIME",
     "Arithmetic",
     "LstmKernel",
     "Quantizing",
@@ -16,7 +18,15 @@ __all__ = [
     "TableSource",
 ]
 
-Match = Literal["micro", "litert"]
+Match = Literal["micro", "litert", "onnx", "onnxruntime"]
+
+
+class _Unspecified(str):
+    """A preset's name that nobody chose, and so gives way to the default of a model's format."""
+
+
+#: What `match` is when it is not given: "micro", except for a format with a default of its own.
+DEFAULT_MATCH = cast(Match, _Unspecified("micro"))
 
 
 class Requantizing(Enum):
@@ -26,6 +36,14 @@ class Requantizing(Enum):
     DOUBLE_ROUND = auto()
     #: C's `round((double)sum * scale)`.
     FLOAT64_TIES_AWAY = auto()
+    #: C's `rintf((float)sum * scale)`, with a scale that is worked out in float32.
+    FLOAT32_TIES_TO_EVEN = auto()
+    #: RESCALE's SINGLE_ROUND by that scale. It is a step from FLOAT32_TIES_TO_EVEN at some ties.
+    SINGLE_ROUND = auto()
+
+    @property
+    def has_float32_scale(self) -> bool:
+        return self in (Requantizing.FLOAT32_TIES_TO_EVEN, Requantizing.SINGLE_ROUND)
 
 
 class Quantizing(Enum):
@@ -35,6 +53,8 @@ class Quantizing(Enum):
     MULTIPLY_TIES_TO_EVEN = auto()
     #: C's `round(x / scale)` in float32.
     DIVIDE_TIES_AWAY = auto()
+    #: C's `rintf(x / scale)`. NaN gives the lowest code.
+    DIVIDE_TIES_TO_EVEN = auto()
 
 
 class TableSource(Enum):
@@ -58,7 +78,7 @@ class Arithmetic:
     """One answer to each question on which kernels differ. The defaults are TFLite Micro's."""
 
     name: str
-    #: How a fully connected layer with 8-bit weights rounds. Convolutions always round twice.
+    #: How a fully connected layer with 8-bit weights rounds.
     fully_connected: Requantizing = Requantizing.DOUBLE_ROUND
     quantize: Quantizing = Quantizing.MULTIPLY_TIES_TO_EVEN
     #: Floats between Dequantize and Quantize become a table wherever they can, and so are exact.
@@ -78,6 +98,12 @@ class Arithmetic:
     lstm: LstmKernel = LstmKernel.INTERPOLATING
     #: ArgMinMax gives 0 when the first element is NaN. It passes over any other NaN.
     leading_nan_wins: bool = True
+    #: How convolutions, matrix products, sums, means and the product of two codes round.
+    requantize: Requantizing = Requantizing.DOUBLE_ROUND
+    #: Softmax of codes rounds the real result to any scale, and follows no fixed-point kernel.
+    accurate_softmax: bool = False
+    #: Float layers between Dequantize and Quantize stand for quantized layers, and become those.
+    fuses_groups: bool = False
 
 
 MICRO = Arithmetic(name="micro")
@@ -95,7 +121,24 @@ LITERT = Arithmetic(
     lstm=LstmKernel.GEMMLOWP,
     leading_nan_wins=False,
 )
-PRESETS = {preset.name: preset for preset in (MICRO, LITERT)}
+ONNX = Arithmetic(
+    name="onnx",
+    fully_connected=Requantizing.SINGLE_ROUND,
+    requantize=Requantizing.SINGLE_ROUND,
+    quantize=Quantizing.DIVIDE_TIES_TO_EVEN,
+    sigmoid_tables=TableSource.FLOAT,
+    rsqrt_tables=TableSource.FLOAT,
+    elu_uses_expm1=True,
+    accurate_softmax=True,
+    fuses_groups=True,
+)
+ONNXRUNTIME = replace(
+    ONNX,
+    name="onnxruntime",
+    fully_connected=Requantizing.FLOAT32_TIES_TO_EVEN,
+    requantize=Requantizing.FLOAT32_TIES_TO_EVEN,
+)
+PRESETS = {preset.name: preset for preset in (MICRO, LITERT, ONNX, ONNXRUNTIME)}
 
 
 def arithmetic_of(match: str | Arithmetic) -> Arithmetic:
@@ -105,3 +148,19 @@ def arithmetic_of(match: str | Arithmetic) -> Arithmetic:
     if not isinstance(match, str) or match not in PRESETS:
         raise InputError(f"match must be {' or '.join(map(repr, PRESETS))}, not {match!r}")
     return PRESETS[match]
+
+
+def arithmetic_for(match: str | Arithmetic, title: str, own: tuple[Match, ...]) -> Arithmetic:
+    """`arithmetic_of`, for a model of a format whose presets are `own`, its default first."""
+    if match_is_default(match):
+        return PRESETS[own[0]]
+    if isinstance(match, str) and match in PRESETS and match not in own:
+        raise InputError(
+            f"--match {match} does not apply to this {title} model, as it follows another format's"
+            f" kernels; leave it out, or choose {' or '.join(own)}"
+        )
+    return arithmetic_of(match)
+
+
+def match_is_default(match: object) -> bool:
+    return isinstance(match, _Unspecified)

@@ -15,6 +15,7 @@ A .tosa file has room only for a location on each operator and a name on each te
     x:transposed(0,2,3,1)                            numpy.transpose(x, (0, 2, 3, 1))
     x:reshaped(4,8)                                  numpy.reshape(x, (4, 8))
     x:int8                                           uint8 codes as int8, 128 lower
+    x:int16                                          uint16 codes as int16, 32768 lower
 
 A model may put anything in a name. So a location is told by how it starts, before any name, and a
 tensor's name is read against the names that the model has.
@@ -35,7 +36,7 @@ _BOUNDED = re.compile(
     re.DOTALL,
 )
 _MEMBER = re.compile(r"((?:[^\\+]|\\.)+?)(?: \+ |\Z)", re.DOTALL)
-_SHIFTED = ":int8"
+_SHIFTED = re.compile(r":int(8|16)\Z")
 _STEP = re.compile(r"(transposed|reshaped)\(((?:[0-9]{1,10}(?:,[0-9]{1,10})*)?)\)")
 
 
@@ -185,11 +186,12 @@ class Holding(NamedTuple):
     source: str
     #: What was done to the source tensor, in order.
     steps: tuple[LayoutStep, ...] = ()
-    #: uint8 codes are held as int8, 128 lower.
+    #: Unsigned codes are held as signed ones of so many `bits`, lower by half their range.
     is_shifted: bool = False
+    bits: int = 8
 
     def __str__(self) -> str:
-        suffix = _SHIFTED if self.is_shifted else ""
+        suffix = f":int{self.bits}" if self.is_shifted else ""
         return f"{self.source}{''.join(map(str, self.steps))}{suffix}"
 
 
@@ -203,14 +205,19 @@ def reshaped(name: str, shape: Sequence[int]) -> str:
     return name and f"{name}{LayoutStep('reshaped', tuple(shape))}"
 
 
-def shifted(name: str) -> str:
-    """The name for a uint8 tensor that is held as int8. It is the last suffix."""
-    return name and f"{name}{_SHIFTED}"
+def shifted(name: str, bits: int = 8) -> str:
+    """The name for an unsigned tensor that is held as a signed one. It is the last suffix."""
+    return name and f"{name}:int{bits}"
+
+
+def unshifted(name: str) -> str:
+    """A name without the suffix that `shifted` adds."""
+    return _SHIFTED.sub("", name)
 
 
 def has_steps(name: str) -> bool:
     """Whether a name may say that its tensor is transposed or reshaped, and so must not be lost."""
-    return bool(_STEP.fullmatch(name.removesuffix(_SHIFTED).rpartition(":")[2]))
+    return bool(_STEP.fullmatch(unshifted(name).rpartition(":")[2]))
 
 
 def holdings(name: str, sources: Container[str]) -> Iterator[Holding]:
@@ -220,8 +227,9 @@ def holdings(name: str, sources: Container[str]) -> Iterator[Holding]:
     tensor's producer then says which is meant.
     """
     yield from _rearrangements(name, sources, is_shifted=False)
-    if name.endswith(_SHIFTED):
-        yield from _rearrangements(name.removesuffix(_SHIFTED), sources, is_shifted=True)
+    if suffix := _SHIFTED.search(name):
+        for holding in _rearrangements(unshifted(name), sources, is_shifted=True):
+            yield holding._replace(bits=int(suffix[1]))
 
 
 def _rearrangements(name: str, sources: Container[str], *, is_shifted: bool) -> Iterator[Holding]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosa_lower.arithmetic import MICRO, PRESETS, Quantizing
 from tosa_lower.errors import InputError, printable
 from tosa_lower.reference_runner.boundary import describe
 from tosa_lower.tosa_ir import BoundaryTensor, DType, Graph, Op, Value
@@ -20,6 +21,8 @@ class Port(NamedTuple):
     source_type: np.dtype[Any]
     #: Why `tensor` is None, as a clause.
     why_unknown: str = ""
+    #: How the source's runtime quantizes a value midway between two codes: if not, away from zero.
+    ties_to_even: bool = False
 
     def __str__(self) -> str:
         alias = self.signature_name
@@ -59,8 +62,8 @@ class Port(NamedTuple):
     def from_real(self, values: Array) -> Array:
         """Real values as the graph takes them. Raises ValueError for those that it cannot.
 
-        As TFLite's QUANTIZE does (reference/quantize.h), this divides in float32, rounds ties away
-        from zero, adds the zero point and saturates.
+        As TFLite's QUANTIZE and ONNX's QuantizeLinear do, this divides in float32, rounds, adds the
+        zero point and saturates.
         """
         if not np.can_cast(values.dtype, np.float64, "same_kind"):
             raise ValueError(f"got {values.dtype}, which holds no real numbers")
@@ -71,8 +74,8 @@ class Port(NamedTuple):
             steps = (values.astype(np.float32) / scale).astype(np.float64)
         if np.isnan(steps).any():
             raise ValueError("it holds NaN, which has no code")
-        codes = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
-        return self.from_numbers(np.asarray(np.clip(codes, *self.limits)))
+        whole = np.rint(steps) if self.ties_to_even else np.trunc(steps + np.copysign(0.5, steps))
+        return self.from_numbers(np.asarray(np.clip(whole + zero_point, *self.limits)))
 
     def from_numbers(self, numbers: Array) -> Array:
         """The same numbers in the graph's type. Floats may be rounded; nothing else may change."""
@@ -122,8 +125,11 @@ def ports_of(graph: Graph) -> tuple[list[Port], list[Port]]:
     """The inputs and the outputs."""
     main, description = graph.main, graph.current_description()
     if description:
+        preset = PRESETS.get(str(description.conversion.get("match")), MICRO)
+        to_even = preset.quantize is Quantizing.DIVIDE_TIES_TO_EVEN
+        inputs = map(described_port, main.inputs, description.inputs)
         return (
-            list(map(described_port, main.inputs, description.inputs)),
+            [port._replace(ties_to_even=to_even) for port in inputs],
             list(map(described_port, main.outputs, description.outputs)),
         )
     why = "the graph has no description"

@@ -13,7 +13,7 @@ from tosa_lower.api.plugin import Plugin, converters_of, load_plugins
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
 from tosa_lower.api.settings import ConversionSettings
 from tosa_lower.api.trades import Trade, checked_allowance, trades_of
-from tosa_lower.arithmetic import Arithmetic, Match, arithmetic_of
+from tosa_lower.arithmetic import DEFAULT_MATCH, Arithmetic, Match, arithmetic_for, arithmetic_of
 from tosa_lower.armnn_graph import Network
 from tosa_lower.armnn_graph.accumulators import overflows
 from tosa_lower.armnn_graph.tensor_info import Array
@@ -74,7 +74,7 @@ class Converted:
 def convert(
     source: Network | StrPath | bytes,
     *,
-    match: Match | Arithmetic = "micro",
+    match: Match | Arithmetic = DEFAULT_MATCH,
     target: Target | str = "all",
     plugins: Plugins = (),
     state: StateForm = "variables",
@@ -89,7 +89,8 @@ def convert(
 ) -> Converted:
     """Lower a Network, or a .tflite given by its path or its bytes, to TOSA 1.0.
 
-    `match` says whose integer arithmetic to reproduce: TFLite Micro's or LiteRT's. `state` keeps
+    `match` says whose integer arithmetic to reproduce: "micro" or "litert" for a .tflite, and
+    "onnx" or "onnxruntime" for an .onnx. Left out, it is the first of each pair. `state` keeps
     state in TOSA variables, or makes it extra inputs and outputs. For a .tflite, `shapes` replaces
     the shapes of inputs by name, `signature` picks a graph, and `inputs` and `outputs` cut it at
     named tensors. `progress` is called with the number of layers done, and their total.
@@ -107,6 +108,11 @@ def convert(
         raise InputError(f"io must be 'source' or 'integer', not {io!r}")
     loaded, target = load_plugins(plugins), Target.parse(target)
     steps = checked_allowance(allow_error)
+    if not isinstance(source, Network):
+        name, data = _name_and_bytes(source)
+        kind = format_of(data, name)
+        with naming(name):
+            arithmetic = arithmetic_for(match, kind.title, kind.matches)
     lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize, allow_error=steps)
     options = recorded_options(
         lowering,
@@ -122,11 +128,7 @@ def convert(
         if shapes or signature or inputs or outputs:
             raise InputError("shapes, signature, inputs and outputs apply only to a .tflite")
         return _lowered(source, lowering, state, options)
-    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
-        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    data = read_file(source) if isinstance(source, str | os.PathLike) else source
-    importer = format_of(data, name).importer
+    importer = kind.importer
 
     def imported_with(more_shapes: Mapping[str, Sequence[int]]) -> Network:
         return importer.import_model(
@@ -150,6 +152,14 @@ def convert(
         dynamic = importer.dynamic_inputs(data, signature, inputs, shapes or {})
         advise(error, network, dynamic, imported_with)
         raise
+
+
+def _name_and_bytes(source: StrPath | bytes) -> tuple[str, bytes | memoryview]:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source), read_file(source)
+    if not isinstance(source, bytes | bytearray | memoryview):
+        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
+    return "", source
 
 
 def _lowered(

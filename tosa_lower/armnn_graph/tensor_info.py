@@ -20,7 +20,7 @@ MAX_RANK = 32  # the most that NumPy broadcasts
 
 
 class DataType(Enum):
-    """Arm NN's element types. The 8- and 16-bit ones hold plain integers when given no scale."""
+    """Arm NN's element types, and uint16. Those of 8 and 16 bits are plain without a scale."""
 
     FLOAT16 = "Float16"
     FLOAT32 = "Float32"
@@ -32,6 +32,7 @@ class DataType(Enum):
     SIGNED32 = "Signed32"
     SIGNED64 = "Signed64"
     BOOLEAN = "Boolean"
+    QASYMM_U16 = "QAsymmU16"
 
     def __str__(self) -> str:
         return self.name
@@ -72,6 +73,7 @@ _NUMPY_NAMES = {
     "QASYMM_S8": "int8",
     "QSYMM_S8": "int8",
     "QSYMM_S16": "int16",
+    "QASYMM_U16": "uint16",
     "SIGNED32": "int32",
     "SIGNED64": "int64",
     "BOOLEAN": "bool",

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from tosa_lower.arithmetic import DEFAULT_MATCH, PRESETS
 from tosa_lower.errors import InputError, printable
 
 
@@ -10,9 +11,11 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("conversion")
     group.add_argument(
         "--match",
-        choices=("micro", "litert"),
-        default="micro",
-        help="whose arithmetic to reproduce: TFLite Micro's (the default) or LiteRT's reference",
+        choices=tuple(PRESETS),
+        default=DEFAULT_MATCH,
+        help="whose arithmetic to reproduce. For a .tflite: TFLite Micro's (the default) or"
+        " LiteRT's reference. For an .onnx: onnx (the default) is ONNX Runtime's up to ties, and"
+        " onnxruntime is exact",
     )
     group.add_argument(
         "--target",

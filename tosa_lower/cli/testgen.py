@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tosa_lower.arithmetic import DEFAULT_MATCH, PRESETS
 from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.progress import Progress
 from tosa_lower.conformance import generate, suite
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="FOLDER", help="new, empty, or an earlier suite")
     add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same bytes")
     add("--from", dest="model", metavar="MODEL", help="test each layer of a .tflite or .tosa file")
-    add("--match", choices=("micro", "litert"), default="micro", help="how --from converts")
+    add("--match", choices=tuple(PRESETS), default=DEFAULT_MATCH, help="how --from converts")
     add(
         "--plugin",
         action="append",

@@ -15,12 +15,14 @@ import numpy as np
 
 from tosa_lower import __version__
 from tosa_lower.api.plugin import Plugin, load_plugins
+from tosa_lower.arithmetic import DEFAULT_MATCH, match_is_default
 from tosa_lower.conformance import suite
 from tosa_lower.conformance.case import Case, Kind, NoTestError, Recipe
 from tosa_lower.conformance.recipes import default_recipes
 from tosa_lower.conformance.tolerance.expectation import Expectation, expectations
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, read_file
+from tosa_lower.importers.formats import format_of
 from tosa_lower.tosa_ir import DType, Op, Report, Target, check
 from tosa_lower.verifier.child import Child
 
@@ -166,7 +168,7 @@ def generate(
     types: Iterable[str | DType] = (),
     target: Target | str = "all",
     model: StrPath | None = None,
-    match: str = "micro",
+    match: str = DEFAULT_MATCH,
     jobs: int = 1,
     shard: tuple[int, int] = (1, 1),
     progress: ProgressCallback | None = None,
@@ -201,6 +203,12 @@ def generate(
         _plan.cache_clear()  # a plan may hold a model's weights, so free it
 
 
+def _recorded_match(options: _SuiteOptions) -> str:
+    if options.model is None or not match_is_default(options.match):
+        return options.match
+    return format_of(read_file(options.model), options.model).matches[0]
+
+
 def _generate(
     options: _SuiteOptions,
     folder: Path,
@@ -212,6 +220,7 @@ def _generate(
         **{name: list(x) if type(x) is tuple else x for name, x in options._asdict().items()},
         "target": options.target.name,
         "model": options.model and Path(options.model).name,
+        "match": _recorded_match(options),
         "shards": shard[1],
         "release": __version__,
     }

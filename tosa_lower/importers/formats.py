@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
+from tosa_lower.arithmetic import Match
 from tosa_lower.armnn_graph import Network, Tensor
 from tosa_lower.armnn_graph.tensor_info import Shape
 
@@ -56,6 +57,8 @@ class Format(NamedTuple):
     entry: str  # the name of the module that is its Importer
     #: It is loaded only for its own models, so its walk checks plug-ins, and not `is_builtin`.
     needs_extra: bool = False
+    #: The presets of `--match` that follow its runtimes. The first is its default.
+    matches: tuple[Match, ...] = ("micro", "litert")
 
     @property
     def importer(self) -> Importer:
@@ -74,7 +77,14 @@ FORMATS = [
         lambda data: bytes(data[4:8]) == b"TFL3",
         "tosa_lower.importers.tflite.entry",
     ),
-    Format("ONNX", ".onnx", _starts_as_onnx, "tosa_lower.importers.onnx.entry", needs_extra=True),
+    Format(
+        "ONNX",
+        ".onnx",
+        _starts_as_onnx,
+        "tosa_lower.importers.onnx.entry",
+        needs_extra=True,
+        matches=("onnx", "onnxruntime"),
+    ),
 ]
 
 

@@ -35,9 +35,12 @@ def round_half_away(values: ArrayLike) -> NDArray[Any]:
         return np.where(np.abs(np.subtract(values, whole)) >= 0.5, whole + np.sign(values), whole)
 
 
-def quantized_codes(real: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
-    """LiteRT's QUANTIZE before the zero point and saturation, as float64. NaN counts as lowest."""
-    codes = round_half_away(real.astype(np.float32) / scale.astype(np.float32))
+def quantized_codes(
+    real: NDArray[Any], scale: NDArray[Any], *, ties_to_even: bool = False
+) -> NDArray[Any]:
+    """real / scale in float32, rounded to whole numbers, as float64. NaN counts as lowest."""
+    steps = real.astype(np.float32) / scale.astype(np.float32)
+    codes = np.rint(steps) if ties_to_even else round_half_away(steps)
     return np.nan_to_num(codes.astype(np.float64), nan=-np.inf)
 
 

@@ -1,4 +1,4 @@
-"""The edges of a graph: uint8 inputs and outputs, and state that is kept in variables."""
+"""The edges of a graph: unsigned inputs and outputs, and state that is kept in variables."""
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from tosa_lower.tosa_mappings.kernels.codes import join_bytes, split_bytes
 
 
 def to_signed(tosa: Builder, x: Value) -> Value:
-    """uint8 bytes as int8 codes, 128 lower."""
-    return tosa.rescale(x, DType.INT8, 1 << 30, 30, input_zp=128, input_unsigned=True)
+    """Unsigned elements as signed codes, 128 or 32768 lower."""
+    return tosa.rescale(x, x.dtype, 1 << 30, 30, input_zp=-x.dtype.limits[0], input_unsigned=True)
 
 
 def to_unsigned(tosa: Builder, x: Value, producer: Operator | None) -> Value:
-    """int8 codes as uint8 bytes. An int16 that `producer` only narrowed to them goes directly."""
+    """The reverse of `to_signed`. An int16 that `producer` only narrowed to int8 goes directly."""
     if producer and producer.op is Op.RESCALE and producer.inputs[0].dtype is DType.INT16:
         wide, *parameters = producer.inputs
         if [np.asarray(value.data).tolist() for value in parameters] == [
@@ -24,7 +24,7 @@ def to_unsigned(tosa: Builder, x: Value, producer: Operator | None) -> Value:
             [-128],
         ]:
             return tosa.rescale(wide, DType.INT8, 1 << 30, 30, output_unsigned=True)
-    return tosa.rescale(x, DType.INT8, 1 << 30, 30, output_zp=128, output_unsigned=True)
+    return tosa.rescale(x, x.dtype, 1 << 30, 30, output_zp=-x.dtype.limits[0], output_unsigned=True)
 
 
 class Variable:

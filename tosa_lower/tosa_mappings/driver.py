@@ -142,7 +142,7 @@ class _Splicer:
         value = b.tosa.input(name if self.is_main else "", b.out.dtype, tensor.shape)
         if b.out.is_unsigned and self.is_main:
             value = to_signed(b.tosa, value)
-            value.name = provenance.shifted(name)
+            value.name = provenance.shifted(name, value.dtype.bits)
         self.values[tensor] = value
 
     def _add_output(self, name: str, tensor: Tensor) -> None:
@@ -192,7 +192,8 @@ class _Splicer:
                 raise type(problem)(f"{layer.origin}: {problem}") from problem.__cause__
         for tensor, out, value in zip(layer.outputs, b.outs, results, strict=True):
             if self.is_main and tensor.name and not value.name and value.data is None:
-                value.name = provenance.shifted(tensor.name) if out.is_unsigned else tensor.name
+                shifted = provenance.shifted(tensor.name, out.dtype.bits)
+                value.name = shifted if out.is_unsigned else tensor.name
             self.values[tensor] = value
 
 

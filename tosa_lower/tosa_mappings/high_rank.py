@@ -33,9 +33,8 @@ def _numbers(parameter: Value) -> list[int]:
 
 def _renamed(name: str, shape: Shape) -> str:
     """The name for a tensor in another shape. The suffix of a uint8 tensor stays the last."""
-    suffix = provenance.shifted(".").removeprefix(".")
-    renamed = provenance.reshaped(name.removesuffix(suffix), shape)
-    return provenance.shifted(renamed) if name.endswith(suffix) else renamed
+    stem = provenance.unshifted(name)
+    return provenance.reshaped(stem, shape) + name.removeprefix(stem)
 
 
 class _Merger:

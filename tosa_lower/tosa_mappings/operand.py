@@ -1,6 +1,7 @@
 """A network's tensors as a mapping sees them.
 
 TOSA has no unsigned tensors, so a uint8 code is held as int8, 128 lower, and so is its zero point.
+A uint16 code is held as int16, 32768 lower.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,7 @@ _TOSA_TYPES = {
     DataType.QASYMM_S8: DType.INT8,
     DataType.QSYMM_S8: DType.INT8,
     DataType.QSYMM_S16: DType.INT16,
+    DataType.QASYMM_U16: DType.INT16,
     DataType.SIGNED32: DType.INT32,
     DataType.SIGNED64: DType.INT32,
     DataType.BOOLEAN: DType.BOOL,
@@ -40,7 +42,9 @@ class TensorType:
         self.info, self.shape, self.rank = info, info.shape, info.rank
         self.dtype = _TOSA_TYPES[info.dtype]
         self.is_float = info.dtype.is_float
-        self.is_unsigned = info.dtype is DataType.QASYMM_U8
+        self.is_unsigned = info.dtype in (DataType.QASYMM_U8, DataType.QASYMM_U16)
+        #: How much lower than the network's elements TOSA's are: 128, 32768, or 0 if signed.
+        self.lowered_by = -self.dtype.limits[0] if self.is_unsigned else 0
         #: Whether arithmetic on it is quantized: it has a scale, and 8 or 16 bits.
         self.is_quantized = info.is_quantized and info.dtype.is_narrow
 
@@ -59,14 +63,14 @@ class TensorType:
 
     @property
     def zero_points(self) -> Array:
-        return np.asarray(np.subtract(self.info.offset, 128 * self.is_unsigned))
+        return np.asarray(np.subtract(self.info.offset, self.lowered_by))
 
     @property
     def zero_point(self) -> int:
         """The stored code of real zero."""
         if not isinstance(self.info.offset, int):
             raise UnsupportedError(f"per-axis {self._role} offsets are not supported")
-        return self.info.offset - 128 * self.is_unsigned
+        return self.info.offset - self.lowered_by
 
     @property
     def _role(self) -> str:
@@ -90,7 +94,10 @@ class TensorType:
 
     def stored(self, elements: Array) -> Array:
         """Elements of the network's type as TOSA holds them. int64 stays, as a bias may be."""
-        return np.asarray(elements ^ np.uint8(128)).view(np.int8) if self.is_unsigned else elements
+        if not self.is_unsigned:
+            return elements
+        top_bit = self.info.dtype.numpy.type(self.lowered_by)
+        return np.asarray(elements ^ top_bit).view(self.dtype.numpy)
 
 
 class Operand(TensorType):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import tosa_lower
 from tosa_lower import cli
+from tosa_lower.arithmetic import DEFAULT_MATCH
 from tosa_lower.armnn_graph import Descriptor, layers
 from tosa_lower.families import import_families
 
@@ -82,7 +83,8 @@ def _function(name, node):
     returns = ast.unparse(node.returns).strip("'") if node.returns else "None"
     if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
         return Entry(name, "", f": {returns}", doc)
-    arguments = ast.parse(f"def f({ast.unparse(node.args)}): pass").body[0].args
+    written = ast.unparse(node.args).replace("DEFAULT_MATCH", repr(DEFAULT_MATCH))  # its value
+    arguments = ast.parse(f"def f({written}): pass").body[0].args
     arguments.args = [a for a in arguments.args if a.arg not in ("self", "cls")]
     shown = f"({ast.unparse(arguments)})" + f" -> {returns}" * (returns != "None")
     for argument in ast.walk(arguments):

@@ -20,6 +20,7 @@ _TYPES = {
     "int8": DataType.QASYMM_S8,
     "uint8": DataType.QASYMM_U8,
     "int16": DataType.QSYMM_S16,
+    "uint16": DataType.QASYMM_U16,
     "int32": DataType.SIGNED32,
     "int64": DataType.SIGNED64,
     "bool": DataType.BOOLEAN,

@@ -39,7 +39,7 @@ class Context(RescalingHelpers):
         self._driver, self.tosa, self.target = driver, tosa, driver.target
         #: The choice to make wherever frameworks' kernels differ.
         self.arithmetic = driver.arithmetic
-        #: The name of that preset: "micro" or "litert".
+        #: The name of that preset, such as "micro".
         self.match = driver.arithmetic.name
         #: Whether to look for a cheaper form with the same bits. If not, follow the kernel plainly.
         self.optimize = driver.optimize

@@ -15,7 +15,7 @@ __all__ = ["in_output_scale", "join_bytes", "plain_integers", "split_bytes", "wr
 
 def plain_integers(b: Context, x: Operand) -> Value:
     """The elements as the network has them, ignoring any scale, as int32. uint8 is 0 to 255."""
-    return b.add(b.cast(x.value, DType.INT32), 128 * x.is_unsigned)
+    return b.add(b.cast(x.value, DType.INT32), x.lowered_by)
 
 
 def wrap_to_output(b: Context, x: Value) -> Value:
@@ -23,15 +23,16 @@ def wrap_to_output(b: Context, x: Value) -> Value:
     if not b.out.is_unsigned:
         return b.cast(x, b.out.dtype)
     if b.target.allows(Op.BITWISE_XOR):
-        return b.cast(b.bitwise_xor(x, 128), b.out.dtype)
-    return b.narrow(b.sub(b.low_bits(b.cast(x, DType.INT32), 8), 128), b.out.dtype)
+        return b.cast(b.bitwise_xor(x, b.out.lowered_by), b.out.dtype)
+    unsigned = b.low_bits(b.cast(x, DType.INT32), b.out.dtype.bits)
+    return b.narrow(b.sub(unsigned, b.out.lowered_by), b.out.dtype)
 
 
 def in_output_scale(b: Context, x: Operand) -> Value:
     """`x` with the output's quantization, for a layer that otherwise only moves or picks codes."""
     if not (x.is_quantized and b.out.is_quantized) or x.info.same_quantization(b.out.info):
         return b.cast(x.value, b.out.dtype)
-    if not x.is_unsigned:
+    if not (x.is_unsigned and x.dtype is DType.INT8):
         return b.requantize(x.value, x.scale / b.out.scale, b.out, input_zp=x.zero_point)
     # TFLite concatenates uint8 with float32 arithmetic.
     scale = np.float32(x.scale) * (1 / np.float32(b.out.scale))

@@ -16,6 +16,7 @@ from tosa_lower.rescale.search import equivalent_scaling
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.long_multiply import Part, scaled_sum
+from tosa_lower.tosa_mappings.kernels.requantization import requantize_sums
 from tosa_lower.tosa_mappings.operand import Operand
 
 __all__ = ["Factor", "sum_of_products"]
@@ -68,6 +69,12 @@ def sum_of_products(
         and not (x.zero_point or offsets.is_computed)
         and (weights.value.is_constant or not b.target.constant_weights)
     )
+    if scale is not None and rounding.has_float32_scale:
+        bound = _largest_sum(x, weights, channels, depth) + offsets.largest + 1
+        in_32_bits = bound < 1 << 31 or (is_narrow and offsets.is_computed)
+        if not in_32_bits:
+            parts = _bytewise(b, emit, x, weights, offsets)
+            return _saturated(b, scaled_sum(b, parts, offsets.known, scale, bound, as_float=False))
     if is_narrow:
         sums = emit(x, weights, offsets.value(DType.INT32))
     elif scale is not None and as_float and not (fits_int48 and bound < 1 << 31):
@@ -90,7 +97,7 @@ def sum_of_products(
         return sums
     if as_float:
         return _rounded_once(b, sums, scale, min(bound, 1 << 31))
-    return b.requantize(sums, scale, b.out, bound=bound)
+    return requantize_sums(b, sums, scale, bound, rounding)
 
 
 class _Bias:
@@ -119,6 +126,19 @@ class _Bias:
 
 def _largest_magnitude(factor: Factor) -> int:
     return (1 << (factor.value.dtype.bits - 1)) + abs(factor.zero_point)
+
+
+def _largest_sum(x: Factor, weights: Factor, channels: int, depth: int) -> int:
+    """A bound on every partial sum, by the weights' own values where they are known."""
+    # The two bytes of an int16 can be larger, apart, than it is.
+    x_margin, margin = (512 if factor.value.dtype is DType.INT16 else 0 for factor in (x, weights))
+    total = _largest_magnitude(weights) * depth
+    if weights.value.data is not None:
+        sizes = np.abs(weights.value.data.astype(np.int32) - weights.zero_point)
+        # The channels are the first axis or the last.
+        first, last = sizes.reshape(channels, -1).sum(1), sizes.reshape(-1, channels).sum(0)
+        total = min(total, int(max(first.max(), last.max())))
+    return (_largest_magnitude(x) + x_margin) * (total + margin * depth)
 
 
 def _saturated(b: Context, result: Value) -> Value:

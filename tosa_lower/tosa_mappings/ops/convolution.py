@@ -4,9 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 
-import numpy as np
-
-from tosa_lower.arithmetic import Requantizing
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.layers import DataLayout
 from tosa_lower.armnn_graph.layers.windows import dilated
@@ -14,6 +11,7 @@ from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.products import Emit, Factor, sum_of_products
+from tosa_lower.tosa_mappings.kernels.requantization import product_scale
 from tosa_lower.tosa_mappings.kernels.windows import channels_last, fit_windows, restore_layout
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops.grids import rows_and_columns
@@ -23,7 +21,7 @@ _Sliding = layers.Convolution2d | layers.DepthwiseConvolution2d | layers.Convolu
 
 
 def _scale(b: Context, x: Operand, weights: Operand) -> Array | None:
-    return np.asarray(x.scale * weights.scales / b.out.scale) if b.out.info.is_quantized else None
+    return product_scale(b, x.scale, weights.scales) if b.out.info.is_quantized else None
 
 
 def _finish(
@@ -39,7 +37,17 @@ def _finish(
     scale = _scale(b, source, weights)
     factor, channels = Factor(kernel, weights.zero_point), layout.dimensions(b.out.info)[2]
     int48_for = () if is_reshaped else (DType.INT8,)  # TOSA cannot join or cut int48 sums
-    result = sum_of_products(b, emit, x, factor, bias, channels, scale, int48_for=int48_for)
+    result = sum_of_products(
+        b,
+        emit,
+        x,
+        factor,
+        bias,
+        channels,
+        scale,
+        rounding=b.arithmetic.requantize,
+        int48_for=int48_for,
+    )
     return restore_layout(b, result, layout)
 
 
@@ -211,7 +219,7 @@ def fully_connected(
     rows = Factor(_as_pixels(b, x.value, depth), x.zero_point)
     kernel = Factor(b.reshape(matrix, (channels, 1, 1, depth)), weights.zero_point)
     emit = partial(_pointwise, b)
-    rounding = Requantizing.DOUBLE_ROUND
+    rounding = b.arithmetic.requantize
     if b.out.is_quantized and weights.dtype is DType.INT8:
         rounding = b.arithmetic.fully_connected
     scale = _scale(b, x, weights)
@@ -227,7 +235,7 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
         b.move_axis(operand.value, -1, -2) if transposed else operand.value
         for operand, transposed in ((x, layer.transpose_x), (y, layer.transpose_y))
     )
-    depth = lhs.shape[-1]
+    depth, scale, rounding = lhs.shape[-1], _scale(b, x, y), b.arithmetic.requantize
     is_one_matrix = prod(rhs.shape[:-2]) == 1
     has_weights = is_one_matrix and y.data is not None and y.dtype is DType.INT8
     if b.optimize and has_weights and b.target.allows(Op.CONV2D, x.dtype):
@@ -236,7 +244,14 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
         factors = Factor(_as_pixels(b, lhs, depth), x.zero_point), Factor(kernel, y.zero_point)
         int48_for = [DType.INT8] if x.dtype is DType.INT16 else []
         result = sum_of_products(
-            b, partial(_pointwise, b), *factors, None, columns, _scale(b, x, y), int48_for=int48_for
+            b,
+            partial(_pointwise, b),
+            *factors,
+            None,
+            columns,
+            scale,
+            rounding=rounding,
+            int48_for=int48_for,
         )
         return b.reshape(b.cast(result, b.out.dtype), b.out.shape)
     if is_one_matrix:  # the batches share y, so they become more rows of one product
@@ -254,6 +269,15 @@ def batch_matmul(b: Context, layer: layers.BatchMatMul, x: Operand, y: Operand) 
     types = [DType.INT8] if y.zero_point else [DType.INT8, DType.INT16]
     int48_for = types if x.dtype is DType.INT16 and b.target.allows(Op.MATMUL, x.dtype) else []
     result = sum_of_products(
-        b, emit, left, right, None, columns, _scale(b, x, y), int48_for=int48_for, depth=depth
+        b,
+        emit,
+        left,
+        right,
+        None,
+        columns,
+        scale,
+        rounding=rounding,
+        int48_for=int48_for,
+        depth=depth,
     )
     return b.reshape(b.cast(result, b.out.dtype), b.out.shape)

@@ -12,6 +12,7 @@ from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels import fixed_point, floats
 from tosa_lower.tosa_mappings.kernels.codes import in_output_scale, plain_integers, wrap_to_output
 from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
+from tosa_lower.tosa_mappings.kernels.requantization import product_scale, requantize_sums
 from tosa_lower.tosa_mappings.operand import Operand
 from tosa_lower.tosa_mappings.ops import float_functions, short_elementwise
 from tosa_lower.tosa_mappings.ops.addition import add_codes, with_headroom
@@ -165,6 +166,9 @@ def _multiply_codes(b: Context, x: Operand, y: Operand) -> Value:
         product = b.mul(x.value, y.value)
     else:
         product = b.mul(b.widen(x), b.widen(y))
+    if (rounding := b.arithmetic.requantize).has_float32_scale:
+        bound = 1 << 31 if x.dtype is DType.INT16 else bound  # zero points make products larger
+        return requantize_sums(b, product, product_scale(b, x.scale, y.scales), bound, rounding)
     if x.scale == y.scale == 2**-15 and b.out.scale == 2**-7 and b.out.dtype is DType.INT8:
         # LiteRT's kernel for the output of an LSTM rounds the product to int16 first.
         return b.saturate(

@@ -26,7 +26,7 @@ def gather(b: Context, layer: layers.Gather, x: Operand, indices: Operand) -> Va
     """GATHER. Constant indices are checked here, and become slices where they have a pattern."""
     axis = layer.axis % x.rank
     if indices.data is not None:
-        known = indices.data.astype(np.int64) + 128 * indices.is_unsigned
+        known = indices.data.astype(np.int64) + indices.lowered_by
         check_bounds(known, x.shape[axis])
         if not layer.batch_dims:
             return b.reshape(b.take(x.value, axis, known.ravel()), b.out.shape)
@@ -50,7 +50,7 @@ def gather_nd(b: Context, layer: layers.GatherNd, x: Operand, indices: Operand) 
     """GATHER from x with its indexed axes flattened into one."""
     lengths = x.shape[: indices.shape[-1]]
     if indices.data is not None:
-        check_bounds(indices.data.astype(np.int64) + 128 * indices.is_unsigned, lengths)
+        check_bounds(indices.data.astype(np.int64) + indices.lowered_by, lengths)
     at = _row_numbers(b, b.reshape(plain_integers(b, indices), (-1, len(lengths))), lengths)
     rows = b.reshape(x.value, (1, prod(lengths), -1))
     return b.reshape(b.gather(rows, b.reshape(at, (1, -1))), b.out.shape)

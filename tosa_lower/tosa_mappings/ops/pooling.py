@@ -95,7 +95,7 @@ def _padded_mean_by_convolution(
         return None
     if layer.rounding is not layers.OutputShapeRounding.FLOOR:  # a last window may count fewer
         return None
-    size, zero_point, least = layer.pool_size, b.out.zero_point, -128 * b.out.is_unsigned
+    size, zero_point, least = layer.pool_size, b.out.zero_point, -b.out.lowered_by
     count, limits = prod(size), (-128 - least, 127 - least)
     scaling = equivalent_scaling(
         lambda sums: round_half_away(sums / count), 1 / count, limits, 256 * count
@@ -122,13 +122,14 @@ def _pool_plane(
     if x.dtype.is_integer and prod(size) << (x.dtype.bits + 1) > _EXACT_BELOW:
         return _divided_sums(b, x, size, stride, pad)
     # TFLite averages the stored codes, so uint8 rounds as if it were never negative.
-    zero = -128 * b.out.is_unsigned
+    # AVG_POOL2D takes no zero point for int16.
+    zero = -b.out.lowered_by if x.dtype is DType.INT8 else 0
     return b.tosa.avg_pool2d(x, kernel=size, stride=stride, pad=pad, input_zp=zero, output_zp=zero)
 
 
 def _divided_sums(b: Context, x: Value, size: Shape, stride: Shape, pad: list[int]) -> Value:
     """The mean of very large windows, by true division."""
-    zero, wide = -128 * b.out.is_unsigned, DType.INT48 if x.dtype is DType.INT16 else DType.INT32
+    zero, wide = (0, DType.INT48) if x.dtype is DType.INT16 else (-b.out.lowered_by, DType.INT32)
 
     def sums(image: Value, zero: int) -> Value:
         ones = b.broadcast_to(b.const(1, DType.INT8), (*size, image.shape[3], 1))

@@ -71,7 +71,9 @@ def cast(b: Context, layer: Descriptor, x: Operand) -> Value:
         return x.value
     if x.is_float and b.out.dtype.is_integer:
         whole = truncate(b, x.value)
-        return b.cast(b.sub(whole, 128.0) if b.out.is_unsigned else whole, b.out.dtype)
+        if b.out.lowered_by > 128:  # half precision would round the difference
+            whole = b.cast(whole, DType.FP32)
+        return b.cast(b.sub(whole, b.out.lowered_by), b.out.dtype)
     if x.is_unsigned or b.out.is_unsigned:
         return wrap_to_output(b, plain_integers(b, x))
     return b.cast(x.value, b.out.dtype)
@@ -85,7 +87,7 @@ def bitcast(b: Context, layer: layers.Bitcast, x: Operand) -> Value:
         return x.value
     if not all(side.is_integer and side.numpy.itemsize <= 4 for side in sides):
         raise UnsupportedError("TOSA can only reinterpret integers of up to 32 bits")
-    raw = b.bitwise_xor(x.value, -128) if x.is_unsigned else x.value
+    raw = b.bitwise_xor(x.value, -x.lowered_by) if x.is_unsigned else x.value
     planes = b.concat(split_bytes(b, b.reshape(raw, (-1, 1))), 1)
     width = b.out.dtype.bits // 8
     rows = b.reshape(planes, (-1, width))

@@ -15,6 +15,7 @@ from tosa_lower.tosa_mappings.kernels import fixed_point
 from tosa_lower.tosa_mappings.kernels.quantization import lower_in_float
 from tosa_lower.tosa_mappings.kernels.tables import interpolate, interpolation_table
 from tosa_lower.tosa_mappings.operand import Operand, f32
+from tosa_lower.tosa_mappings.ops.accurate_softmax import accurate_softmax
 from tosa_lower.tosa_mappings.ops.grids import unit_rescale
 from tosa_lower.tosa_mappings.ops.softmax_rows import Rows
 from tosa_lower.tosa_mappings.registry import standard
@@ -69,6 +70,8 @@ def softmax(b: Context, layer: layers.Softmax, x: Operand) -> Value:
     if x.is_float:
         powers = b.tosa.exp(_exponents(b, x.value, layer.beta, axis))
         return b.cast(b.mul(powers, b.tosa.reciprocal(b.tosa.reduce_sum(powers, axis))), x.dtype)
+    if b.arithmetic.accurate_softmax and layer.beta > 0:
+        return accurate_softmax(b, x, layer.beta * x.scale, axis)
     width, least = b.out.dtype.bits, b.out.dtype.limits[0]
     if x.dtype is DType.INT16 and width == 16 and has_output(b, 2**-15, 0) and layer.beta > 0:
         return _softmax16(b, x, f32(layer.beta), axis)

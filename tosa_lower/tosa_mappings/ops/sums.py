@@ -11,7 +11,8 @@ from tosa_lower.rescale import Scaling, scale32
 from tosa_lower.rescale.scaling import MAX_SHIFT
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
-from tosa_lower.tosa_mappings.operand import Operand
+from tosa_lower.tosa_mappings.kernels.requantization import requantize_sums
+from tosa_lower.tosa_mappings.operand import Operand, f32
 from tosa_lower.tosa_mappings.ops.grids import (
     MOST_KERNEL_ROWS,
     columns_and_channels,
@@ -28,11 +29,15 @@ _LEAST_KERNEL_ROWS = 8  # with fewer, the partial sums are nearly as many as the
 def sum_of_codes(b: Context, x: Operand, axes: Shape, *, mean: bool) -> Value:
     """reference/reduce.h, QuantizedMeanOrSum: the sum of x - zero point, rescaled once."""
     count = prod(x.shape[axis] for axis in axes)
-    scaling = scale32(x.scale / b.out.scale)
-    scaling = _divided(scaling, count) if mean else scaling
     total = _short_sum(b, x, axes, count) if b.optimize and count > 1 else None
     total = total or b.reduce(b.tosa.reduce_sum, b.widen(x), axes)
-    return b.requantize(total, scaling, b.out, bound=count << x.dtype.bits)
+    bound, rounding = count << x.dtype.bits, b.arithmetic.requantize
+    if rounding.has_float32_scale:  # as ONNX Runtime's qlgavgpool.cpp has it
+        scale = f32(x.scale / f32(b.out.scale * (count if mean else 1)))
+        return requantize_sums(b, total, np.asarray(scale), bound, rounding)
+    scaling = scale32(x.scale / b.out.scale)
+    scaling = _divided(scaling, count) if mean else scaling
+    return b.requantize(total, scaling, b.out, bound=bound)
 
 
 def _divided(scaling: Scaling, count: int) -> Scaling:

@@ -43,11 +43,11 @@ class Tap:
             array = array.reshape(after).transpose(np.argsort(permutation))
         array = np.asarray(array.reshape(self.info.shape), order="C")
         array = from_boundary(array, self.info.dtype.numpy)
-        return np.asarray(array ^ 128) if self.is_shifted else array
+        return _top_bit_flipped(array) if self.is_shifted else array
 
     def to_graph(self, array: Array) -> Array:
         """The graph's array, from the source's."""
-        array = at_boundary(np.asarray(array ^ 128) if self.is_shifted else array)
+        array = at_boundary(_top_bit_flipped(array) if self.is_shifted else array)
         for before, permutation, _ in self._transposes:
             array = np.ascontiguousarray(array.reshape(before).transpose(permutation))
         return array.reshape(self.value.shape)
@@ -88,6 +88,10 @@ def shapes_along(shape: Shape, steps: Sequence[LayoutStep]) -> list[Shape]:
         else:
             return []
     return shapes
+
+
+def _top_bit_flipped(unsigned: Array) -> Array:
+    return np.asarray(unsigned ^ (1 << (8 * unsigned.itemsize - 1)))
 
 
 def _reshaped(b: Builder, value: Value, shape: Shape) -> Value:
