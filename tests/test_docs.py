@@ -1,4 +1,4 @@
-"""Run the examples in the docs: every Python block, and each `tosa-lower` line of a shell block."""
+"""Run the examples in the docs: every Python block, and each line that calls one of `PROGRAMS`."""
 
 import os
 import re
@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAMS = ("tosa-lower ", "vela ")
 
 
 def steps(page):
@@ -20,7 +21,7 @@ def steps(page):
     for language, code in blocks:
         if language == "sh":
             lines = code.replace("\\\n", " ").splitlines()
-            yield from (["bash", "-c", line] for line in lines if line.startswith("tosa-lower "))
+            yield from (["bash", "-c", line] for line in lines if line.startswith(PROGRAMS))
         elif code is python[-1]:
             yield [sys.executable, "page.py"]
 
