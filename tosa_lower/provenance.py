@@ -28,6 +28,7 @@ from typing import Literal, NamedTuple
 from tosa_lower.errors import printable
 
 _FUSED, _JOINT = "fused: ", " + "
+_MOST_AT_EACH_END = 32
 _NUMBERED = re.compile(r"(operator|layer) (0|[1-9][0-9]{0,8}) (.*)", re.DOTALL)
 _NAMED = re.compile(r'(input|output|state|tensor) (".*")', re.DOTALL)
 _BOUNDED = re.compile(
@@ -122,8 +123,12 @@ def relative_to(origin: str, caller: str) -> str:
 
 
 def merged(*origins: str) -> str:
-    """The origin of a layer that does the work of all these. Each is listed once, in order."""
+    """The origin of a layer that does the work of all these. Each is listed once, in order.
+
+    Of very many only the first and the last are kept, so that merging a chain takes linear time.
+    """
     members = list(dict.fromkeys(str(member) for text in origins for member in parse(text)))
+    del members[_MOST_AT_EACH_END:-_MOST_AT_EACH_END]
     if len(members) == 1 and not members[0].startswith(_FUSED):
         return members[0]
     escaped = [member.replace("\\", "\\\\").replace("+", "\\+") for member in members]

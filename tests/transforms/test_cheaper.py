@@ -194,3 +194,16 @@ def test_the_given_network_is_not_changed():
     before = [(layer.descriptor, layer.inputs, layer.origin) for layer in net.layers]
     assert operators(net) == {"IDENTITY": 1}
     assert [(layer.descriptor, layer.inputs, layer.origin) for layer in net.layers] == before
+
+
+def test_a_long_chain_takes_few_sweeps_and_has_a_short_location(monkeypatch):
+    sweeps = []
+    monkeypatch.setattr(driver, "CHEAPER", (*driver.CHEAPER, lambda *_: sweeps.append(1)))
+    net = Network()
+    x = net.input("x", TensorInfo((6, 4), F32))
+    for shape in [(24,), (3, 8)] * 100:
+        x = net.add(layers.Activation("ReLu"), net.add(layers.Reshape(shape), x))
+    net.output("y", x)
+    assert operators(net) == {"CLAMP": 1, "RESHAPE": 1}
+    assert len(sweeps) <= 4
+    assert len(convert(net).to_bytes()) < 8000

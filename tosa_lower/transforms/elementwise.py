@@ -57,7 +57,8 @@ class Island:
 def island_before(last: Layer, settings: Settings, *, from_floats: bool = False) -> Island | None:
     """The island that ends in `last`, if any. Its sources are integers or booleans.
 
-    With `from_floats` they are wherever elementwise layers end, and data begins to be moved.
+    With `from_floats` the sources are instead the float results of the nearest layers that are
+    not elementwise, such as a Transpose.
     """
     if not _ends_island(last):
         return None

@@ -10,13 +10,17 @@ from tosa_lower.transforms.settings import Settings, made_by, pattern
 def merge_reshapes(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
     """A reshape of a reshape is one, and a reshape that changes nothing goes."""
     (result,) = layer.outputs
-    if first := made_by(layer.inputs[0], layers.Reshape, settings):
-        # Only the last one's origin is kept, as a list of them would grow without end.
-        editor.rewrite(layer, layers.Reshape(result.shape), first.inputs[0])
+    _skip_earlier_reshape(editor, layer, settings)
     (x,) = layer.inputs
     names_an_input = x.producer is None and result.name  # as reading a variable does
     if x.info == result.info and not names_an_input:
         editor.forward(layer, x)
+
+
+def _skip_earlier_reshape(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    if first := made_by(layer.inputs[0], layers.Reshape, settings):
+        whole = layers.Reshape(layer.outputs[0].shape)
+        editor.rewrite(layer, whole, first.inputs[0], absorbing=[first])
 
 
 @pattern(Descriptor)
@@ -26,6 +30,7 @@ def sink_reshape(editor: NetworkEditor, layer: Layer, settings: Settings) -> Non
     reshape = x and made_by(x, layers.Reshape, settings)
     if not (x and reshape and editor.only_user(x) is layer):
         return
+    _skip_earlier_reshape(editor, reshape, settings)  # or each would move one step in a sweep
     (source,), (result,) = reshape.inputs, layer.outputs
     keeps_codes = source.info.same_quantization(x.info) and result.info.dtype is x.info.dtype
     is_per_axis = x.info.axis is not None or result.info.axis is not None

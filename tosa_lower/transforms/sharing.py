@@ -2,13 +2,11 @@
 
 from collections.abc import Hashable
 
-from tosa_lower import provenance
 from tosa_lower.armnn_graph import Layer, Tensor
-from tosa_lower.armnn_graph.edit import NetworkEditor
+from tosa_lower.armnn_graph.edit import NetworkEditor, joint_origin
 from tosa_lower.transforms.settings import Settings
 
 _MOST_COMPARED = 256  # elements of a constant; a larger one equals only itself
-_MOST_ORIGINS = 16  # that a shared layer lists
 
 
 def share_repeated_work(editor: NetworkEditor, settings: Settings) -> None:
@@ -24,8 +22,7 @@ def share_repeated_work(editor: NetworkEditor, settings: Settings) -> None:
         twin = first.setdefault((layer.descriptor, *map(_identity, layer.inputs), infos), layer)
         # Their text tells 0.0 from -0.0, which compare equal.
         if twin is not layer and repr(twin.descriptor) == repr(layer.descriptor):
-            if len(provenance.parse(twin.origin)) < _MOST_ORIGINS:
-                twin.origin = provenance.merged(twin.origin, layer.origin)
+            twin.origin = joint_origin(twin, layer)
             editor.forward(layer, *twin.outputs)
 
 

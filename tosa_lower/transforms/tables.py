@@ -51,9 +51,9 @@ def _only_relabels(layer: Layer) -> bool:
 def _chain(
     editor: NetworkEditor, last: Layer, settings: Settings
 ) -> tuple[Tensor | None, list[Layer]]:
-    """The earliest 8-bit tensor of which alone `last` is a function, and the layers from there.
+    """The longest chain that ends in `last` and has one 8-bit input: that input, and the layers.
 
-    Only layers that nothing else needs are taken, so that no work is done twice.
+    A layer whose result is also used outside the chain is left out, so no work is done twice.
     """
     members, frontier = [last], dict.fromkeys(x for x in last.inputs if x.data is None)
     source, count = None, 0
