@@ -12,6 +12,7 @@ from tosa_lower.tosa_mappings.kernels.codes import join_bytes, split_bytes
 _PLACE = ("on_last_axis", "on_batch_axis", "batch", "rank")
 _SIZE = ("shape", "channels", "planes", "axis_length", "around_axis")
 _MOST_ONE_HOT = 1 << 22  # elements, each of four bytes while it is made
+_MOST_COLUMNS = 1 << 14  # of a MATMUL, for each of which Ethos-U55 needs commands of its own
 _PART = 1 << 14  # of a long axis, that is transposed at a time
 
 
@@ -81,7 +82,8 @@ def gather_by_product(b: Context, gather: Operator) -> Value | None:
     """A matrix with a one at each index, times each byte of the rows."""
     rows, indices = gather.inputs
     (images, count, width), wanted = rows.shape, indices.shape[1]
-    if indices.size * count > _MOST_ONE_HOT:
+    columns = rows.nbytes // count if rows.data is None or images > 1 else 0
+    if indices.size * count > _MOST_ONE_HOT or columns > _MOST_COLUMNS:
         return None
     one_hot = b.narrow(_one_hot(b, indices, count), DType.INT8)
 
