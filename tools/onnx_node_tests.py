@@ -1,6 +1,6 @@
 """Run ONNX's own node tests through TOSA. Each must pass, or be refused with a reason.
 
-python tools/onnx_node_tests.py                  # all of them, in about a minute
+python tools/onnx_node_tests.py                  # all of them
 python tools/onnx_node_tests.py resize pool -v   # those whose names hold a word
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
-from testkit.onnx_node_tests import node_tests, outcome_of
+from testkit.onnx_node_tests import VERDICTS, node_tests, outcome_of
 
 
 def main() -> int:
@@ -26,9 +26,9 @@ def main() -> int:
             continue
         verdict, detail = outcome_of(folder, on_arm=args.arm)
         counts[verdict] += 1
-        if verdict in ("wrong", "crashed") or (args.verbose and verdict == "refused"):
+        if verdict in ("wrong", "crashed") or (args.verbose and verdict != "passed"):
             print(f"{verdict} {folder.name}: {' '.join(detail.split())[:300]}", flush=True)
-    print(", ".join(f"{counts[key]} {key}" for key in ("passed", "refused", "wrong", "crashed")))
+    print(", ".join(f"{counts[key]} {key}" for key in VERDICTS))
     return int(bool(counts["wrong"] or counts["crashed"] or not counts))
 
 

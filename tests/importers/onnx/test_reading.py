@@ -139,7 +139,7 @@ def test_weights_outside_the_folder_are_refused(with_weights_beside, tmp_path, w
         ("y = LeakyRelu <alpha = [1]> (x)", 21, InvalidNetworkError, "alpha cannot be INTS"),
         ("y = Relu(x, x)", 21, InvalidNetworkError, "cannot have 2 inputs"),
         ("y = Shape(x)", 21, InvalidNetworkError, "declared float32, not int64"),
-        ("y = Relu(x)", 6, UnsupportedError, "version_converter"),
+        ("y = Relu(x)", 5, UnsupportedError, "version_converter"),
     ],
 )
 def test_a_wrong_graph(nodes, opset, error, message):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from testkit.onnx_builder import in_source_type
+from testkit.onnx_builder import in_source_type, run_on_onnxruntime
 from tosa_lower import Runner, convert
 from tosa_lower.errors import TosaLowerError
 
@@ -46,6 +46,12 @@ _SHAPE_OPERANDS = {
     "Unsqueeze": [1],
     "Upsample": [1],
 }
+VERDICTS = ("passed", "disputed", "refused", "wrong", "crashed")
+#: Here ONNX Runtime contradicts the stored outputs. It is then the oracle, and `convert` says so.
+DISPUTED = dict.fromkeys(
+    (f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")),
+    "the stored output aligns the corners of a fractional size",
+)
 _TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # that of ONNX's own test runner
 
 
@@ -55,12 +61,14 @@ def node_tests():
 
 
 def outcome_of(folder, on_arm=False):
-    """One of passed, refused, wrong and crashed, and why."""
+    """One of VERDICTS, and why."""
     model = onnx.load(folder / "model.onnx")
     given = _arrays(folder, "input", model.graph.input)
-    for name in _shape_operands(folder, model) & given.keys():
+    inputs = list(given.values())
+    empty = {name for name, x in given.items() if not x.size}
+    for name in (_shape_operands(folder, model) | empty) & given.keys():
         model.graph.initializer.append(numpy_helper.from_array(given.pop(name), name))
-    shapes = {name: x.shape for name, x in given.items() if x.size and x.ndim}
+    shapes = {name: x.shape for name, x in given.items() if x.ndim}
     try:
         converted = convert(model.SerializeToString(), shapes=shapes)
         runner = Runner(converted, engine="arm") if on_arm else Runner(converted)
@@ -69,13 +77,17 @@ def outcome_of(folder, on_arm=False):
     except Exception:
         return "crashed", traceback.format_exc()[-280:]
     expected = _arrays(folder, "output", model.graph.output)
+    if folder.name in DISPUTED:
+        assert converted.notes, "a disputed result needs a note"
+        outputs = run_on_onnxruntime(str(folder / "model.onnx"), inputs)
+        expected = dict(zip(expected, outputs, strict=True))
     try:
         got = runner.run(list(given.values()))
         for actual, wanted in zip(got, expected.values(), strict=True):
             _assert_close(actual, wanted)
     except (AssertionError, TosaLowerError, ValueError) as problem:
         return "wrong", str(problem)
-    return "passed", ""
+    return "disputed" if folder.name in DISPUTED else "passed", DISPUTED.get(folder.name, "")
 
 
 def _shape_operands(folder, model):

@@ -293,9 +293,11 @@ class Pad(Descriptor):
         return x.with_shape(n + sum(pair) for n, pair in zip(x.shape, self.padding, strict=True))
 
     def evaluate(self, *arrays: Array) -> Array | None:
-        if self.mode is not PaddingMode.CONSTANT or not self.padding or self.value:
+        if self.mode is not PaddingMode.CONSTANT or not self.padding:
             return None
-        return np.pad(arrays[0], self.padding)
+        if self.value and (arrays[0].dtype != np.int64 or abs(self.value) > 1 << 31):
+            return None  # only lists of sizes need folding, and there no rounding can differ
+        return np.pad(arrays[0], self.padding, constant_values=self.value)
 
     def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor:
         return replace(self, padding=reordered(self.padding, order))

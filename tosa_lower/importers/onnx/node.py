@@ -44,7 +44,7 @@ def reads(*names: str) -> Callable[[NodeConverter], NodeConverter]:
 
 
 @cache
-def _schema(name: str, opset: int, domain: str) -> Any:
+def schema_of(name: str, opset: int, domain: str) -> Any:
     is_named = name.isidentifier() and domain.isprintable() and 0 < opset < 1 << 31
     is_known = is_named and onnx.defs.has(name, opset, domain)
     return onnx.defs.get_schema(name, opset, domain) if is_known else None
@@ -60,7 +60,7 @@ class Node(LayerBuilder):
         self.type = type_of(source)
         #: The version of its domain that the model uses.
         self.opset = scope.opsets.get(domain, 0)
-        self.schema = _schema(source.op_type, self.opset, domain)
+        self.schema = schema_of(source.op_type, self.opset, domain)
         bound = (
             (name, scope.bindings.get(given.ref_attr_name or "") if given.is_ref() else given)
             for name, given in source.attributes.items()

@@ -105,3 +105,13 @@ def taken(op: LayerBuilder, x: Tensor, axis: int, indices: Array) -> Tensor:
 
 def joined(op: LayerBuilder, parts: Sequence[Tensor], axis: int) -> Tensor:
     return parts[0] if len(parts) == 1 else op.layer(layers.Concat(axis), *parts)
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A vector, shaped to broadcast along one axis of a tensor of that rank."""
+    return values.reshape(-1, *(1,) * (rank - axis - 1))
+
+
+def positions(shape: Sequence[int], axis: int) -> Array:
+    """Each element's index on `axis`, shaped to broadcast to `shape`."""
+    return along(np.arange(shape[axis]), axis, len(shape))

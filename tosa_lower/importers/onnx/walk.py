@@ -13,8 +13,9 @@ from tosa_lower.armnn_graph.descriptor import StandIn, require
 from tosa_lower.errors import InputError, UnsupportedError, printable
 from tosa_lower.importers.builder import add_stand_in
 from tosa_lower.importers.onnx import functions
-from tosa_lower.importers.onnx.model import NEWEST_OPSET, OLDEST_OPSET, domain_of, type_of
-from tosa_lower.importers.onnx.node import Node, NodeConverter, converters
+from tosa_lower.importers.onnx.known_values import can_work_out, worked_out
+from tosa_lower.importers.onnx.model import NEWEST_OPSET, OLDEST_OPSET, STANDARD, domain_of, type_of
+from tosa_lower.importers.onnx.node import Node, NodeConverter, converters, schema_of
 from tosa_lower.importers.onnx.refusals import why_not
 from tosa_lower.importers.onnx.scope import Held, Scope, TensorSequence
 
@@ -66,7 +67,7 @@ def _import(op: Node) -> list[Tensor]:
 def _own_converter(op: Node) -> NodeConverter | None:
     if function := functions.local_function(op):
         return partial(functions.call, function=function)
-    return converters().get(op.type)
+    return worked_out if can_work_out(op) else converters().get(op.type)
 
 
 def _plug_in(op: Node) -> Any:
@@ -83,7 +84,7 @@ def _plug_in(op: Node) -> Any:
 def _check_against_schema(op: Node) -> None:
     if domain_of(op.source.domain) or functions.local_function(op):
         return
-    if op.opset < OLDEST_OPSET:
+    if op.opset < OLDEST_OPSET and not _is_as_in_oldest_opset(op):
         raise UnsupportedError(
             f"opset {op.opset} is older than {OLDEST_OPSET}; onnx.version_converter updates a model"
         )
@@ -98,6 +99,11 @@ def _check_against_schema(op: Node) -> None:
     for name in op.given.keys() - op.schema.attributes.keys():
         require(name.startswith("__"), f"opset {op.opset} has no attribute {printable(name)}")
         op.ignore(name)  # tools keep notes of their own under such names
+
+
+def _is_as_in_oldest_opset(op: Node) -> bool:
+    oldest = schema_of(op.source.op_type, OLDEST_OPSET, STANDARD)
+    return bool(op.schema and oldest and op.schema.since_version == oldest.since_version)
 
 
 def _refuse_what_was_not_seen(op: Node) -> None:
@@ -117,6 +123,8 @@ def _bind(op: Node, made: Held | Sequence[Held]) -> list[Tensor]:
         if position >= len(results):
             raise UnsupportedError(f"output {position} is not supported")
         result = results[position]
+        if isinstance(result, Tensor) and not result.info.size:  # so nothing need compute it
+            result = np.empty(result.shape, result.info.dtype.numpy)
         if isinstance(result, Tensor) and not op.scope.outer:
             result.name = result.name or value.name or ""
         op.scope.values[value] = np.asarray(result) if isinstance(result, np.generic) else result

@@ -10,7 +10,16 @@ from tosa_lower.armnn_graph.tensor_info import resolve_axis
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.onnx.functions import by_definition
 from tosa_lower.importers.onnx.node import Node, reads
-from tosa_lower.importers.onnx.steps import activation, binary, cast, compare, div, mul, select
+from tosa_lower.importers.onnx.steps import (
+    activation,
+    binary,
+    cast,
+    compare,
+    div,
+    mul,
+    positions,
+    select,
+)
 
 _PLAIN = {
     "Relu": "relu",
@@ -99,6 +108,8 @@ def clip(op: Node) -> Tensor:
     if dtype.is_float and len(known) == 2 and not np.isnan(known).any():
         return activation(op, "bounded_relu", x, known[1], min(known))
     for operation, bound in zip(("maximum", "minimum"), bounds, strict=True):
+        if bound and bound.data is not None and dtype is DataType.SIGNED64:  # TOSA holds int32
+            bound = op.constant(bound.data.clip(*DataType.SIGNED32.limits), dtype)
         x = binary(op, operation, x, op.reshaped(bound, ())) if bound else x
     return x
 
@@ -124,5 +135,4 @@ def softmax_rows(op: Node, x: Tensor, axis: int, *, flattens: bool) -> tuple[Ten
 def _hardmax(op: Node, x: Tensor, axis: int) -> Tensor:
     first = op.layer(layers.ArgMinMax(layers.ArgMinMaxFunction.MAX, axis), x)
     first = op.reshaped(first, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-    places = np.arange(x.shape[axis]).reshape(-1, *(1,) * (x.info.rank - axis - 1))
-    return cast(op, compare(op, "equal", first, places), x.info.dtype)
+    return cast(op, compare(op, "equal", first, positions(x.shape, axis)), x.info.dtype)

@@ -1,14 +1,14 @@
 """Operators whose results are known while converting."""
 
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
-from tosa_lower.armnn_graph import Tensor, TensorInfo, layers
+from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.errors import InvalidNetworkError
-from tosa_lower.importers.budget import check_size
+from tosa_lower.errors import InvalidNetworkError, LimitError
+from tosa_lower.importers.budget import MAX_DIMENSION, check_size
 from tosa_lower.importers.onnx.node import Node, reads
 from tosa_lower.importers.onnx.scope import Held, TensorSequence
 from tosa_lower.importers.onnx.tensors import data_type
@@ -52,9 +52,27 @@ def size(op: Node) -> Array:
 
 
 @reads("ConstantOfShape")
-def constant_of_shape(op: Node) -> Tensor:
-    value = op.attribute("value", np.zeros(1, np.float32))
+def constant_of_shape(op: Node) -> Tensor | Array:
+    value, sizes = op.attribute("value", np.zeros(1, np.float32)), op.integers(0, "shape")
     require(value.size == 1, "the value must have one element")
-    info = TensorInfo(op.integers(0, "shape"), data_type(value.dtype))
+    if value.dtype == np.float64:  # it can only be cast, or used in other constants
+        check_size(TensorInfo(sizes, DataType.SIGNED64))
+        return np.broadcast_to(value.reshape(()), sizes)
+    info = TensorInfo(sizes, data_type(value.dtype))
     check_size(info)
     return op.layer(layers.BroadcastTo(info.shape), op.constant(value.reshape(()), info))
+
+
+@reads("Range")
+def range_(op: Node) -> Array:
+    start, limit, step = (op.array(i, role) for i, role in enumerate(("start", "limit", "delta")))
+    for x in (start, limit, step):
+        is_number = x.size == 1 and x.dtype == start.dtype and x.dtype.kind in "if"
+        require(is_number and np.isfinite(x).all(), "it needs three finite numbers of one type")
+    require(step.item(), "delta must not be zero")
+    span = limit.item() - start.item() if start.dtype.kind == "i" else (limit - start).item()
+    count = max(span / step.item(), 0)
+    if count > MAX_DIMENSION:
+        raise LimitError(f"a range of {count:.3g} numbers is past the limit of {MAX_DIMENSION}")
+    op.session.budget.reserve(8 * ceil(count))
+    return np.asarray(start.item() + np.arange(ceil(count)) * step.item(), start.dtype)

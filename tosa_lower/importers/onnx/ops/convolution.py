@@ -7,7 +7,7 @@ from tosa_lower.armnn_graph.descriptor import require, require_rank
 from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.onnx.node import Node, reads
-from tosa_lower.importers.onnx.steps import add, joined, mul, reduced, sliced, transposed
+from tosa_lower.importers.onnx.steps import add, filled, joined, mul, reduced, sliced, transposed
 from tosa_lower.importers.onnx.windows import Windows, as_given, as_image, geometry_of
 
 _MOST_GROUPS = 1024  # that are computed one by one
@@ -72,7 +72,10 @@ def multiplied(op: Node, x: Tensor, y: Tensor, like: TensorInfo | None = None) -
     require(x.info.rank and y.info.rank, "a matrix product takes no scalar")
     rows = op.reshaped(x, (1, *x.shape)) if x.info.rank == 1 else x
     columns = op.reshaped(y, (*y.shape, 1)) if y.info.rank == 1 else y
-    if not (x.info.dtype.is_float or x.info.is_quantized):
+    if x.info.dtype.is_float and not x.shape[-1]:  # sums of no terms
+        shape = layers.BatchMatMul().infer(rows.info, columns.info).shape
+        product = filled(op, shape, 0, x.info.dtype)
+    elif not (x.info.dtype.is_float or x.info.is_quantized):
         product = _integer_product(op, rows, columns)
     elif columns.data is not None and columns.info.rank == 2:
         layer = layers.FullyConnected(transpose_weight_matrix=False, keep_dims=True)
@@ -102,7 +105,7 @@ def general_product(op: Node) -> Tensor:
     x = transposed(op, x, (1, 0)) if op.attribute("transA") else x
     if bias and beta != 1:
         bias = mul(op, bias, beta) if beta else None
-    if weights.data is not None and x.info.dtype.is_float:
+    if weights.data is not None and x.info.dtype.is_float and x.info.size:
         layer = layers.FullyConnected(transpose_weight_matrix=bool(by_output), keep_dims=True)
         width = layer.infer(x.info, weights.info).shape[1]
         if bias and alpha == 1 and bias.shape[-1:] == (width,) and prod(bias.shape[:-1]) == 1:

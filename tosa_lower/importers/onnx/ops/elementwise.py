@@ -140,6 +140,21 @@ def _cast(op: Node, dtype: np.dtype[np.generic]) -> Tensor | Array:
     return known.astype(dtype, copy=False)
 
 
+@reads("BitCast")
+def bit_cast(op: Node) -> Tensor | Array:
+    dtype, known = numpy_type(op.attribute("to")), op.known(0)
+    source = op.input(0).info.dtype.numpy if known is None else known.dtype
+    is_plain = {source.kind, dtype.kind} <= set("biuf")
+    require(is_plain and source.itemsize == dtype.itemsize, f"{source} has not the bits of {dtype}")
+    if known is not None:
+        return known.view(dtype)
+    x = op.input(0)
+    numbers = cast(op, x, DataType.QASYMM_U8) if x.info.dtype is DataType.BOOLEAN else x
+    if dtype.kind == "b":
+        return cast(op, x, DataType.BOOLEAN)
+    return op.layer(layers.Bitcast(data_type(dtype)), numbers)
+
+
 @reads("Tan")
 def tangent(op: Node) -> Tensor:
     return div(op, unary(op, "sin", op.input(0)), unary(op, "cos", op.input(0)))

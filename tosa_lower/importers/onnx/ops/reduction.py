@@ -6,7 +6,18 @@ from tosa_lower.armnn_graph import DataType, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
 from tosa_lower.importers.onnx.node import Node, reads
-from tosa_lower.importers.onnx.steps import add, cast, compare, mul, reduced, select, sub, unary
+from tosa_lower.importers.onnx.steps import (
+    add,
+    cast,
+    compare,
+    filled,
+    mul,
+    padded,
+    reduced,
+    select,
+    sub,
+    unary,
+)
 
 _PLAIN = {"Sum": "sum", "Mean": "mean", "Max": "max", "Min": "min", "Prod": "prod"}
 _LOGICAL = {"max": "any", "min": "all"}
@@ -37,7 +48,20 @@ def _in_float(op: Node, x: Tensor) -> Tensor:
 def _reduced(op: Node, operation: str, x: Tensor, axes: Shape, keep_dims: bool) -> Tensor:
     if x.info.dtype is DataType.BOOLEAN:
         operation = _LOGICAL.get(operation, operation)
-    return reduced(op, operation, x, axes, keep_dims=keep_dims) if axes else x
+    if not axes:
+        return x
+    result = reduced(op, operation, x, axes, keep_dims=keep_dims)
+    if x.info.size:
+        return result
+    return filled(op, result.shape, _of_no_elements(operation, x.info.dtype), x.info.dtype)
+
+
+def _of_no_elements(operation: str, dtype: DataType) -> float:
+    if operation not in ("max", "min"):
+        return 1 if operation in ("prod", "all") else 0
+    held = DataType.SIGNED32 if dtype is DataType.SIGNED64 else dtype
+    least, most = (-np.inf, np.inf) if dtype.is_float else held.limits
+    return least if operation == "max" else most
 
 
 def _log_sum_exp(op: Node, x: Tensor, axes: Shape, keep_dims: bool) -> Tensor:
@@ -70,9 +94,22 @@ def arg_extreme(op: Node) -> Tensor:
     return op.reshaped(index, kept) if op.attribute("keepdims") else index
 
 
-@reads("CumSum")
-def cumulative_sum(op: Node) -> Tensor:
+@reads("CumSum", "CumProd")
+def cumulative(op: Node) -> Tensor:
     x, axes = op.input(0), op.integers(1, "axis")
     require(len(axes) == 1, "the axis must be one number")
+    axis = resolve_axis(axes[0], x.info.rank)
     exclusive, reverse = (bool(op.attribute(name)) for name in ("exclusive", "reverse"))
-    return op.layer(layers.CumSum(axes[0], exclusive, reverse), x)
+    if op.type == "CumSum":
+        return op.layer(layers.CumSum(axis, exclusive, reverse), x)
+
+    def delayed(y: Tensor, steps: int) -> Tensor:
+        padding = [(0, 0)] * x.info.rank
+        padding[axis] = (-steps, steps) if reverse else (steps, -steps)
+        return padded(op, y, padding, 1)
+
+    # Each step doubles the number of factors that a product holds.
+    products = delayed(x, 1) if exclusive and x.info.size else x
+    for doubling in range(max(x.shape[axis] - 1, 0).bit_length()):
+        products = mul(op, products, delayed(products, 1 << doubling))
+    return products
