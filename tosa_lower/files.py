@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -91,6 +91,18 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         yield file
 
 
+def write_chunks(path: StrPath, chunks: Iterable[bytes | memoryview]) -> int:
+    """Write as `atomic_write` does, but give a stream each chunk at once. Gives the size."""
+    with writing(path), _opened_stream(path) if is_stream(path) else atomic_write(path) as file:
+        return sum(map(file.write, chunks))
+
+
+def _opened_stream(path: StrPath) -> BinaryIO:
+    """Opening /dev/stdout anew would empty the file that it is redirected to."""
+    descriptor = descriptor_named(path)
+    return open(path if descriptor is None else os.dup(descriptor), "wb")  # noqa: PTH123
+
+
 @contextmanager
 def _replacing(path: StrPath) -> Iterator[Path]:
     final = Path(os.path.realpath(path))
@@ -117,8 +129,5 @@ def _sent(path: StrPath) -> Iterator[Path]:
         partial = Path(folder, "output")
         partial.touch()
         yield partial
-        # Opening /dev/stdout anew would empty the file that it is redirected to.
-        descriptor = descriptor_named(path)
-        target = path if descriptor is None else os.dup(descriptor)
-        with partial.open("rb") as file, open(target, "wb") as stream:  # noqa: PTH123
+        with partial.open("rb") as file, _opened_stream(path) as stream:
             shutil.copyfileobj(file, stream)

@@ -239,3 +239,9 @@ def test_a_stack_with_more_outputs_than_files_may_be_open():
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     for number in (0, 1499):
         assert np.load(f"out/y{number}.npy").tolist() == [[number], [10_000 + number]]
+
+
+def test_a_graph_goes_to_a_stream_without_a_temporary_copy(monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "missing")
+    assert main(["convert", "m.tflite", "-o", os.devnull]) == 0
+    convert("m.tflite").save(os.devnull)

@@ -11,7 +11,7 @@ from tosa_lower.cli.destinations import GRAPH, Destinations
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.trades import trade_lines
 from tosa_lower.errors import InputError, TosaLowerError, printable
-from tosa_lower.files import atomic_write, is_stream
+from tosa_lower.files import atomic_write, is_stream, write_chunks
 
 if TYPE_CHECKING:
     from tosa_lower.api.conversion import Converted
@@ -90,8 +90,7 @@ def _save(converted: "Converted", path: Path) -> dict[str, Any]:
     blocks, notes = converted.graph.blocks.values(), list(converted.notes)
     if converted.initial_state:
         notes.append(_save_initial_state(converted, path))
-    with atomic_write(path) as file:
-        size = sum(map(file.write, chunks(converted.graph)))
+    size = write_chunks(path, chunks(converted.graph))
     return {
         "output": str(path),
         "bytes": size,

@@ -1,6 +1,6 @@
 """Reading and writing TOSA 1.0 flatbuffers."""
 
-from tosa_lower.files import StrPath, atomic_write, read_file
+from tosa_lower.files import StrPath, read_file, write_chunks
 from tosa_lower.serializer.writer import chunks
 from tosa_lower.tosa_ir import Graph, Limits
 
@@ -14,8 +14,7 @@ def to_bytes(graph: Graph) -> bytes:
 
 def write(graph: Graph, path: StrPath) -> None:
     """Write `to_bytes(graph)` atomically, without gathering the constants in memory."""
-    with atomic_write(path) as file:
-        file.writelines(chunks(graph))
+    write_chunks(path, chunks(graph))
 
 
 def from_bytes(
