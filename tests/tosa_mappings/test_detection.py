@@ -12,6 +12,7 @@ from testkit.tflite_builder import Model
 from tosa_lower import Plugin, Runner, convert
 from tosa_lower.armnn_graph import DataType, Network, TensorInfo, layers
 from tosa_lower.errors import InvalidNetworkError, LimitError, ModelFileError
+from tosa_lower.importers.tflite.entry import describe
 from tosa_lower.verifier import verify
 
 SCALES = 0.04, 1 / 256, 1 / 255
@@ -198,3 +199,8 @@ def test_a_plugin_takes_the_operator_without_saying_override():
     arrays = unmoved(np.arange(20).reshape(5, 4), np.zeros(15))
     outputs = Runner(convert(changed(), plugins=[plugin])).run(arrays)
     assert [y.tolist() for y in outputs] == [arrays[2].tolist()] * 4
+
+
+def test_inspect_does_not_call_it_unmapped():
+    model = model_for(random_codes(8, 4), num_classes=3)
+    assert describe(model)["unmapped_operators"] == []

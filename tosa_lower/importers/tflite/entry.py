@@ -12,7 +12,7 @@ from tosa_lower.importers import cuts
 from tosa_lower.importers.cuts import listed
 from tosa_lower.importers.tflite.dynamic import dynamic_inputs as dynamic_inputs
 from tosa_lower.importers.tflite.model import Model, SourceSignature, Subgraph
-from tosa_lower.importers.tflite.operator import Converter, builtin
+from tosa_lower.importers.tflite.operator import Converter, builtin, own_converter
 from tosa_lower.importers.tflite.scope import ModelSession, SubgraphScope
 from tosa_lower.importers.tflite.tensors import declare, is_packed
 from tosa_lower.importers.tflite.walk import import_operators
@@ -146,7 +146,7 @@ def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:
             for tensor in subgraph.tensors
             if tensor.buffer is not None
         }
-        unmapped = {op.type for op in everything if op.is_custom or not builtin(op.type)}
+        unmapped = {op.type for op in everything if not own_converter(op)}
         signature = _signature(model, None)
         return {
             "inputs": _described_boundary(main, main.inputs, signature.inputs),

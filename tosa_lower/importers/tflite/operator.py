@@ -43,9 +43,9 @@ def builtin(name: str) -> Converter | None:
     return _registered().get(name)
 
 
-def custom(code: str) -> Converter | None:
-    """The function that imports a custom operator when no plug-in does, if there is one."""
-    return builtin(_CUSTOM + code)
+def own_converter(source: SourceOperator) -> Converter | None:
+    """The function that imports a builtin or custom operator when no plug-in does, if any."""
+    return builtin(_CUSTOM + source.type if source.is_custom else source.type)
 
 
 def fused_activation(code: int) -> layers.Activation | None:

@@ -10,7 +10,7 @@ from tosa_lower.errors import InvalidNetworkError, TosaLowerError, UnsupportedEr
 from tosa_lower.importers.builder import add_stand_in
 from tosa_lower.importers.tflite import packed
 from tosa_lower.importers.tflite.model import NEWER, SourceOperator
-from tosa_lower.importers.tflite.operator import Converter, Operator, builtin, custom
+from tosa_lower.importers.tflite.operator import Converter, Operator, own_converter
 from tosa_lower.importers.tflite.scope import SubgraphScope
 
 # The first are imported twice, for the real and the imaginary part. The second handle both.
@@ -45,7 +45,7 @@ def _converter(op: Operator) -> Converter:
         if unknown:
             op.scope.note(f"{unknown} {NEWER}, and is left to the plug-in")
         return converter
-    own = (custom if source.is_custom else builtin)(source.type)
+    own = own_converter(source)
     if own is None:
         raise UnsupportedError(_why_not(source))
     if unknown:
