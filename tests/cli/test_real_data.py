@@ -281,3 +281,19 @@ def test_class_subfolders(run, folder_of, flags):
     accuracy = json.loads(run(f"digits.tosa --json {flags}").out)["accuracy"]
     assert accuracy["top1"] == np.mean([rank < 1 for _, _, rank in ranks])
     assert accuracy["top5_correct"] == sum(rank < 5 for _, _, rank in ranks)
+
+
+@pytest.mark.parametrize("separator", [",", ": ", ":"])
+def test_one_image_finds_its_row_of_the_labels(run, separator):
+    Image.fromarray(PIXELS[0, :, :, 0]).save("six.png")
+    Path("labels.txt").write_text(f"one.png{separator}1\nsix.png{separator}6\n")
+    assert "top-1 accuracy: 100.00%" in run("digits.tosa -i six.png --labels labels.txt").out
+
+
+def test_formats_that_are_not_read_get_a_remedy(run):
+    Image.fromarray(PIXELS[0, :, :, 0]).save("six.bmp")
+    np.savez("both.npz", x=CODES, y=[6])
+    np.save("x.npy", CODES)
+    assert "only PNG and JPEG" in run("digits.tosa -i six.bmp -o out", 2).err
+    assert "under the name of its input" in run("digits.tosa -i both.npz -o out", 2).err
+    assert "as .csv or .npy" in run("digits.tosa -i x.npy --labels both.npz", 2).err

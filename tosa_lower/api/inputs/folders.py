@@ -5,12 +5,11 @@ from pathlib import Path
 
 from tosa_lower.api.arrays import natural_order, reading, safe_file_names
 from tosa_lower.api.inputs.fitting import Warn
-from tosa_lower.api.inputs.images import IMAGE_SUFFIXES
+from tosa_lower.api.inputs.images import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
 from tosa_lower.api.inputs.stored import RAW_SUFFIXES
 from tosa_lower.errors import InputError, printable
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
-_OTHER_IMAGES = (".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".heic", ".avif")
 
 
 class SampleFolder:
@@ -43,7 +42,7 @@ class SampleFolder:
         entries = [entry for entry in _entries(folder) if not self._is_ignored(entry)]
         arrays, images, raw, unread = (
             [entry for entry in entries if entry.suffix.lower() in suffixes]
-            for suffixes in (_ARRAY_SUFFIXES, IMAGE_SUFFIXES, RAW_SUFFIXES, _OTHER_IMAGES)
+            for suffixes in (_ARRAY_SUFFIXES, IMAGE_SUFFIXES, RAW_SUFFIXES, OTHER_IMAGE_SUFFIXES)
         )
         if arrays and images:
             raise InputError(printable(f"{folder}: this folder has both images and arrays"))

@@ -12,6 +12,7 @@ from tosa_lower.tosa_ir import DType
 from tosa_lower.tosa_ir.types import Array
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+OTHER_IMAGE_SUFFIXES = (".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".heic", ".avif")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 

@@ -7,7 +7,12 @@ from tosa_lower.api.arrays import load_npz, reading
 from tosa_lower.api.boundary import Port, by_name
 from tosa_lower.api.inputs.fitting import Warn, fitted, layout_of
 from tosa_lower.api.inputs.folders import SampleFolder, warn_of_doubtful_pairs
-from tosa_lower.api.inputs.images import IMAGE_SUFFIXES, ImageInput, ImageScaling
+from tosa_lower.api.inputs.images import (
+    IMAGE_SUFFIXES,
+    OTHER_IMAGE_SUFFIXES,
+    ImageInput,
+    ImageScaling,
+)
 from tosa_lower.api.inputs.stored import RAW_SUFFIXES, StoredArray, load_raw
 from tosa_lower.errors import InputError, naming, printable
 from tosa_lower.tosa_ir.types import Array
@@ -111,6 +116,8 @@ class Samples:
             raise InputError(printable(f"{path}: it holds one array, for {_listed(ports)}"))
         if suffix in IMAGE_SUFFIXES:
             return [self._image_input(path, ports[0]).load(path)]
+        if suffix in OTHER_IMAGE_SUFFIXES:
+            raise InputError(printable(f"{path}: only PNG and JPEG images are read; save it so"))
         if suffix in RAW_SUFFIXES and not _is_npy(path):
             return [load_raw(path, ports[0], real=self._real)]
         return [StoredArray(path)]
@@ -198,6 +205,6 @@ def _matched(path: Path, archive: Mapping[str, Array], ports: Sequence[Port]) ->
     if len(named) == len(ports):
         return [named[port] for port in ports]
     if named or len(archive) != len(ports):
-        held = f"it holds the arrays {list(archive)}"
-        raise InputError(printable(f"{path}: {held}, for {_listed(ports)}"))
+        held = f"it holds the arrays {list(archive)}, for {_listed(ports)}"
+        raise InputError(printable(f"{path}: {held}; save each under the name of its input"))
     return list(archive.values())

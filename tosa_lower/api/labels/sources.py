@@ -46,11 +46,13 @@ def labels_from_file(
 ) -> list[int]:
     name, folder = printable(str(path)), next(iter(samples.folders), None)
     remark = ""
+    if path.suffix.lower() in (".npz", ".json", ".xlsx"):
+        raise InputError(f"{name}: labels are not read from this format; save them as .csv or .npy")
     if path.suffix.lower() == ".npy":
         labels = _from_array(path, classes, len(samples))
     else:
         table = LabelTable(path, classes)
-        if (named := table.named(*_finder(samples))) is not None:
+        if named := table.named(*_finder(samples)):
             return named
         if folder and (cell := table.foreign_name()):
             fault = f'it names files such as "{cell}", but not each of those in {folder.path}'
@@ -85,12 +87,16 @@ def _from_array(path: Path, classes: Classes, count: int) -> list[int]:
 
 def _finder(samples: Samples) -> tuple[SampleFinder, list[str]]:
     """How a table may name a sample: by its place in a stack, or by any end of its file's path."""
-    if not samples.folders:
+    if samples.layout in ("stack", "batch"):
         count = len(samples)
         places = {index: index for index in range(count)}
         return lambda cell: places.get(_or_minus_one(cell)), [f"sample {i}" for i in places]
-    folder = samples.folders[0]
-    paths = [file.relative_to(folder.path) for file in folder.files]
+    if samples.folders:
+        folder = samples.folders[0]
+        paths = [file.relative_to(folder.path) for file in folder.files]
+    else:
+        paths = [Path(file.name) for file in samples.paths()][:1]
+    has_subfolders = any(len(path.parts) > 1 for path in paths)
     spellings = [
         {
             normalize("NFC", text)
@@ -108,7 +114,7 @@ def _finder(samples: Samples) -> tuple[SampleFinder, list[str]]:
     def find(cell: str) -> int | None:
         parts = PurePosixPath(cell.replace("\\", "/")).parts
         ends = ["/".join(parts[-2:])]
-        if len(parts) < 2 or not folder.subfolders:
+        if len(parts) < 2 or not has_subfolders:
             ends.append("".join(parts[-1:]))
         return next((owners[end] for end in ends if end in owners), None)
 

@@ -53,7 +53,7 @@ def _words(line: str, classes: Classes) -> list[str]:
     """Cells between spaces. A file's name may have spaces of its own."""
     if classes.may_be_label(line.strip()):
         return [line]
-    if named := re.fullmatch(r"\s*(\S.*\.[A-Za-z]{3,4}[\"']?)\s+(\S+)", line):
+    if named := re.fullmatch(r"\s*(\S.*\.[A-Za-z]{3,4}[\"']?)[\s:]+(\S+)", line):
         return list(named.groups())
     return line.split()
 
