@@ -67,6 +67,18 @@ def test_an_infinity_made_inside_a_network_is_clamped_by_each_later_layer(
     assert abs(assert_follows_the_oracles(m, np.full(x.shape, value))).max() == LARGEST
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize("exponent", [1, 2, 3, 1.000002, 2.999998, 2.0001, 0, -2, 2.0**31, NAN])
+def test_a_whole_power_is_clamped_as_litert_clamps_it(exponent, is_constant):
+    m, inputs = Model(), [np.float32([-INF, -1e30, -2, 0, 0.5, 1e30, INF, NAN])]
+    x = m.input("float32", [8])
+    if not is_constant:
+        inputs.append(np.array(exponent, np.float32))
+    m.output(apply(m, "POW", x, exponent if is_constant else m.input("float32", ())))
+    found = runner_stream(tosa_lower.convert(m.to_bytes()), [inputs])
+    assert not difference(found, oracle_stream("litert", m.to_bytes(), [inputs]))
+
+
 def test_a_folded_sum_is_clamped():
     m = Model()
     m.output(apply(m, "MINIMUM", m.input("float32", [1]), apply(m, "ADD", m.constant([INF]), 1)))

@@ -4,6 +4,7 @@ Each function adds layers only where the ranges say that such a value can occur.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,8 @@ CLAMPING_KERNELS = {
     *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "CONV_3D", "CONV_3D_TRANSPOSE"),
     *("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"),
 }
+_NEARLY_WHOLE = float(np.float32(1e-5))
+_INT32_END = 2.0**31
 
 
 def _largest(x: Tensor) -> float:
@@ -42,6 +45,39 @@ def finite_clamp(
     largest = _largest(x)
     return layers.Activation(
         ActivationFunction.BOUNDED_RELU, min(high, largest), max(low, -largest)
+    )
+
+
+def power_of_one_exponent(op: LayerBuilder, x: Tensor, y: Tensor) -> Tensor:
+    """optimized_ops.h, BroadcastPow4D, which the reference kernels use too.
+
+    An exponent within 1e-5 of a whole n >= 1 counts as n, and the power is then made by MULs.
+    So from n = 2 on, an infinity becomes the largest float.
+    """
+    power = layers.ElementwiseBinary(layers.BinaryOperation.POWER)
+    if y.data is not None:
+        whole = np.round(y.data)
+        if not (abs(y.data - whole) < _NEARLY_WHOLE and 1 <= whole < _INT32_END):
+            return op.layer(power, x, y)
+        result = op.layer(power, x, op.constant(whole, y.info))
+        clamp = finite_clamp(op.session, op.origin, result, None) if whole > 1 else None
+        return op.layer(clamp, result) if clamp else result
+
+    def is_between(value: Tensor, low: float, high: float) -> Tensor:
+        above, below = (
+            op.layer(layers.Comparison(test), value, op.constant(end, value.info))
+            for test, end in ((ComparisonOperation.GREATER, low), (ComparisonOperation.LESS, high))
+        )
+        return both(above, below)
+
+    both = partial(op.layer, layers.LogicalBinary(layers.LogicalBinaryOperation.LOGICAL_AND))
+    rounded = op.layer(layers.ElementwiseUnary(layers.UnaryOperation.ROUND), y)
+    is_near = is_between(op.layer(layers.Subtraction(), y, rounded), -_NEARLY_WHOLE, _NEARLY_WHOLE)
+    is_whole, is_product = (both(is_near, is_between(rounded, n, _INT32_END)) for n in (0, 1))
+    result = op.layer(power, x, op.layer(layers.Select(), is_whole, rounded, y))
+    clamp = finite_clamp(op.session, op.origin, result, None)
+    return (
+        op.layer(layers.Select(), is_product, op.layer(clamp, result), result) if clamp else result
     )
 
 

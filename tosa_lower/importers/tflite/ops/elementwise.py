@@ -13,7 +13,6 @@ _ARITHMETIC = {
 }
 _BINARY = {
     "SQUARED_DIFFERENCE": BinaryOperation.SQ_DIFF,
-    "POW": BinaryOperation.POWER,
     "ATAN2": BinaryOperation.ATAN2,
     "STABLEHLO_ADD": BinaryOperation.ADD,
     "STABLEHLO_MULTIPLY": BinaryOperation.MUL,
@@ -48,6 +47,14 @@ def arithmetic(op: Operator) -> Tensor:
 @reads(*_BINARY)
 def binary(op: Operator) -> Tensor:
     return op.result(layers.ElementwiseBinary(_BINARY[op.type]), op.input(0), op.input(1))
+
+
+@reads("POW")
+def power(op: Operator) -> Tensor:
+    x, y = op.input(0), op.input(1)
+    if x.info.dtype is DataType.FLOAT32 and y.info.size == 1 and x.shape != y.shape:
+        return extremes.power_of_one_exponent(op, x, y)
+    return op.result(layers.ElementwiseBinary(BinaryOperation.POWER), x, y)
 
 
 @reads(*_ON_CODES)
