@@ -17,7 +17,7 @@ LINKS = """
 def start(d):
     d.operator = "CHAIN"
     d.omit(narrowings.EXTREMES_IN_CHAINS, "nan", "infinite", "huge")
-    d.keep_scales_usual(narrowings.INNER_OVERFLOW)
+    d.keep_scales_usual(narrowings.DISTANT_SCALES)  # a chain multiplies them together
     d.chain = [d.x((1, *d.ints(3, 2, 6)))]
 
 

@@ -7,9 +7,9 @@ from testkit.cases.draw import INT32_MAX, between, half_range, noise, positive, 
 from testkit.cases.table import EVERY_TYPE, FLOATS, INTEGERS, QUANTIZED, case, micro_is_wrong
 
 
-def pair(d, first=noise, second=noise, rank=6, same_quantization=False, swap=True):
+def pair(d, first=noise, second=noise, same_quantization=False, swap=True):
     """Two operands that broadcast together, and the shape that they give."""
-    x = d.main(0, rank, values=first)
+    x = d.main(0, 6, values=first)
     earlier = [t for t in d.chain or [] if t.shape == x.shape and not same_quantization]
     if earlier and d.chance():
         y = d.choice(*earlier)
@@ -18,10 +18,6 @@ def pair(d, first=noise, second=noise, rank=6, same_quantization=False, swap=Tru
         y = d.operand(d.broadcastable(x.shape), values=second, **quantization)
     shape = np.broadcast_shapes(x.shape, y.shape)
     return (y, x, shape) if swap and d.chance() else (x, y, shape)
-
-
-def low_rank(d):
-    return 4 if d.avoids(narrowings.HIGH_RANK) else 6
 
 
 def maybe_plain_pair(d, has_kernel):
@@ -131,7 +127,7 @@ def floor_divide(d):
     if is_narrow_quotient and d.avoids(narrowings.LOWEST_OVER_MINUS_ONE):
         lowest = np.iinfo(d.dtype).min
         samplers = d.replacing(noise, lambda x, _: x == lowest, lambda _: lowest + 1), samplers[1]
-    x, y, shape = pair(d, *samplers, rank=low_rank(d), swap=False)
+    x, y, shape = pair(d, *samplers, swap=False)
     d.emit([x, y], d.result(shape))
 
 
@@ -147,14 +143,14 @@ def power(d):
         samplers = between(-base, base), between(least, most)
     else:
         samplers = d.choice(between(0.05, 4), noise), d.choice(noise, whole)
-    x, y, shape = pair(d, *samplers, rank=low_rank(d), swap=False)
+    x, y, shape = pair(d, *samplers, swap=False)
     d.emit([x, y], d.result(shape))
 
 
 @case("SQUARED_DIFFERENCE", "float32 int8 int16 int32", only={"int16": "micro"})
 def squared_difference(d):
     d.limit_integers(math.isqrt(INT32_MAX) // 2)
-    x, y, shape = pair(d, rank=low_rank(d))
+    x, y, shape = pair(d)
     d.emit([x, y], d.result(shape, (reach(x) + reach(y)) ** 2))
 
 
@@ -183,28 +179,28 @@ def compare(d):
     values = wide if d.dtype == "bool" else d.choice(wide, close)
     if d.dtype in QUANTIZED.split():
         extent = 2 if d.avoids(narrowings.COMPARED_SCALES) else 500
-        x = d.x(d.shape(0, low_rank(d)), values=values, reach=extent)
+        x = d.x(d.shape(0, 6), values=values, reach=extent)
         quantization = d.choice(x.quantization, {"reach": extent})
         is_ordering = d.operator.startswith(("LESS", "GREATER"))
         if d.dtype == "int16" and is_ordering and d.avoids(narrowings.INT16_ORDER):
             quantization = x.quantization
         y = d.operand(d.broadcastable(x.shape), values=values, **quantization)
     else:
-        x, y, _ = pair(d, values, values, rank=low_rank(d))
+        x, y, _ = pair(d, values, values)
     d.emit([x, y], d.tensor("bool", np.broadcast_shapes(x.shape, y.shape)))
 
 
 @case("LOGICAL_AND LOGICAL_OR", "bool")
 @case("BITWISE_XOR", f"{QUANTIZED} int32", plain=True)
 def bitwise(d):
-    x, y, shape = pair(d, wide, wide, rank=low_rank(d))
+    x, y, shape = pair(d, wide, wide)
     d.emit([x, y], d.result(shape))
 
 
 @case("RIGHT_SHIFT", f"{QUANTIZED} int32", plain=True)
 def shift(d):
     amounts = between(0 if d.dtype == "uint8" else -2, 8 * np.dtype(d.dtype).itemsize + 2)
-    x, y, shape = pair(d, wide, amounts, rank=low_rank(d), swap=False)
+    x, y, shape = pair(d, wide, amounts, swap=False)
     d.emit([x, y], d.result(shape))
 
 

@@ -165,7 +165,7 @@ SHIFTED_OPERANDS = narrowing(
 COMPARED_SCALES = narrowing(
     "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL",
     "Scales of 1 or more",
-    "The oracles abort.",
+    "TFLite Micro aborts, and LiteRT shifts by a negative count. Real values are compared here.",
 )
 MANY_THRESHOLDS = narrowing(
     "QUANTIZE",
@@ -173,12 +173,6 @@ MANY_THRESHOLDS = narrowing(
     "`--match litert` refuses them: its table of thresholds would be too large.",
 )
 INT16_ZERO_POINT = narrowing("", "An int16 zero point", "Most of the oracles' kernels refuse it.")
-HIGH_RANK = narrowing(
-    "FLOOR_DIV FLOOR_MOD POW SQUARED_DIFFERENCE EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER "
-    "GREATER_EQUAL LOGICAL_AND LOGICAL_OR BITWISE_XOR RIGHT_SHIFT",
-    "Broadcasting above rank 4",
-    "The oracles can abort.",
-)
 UNUSUAL_OUTPUT = narrowing(
     "LOGISTIC TANH SOFTMAX LOG_SOFTMAX L2_NORMALIZATION",
     "An output quantization other than the one that TFLite fixes",
@@ -274,7 +268,7 @@ WIDE_ALPHA = narrowing(
 DISTANT_SCALES = narrowing(
     "",
     "Scales more than 32 times from those that the values need",
-    "The oracles refuse many, or wrap where a rescaled value is past int32. It saturates here.",
+    "The oracles refuse many, and overflow on others. Results saturate here.",
 )
 QUOTIENT_SHIFT = narrowing(
     "DIV",
@@ -290,11 +284,6 @@ BIAS_OVERFLOW = narrowing(
     f"CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED {_LSTMS} SVDF",
     "A bias past 2³⁰, or past 2³⁸ in int64",
     "The oracles' sums wrap. `convert` warns of a sum that can overflow.",
-)
-INNER_OVERFLOW = narrowing(
-    "REDUCE_PROD LSTM UNIDIRECTIONAL_SEQUENCE_LSTM SVDF CHAIN",
-    "Scales more than a few times from the usual ones",
-    "The oracles' own 32-bit arithmetic wraps.",
 )
 CUMSUM_ZERO_POINT = narrowing(
     "CUMSUM",

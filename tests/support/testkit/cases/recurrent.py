@@ -162,8 +162,6 @@ class LstmCell:
 
 
 def lstm_input(d, shape):
-    if d.dtype != "float32":
-        d.keep_scales_usual(narrowings.INNER_OVERFLOW)
     return d.x(shape, reach=2)
 
 

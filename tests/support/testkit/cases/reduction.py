@@ -44,7 +44,6 @@ def product(d):
     )
     x = d.x(d.ints(d.int(1, 3), 1, 2) if d.chance() else d.ints(2, 1, 3), values=values, reach=1.5)
     operands, shape, count, options = reduced(d, x)
-    d.keep_scales_usual(narrowings.INNER_OVERFLOW)
     d.emit(operands, d.result(shape, reach(x) ** count), **options)
 
 
