@@ -115,3 +115,9 @@ def along(values: Array, axis: int, rank: int) -> Array:
 def positions(shape: Sequence[int], axis: int) -> Array:
     """Each element's index on `axis`, shaped to broadcast to `shape`."""
     return along(np.arange(shape[axis]), axis, len(shape))
+
+
+def widened(op: LayerBuilder, x: Tensor) -> Tensor:
+    """A float as float32: a formula of several steps would lose digits in half precision."""
+    require(x.info.dtype.is_float, f"the input must be float, not {x.info.dtype}")
+    return cast(op, x, DataType.FLOAT32)

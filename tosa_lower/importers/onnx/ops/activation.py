@@ -19,6 +19,7 @@ from tosa_lower.importers.onnx.steps import (
     mul,
     positions,
     select,
+    widened,
 )
 
 _PLAIN = {
@@ -26,7 +27,6 @@ _PLAIN = {
     "Sigmoid": "sigmoid",
     "Tanh": "tanh",
     "HardSwish": "hard_swish",
-    "Softplus": "soft_relu",
 }
 
 _LARGEST = {
@@ -41,6 +41,12 @@ reads("Mish", "Shrink", "Softsign", "Swish")(by_definition)
 @reads(*_PLAIN)
 def plain(op: Node) -> Tensor:
     return activation(op, _PLAIN[op.type], op.input(0))
+
+
+@reads("Softplus")
+def softplus(op: Node) -> Tensor:
+    x = op.input(0)
+    return cast(op, activation(op, "soft_relu", widened(op, x)), x.info.dtype)
 
 
 @reads("LeakyRelu", "Elu")

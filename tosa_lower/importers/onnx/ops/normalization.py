@@ -1,8 +1,11 @@
 """Operators that scale elements by a statistic."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from tosa_lower.armnn_graph import DataType, Tensor, layers
+from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import resolve_axis
 from tosa_lower.errors import UnsupportedError
@@ -18,83 +21,97 @@ from tosa_lower.importers.onnx.steps import (
     select,
     sub,
     unary,
+    widened,
 )
 
 reads("MeanVarianceNormalization", "RMSNormalization")(by_definition)
 
 
-def _by_channel(op: Node, values: Tensor, x: Tensor) -> Tensor:
-    """A statistic in the type of `x`, shaped to broadcast along its axis 1."""
-    trailing = (1,) * (x.info.rank - 1 - values.info.rank)
-    return op.reshaped(cast(op, values, x.info.dtype), (*values.shape, *trailing))
+class _Standardized(NamedTuple):
+    """Each is float32. The statistics keep the reduced axes."""
+
+    values: Tensor
+    mean: Tensor
+    variance: Tensor
+    inverse_deviation: Tensor
 
 
-def _centered(op: Node, x: Tensor, axes: range | list[int]) -> tuple[Tensor, Tensor, Tensor]:
-    """x less its mean, that mean, and the variance. Half precision is widened first."""
-    require(x.info.dtype.is_float, f"the input must be float, not {x.info.dtype}")
-    wide = cast(op, x, DataType.FLOAT32)
+def _standardized(op: Node, x: Tensor, axes: Sequence[int]) -> _Standardized:
+    wide = widened(op, x)
     mean = reduced(op, "mean", wide, axes)
     centered = sub(op, wide, mean)
-    return centered, mean, reduced(op, "mean", mul(op, centered, centered), axes)
+    variance = reduced(op, "mean", mul(op, centered, centered), axes)
+    inverse = _inverse_deviation(op, variance)
+    return _Standardized(mul(op, centered, inverse), mean, variance, inverse)
 
 
 def _inverse_deviation(op: Node, variance: Tensor) -> Tensor:
     return unary(op, "rsqrt", add(op, variance, op.attribute("epsilon")))
 
 
+def _by_channel(op: Node, values: Tensor, x: Tensor) -> Tensor:
+    """Values in float32, shaped to broadcast along axis 1 of x."""
+    trailing = (1,) * (x.info.rank - 1 - values.info.rank)
+    return op.reshaped(widened(op, values), (*values.shape, *trailing))
+
+
+def _scaled(op: Node, x: Tensor) -> Tensor:
+    """x times the scale plus the bias, which are inputs 1 and 2."""
+    gain, offset = (_by_channel(op, op.input(position), x) for position in (1, 2))
+    return add(op, mul(op, x, gain), offset)
+
+
 @reads("BatchNormalization")
 def batch_normalization(op: Node) -> list[Tensor]:
-    x, momentum = op.input(0), op.attribute("momentum")
+    x = op.input(0)
     op.ignore("spatial")  # without it the statistics have more axes, and broadcast as they are
+    if op.attribute("training_mode"):
+        return _trained_batch_normalization(op, x)
+    op.ignore("momentum")
     gain, offset, mean, variance = (_by_channel(op, t, x) for t in op.inputs()[1:])
-    if not op.attribute("training_mode"):
-        factor = mul(op, gain, _inverse_deviation(op, variance))
-        return [add(op, mul(op, x, factor), sub(op, offset, mul(op, mean, factor)))]
-    centered, *found = _centered(op, x, [0, *range(2, x.info.rank)])
-    normal = cast(op, mul(op, centered, _inverse_deviation(op, found[1])), x.info.dtype)
-    running = [
-        add(
-            op,
-            mul(op, old, momentum),
-            mul(op, op.reshaped(cast(op, new, old.info.dtype), old.shape), 1 - momentum),
-        )
-        for old, new in zip(op.inputs()[3:], found, strict=True)
-    ]
-    return [add(op, mul(op, normal, gain), offset), *running]
+    factor = mul(op, gain, _inverse_deviation(op, variance))
+    y = add(op, mul(op, widened(op, x), factor), sub(op, offset, mul(op, mean, factor)))
+    return [cast(op, y, x.info.dtype)]
+
+
+def _trained_batch_normalization(op: Node, x: Tensor) -> list[Tensor]:
+    """The batch's own statistics are used, and the running ones move towards them."""
+    batch, momentum = _standardized(op, x, [0, *range(2, x.info.rank)]), op.attribute("momentum")
+    results = [cast(op, _scaled(op, batch.values), x.info.dtype)]
+    for running, own in ((op.input(3), batch.mean), (op.input(4), batch.variance)):
+        step = cast(op, op.reshaped(mul(op, own, 1 - momentum), running.shape), running.info.dtype)
+        results.append(add(op, mul(op, running, momentum), step))
+    return results
 
 
 @reads("InstanceNormalization")
 def instance_normalization(op: Node) -> Tensor:
-    x, gain, offset = op.inputs()
+    x = op.input(0)
     require(x.info.rank >= 3, f"{x.info} has no spatial axis")
-    centered, _, variance = _centered(op, x, range(2, x.info.rank))
-    normal = cast(op, mul(op, centered, _inverse_deviation(op, variance)), x.info.dtype)
-    return add(op, mul(op, normal, _by_channel(op, gain, x)), _by_channel(op, offset, x))
+    return cast(op, _scaled(op, _standardized(op, x, range(2, x.info.rank)).values), x.info.dtype)
 
 
 @reads("GroupNormalization")
 def group_normalization(op: Node) -> Tensor:
     """Before opset 21 the scale and bias are by group, and since then by channel."""
-    (x, gain, offset), groups = op.inputs(), op.attribute("num_groups")
+    x, groups = op.input(0), op.attribute("num_groups")
     _require_float32_statistics(op)
-    require(x.info.rank >= 2 and groups > 0, f"{x.info} has no {groups} groups")
-    require(x.shape[1] % groups == 0, f"{x.info} has no {groups} groups")
-    centered, _, variance = _centered(op, op.reshaped(x, (x.shape[0], groups, -1)), [2])
-    y = cast(op, mul(op, centered, _inverse_deviation(op, variance)), x.info.dtype)
-    y = op.reshaped(y, x.shape) if op.opset >= 21 else y
-    y = add(op, mul(op, y, _by_channel(op, gain, y)), _by_channel(op, offset, y))
-    return op.reshaped(y, x.shape)
+    divides = x.info.rank >= 2 and groups > 0 and x.shape[1] % groups == 0
+    require(divides, f"{x.info} has no {groups} groups")
+    y = _standardized(op, op.reshaped(x, (x.shape[0], groups, -1)), [2]).values
+    y = _scaled(op, op.reshaped(y, x.shape) if op.opset >= 21 else y)
+    return cast(op, op.reshaped(y, x.shape), x.info.dtype)
 
 
 @reads("LayerNormalization")
 def layer_normalization(op: Node) -> list[Tensor]:
     x, offset = op.input(0), op.optional(2)
     _require_float32_statistics(op)
-    axes = range(resolve_axis(op.attribute("axis"), x.info.rank), x.info.rank)
-    centered, mean, variance = _centered(op, x, axes)
-    inverse = _inverse_deviation(op, variance)
-    y = mul(op, cast(op, mul(op, centered, inverse), x.info.dtype), op.input(1))
-    return [add(op, y, offset) if offset else y, mean, inverse]
+    first = resolve_axis(op.attribute("axis"), x.info.rank)
+    layer = _standardized(op, x, range(first, x.info.rank))
+    y = mul(op, layer.values, widened(op, op.input(1)))
+    y = add(op, y, widened(op, offset)) if offset else y
+    return [cast(op, y, x.info.dtype), layer.mean, layer.inverse_deviation]
 
 
 def _require_float32_statistics(op: Node) -> None:

@@ -12,7 +12,7 @@ from tosa_lower.armnn_graph.layers.windows import dilated, window_counts
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.onnx.node import Node, reads
-from tosa_lower.importers.onnx.steps import add, binary, cast, mul, reduced, taken, unary
+from tosa_lower.importers.onnx.steps import add, binary, cast, mul, padded, reduced, taken, unary
 from tosa_lower.importers.onnx.windows import Windows, as_given, as_image, geometry_of
 
 
@@ -79,7 +79,9 @@ def _windows(op: Node, x: Tensor) -> tuple[Windows, Windows]:
     """The windows as given, and with the padding that holds the last ones of `ceil_mode` whole."""
     window = geometry_of(op, x.shape[2:], op.attribute("kernel_shape"))
     rounds_up, padding = op.attribute("ceil_mode", 0), []
-    spans = dilated(window.kernel, window.dilation)
+    spans, mode = dilated(window.kernel, window.dilation), op.attribute("auto_pad", "NOTSET")
+    if mode.startswith("SAME"):
+        window = _centred(window, x.shape[2:], is_lower=mode == "SAME_LOWER")
     for size, span, step, (before, after) in zip(
         x.shape[2:], spans, window.stride, window.padding, strict=True
     ):
@@ -88,6 +90,15 @@ def _windows(op: Node, x: Tensor) -> tuple[Windows, Windows]:
         starts_inside = size + after + extra - span < size
         padding.append((before, after + extra if rounds_up and starts_inside else after))
     return window, window._replace(padding=tuple(padding))
+
+
+def _centred(window: Windows, sizes: Shape, *, is_lower: bool) -> Windows:
+    """Where SAME leaves pixels over at the end, ONNX Runtime's pools skip half at the start."""
+    spans, padding = dilated(window.kernel, window.dilation), []
+    for size, span, step, pair in zip(sizes, spans, window.stride, window.padding, strict=True):
+        skipped = ((size - 1) % step + 1 - span - is_lower) // 2
+        padding.append((-skipped, 0) if skipped > 0 else pair)
+    return window._replace(padding=tuple(padding))
 
 
 def _pooled(
@@ -99,6 +110,8 @@ def _pooled(
     rounding: OutputShapeRounding = OutputShapeRounding.FLOOR,
     like: TensorInfo | None = None,
 ) -> Tensor:
+    x = padded(op, x, [(0, 0), (0, 0), *((min(before, 0), 0) for before, _ in window.padding)])
+    window = window._replace(padding=tuple((max(a, 0), b) for a, b in window.padding))
     kind, window = layers.Pooling3d if x.info.rank == 5 else layers.Pooling2d, window.as_image()
     geometry = window.kernel, window.stride, window.padding
     layer = kind(algorithm, *geometry, method, rounding, window.layout)
@@ -109,10 +122,10 @@ def _mean_with_zeros(op: Node, x: Tensor, window: Windows) -> Tensor:
     """The mean of each window, in which the padding counts as zeros."""
     if not window.is_dilated:
         return _pooled(op, x, PoolingAlgorithm.AVERAGE, window, PaddingMethod.IGNORE_VALUE)
-    padded = op.layer(layers.Pad(((0, 0), (0, 0), *window.padding)), x)
+    image = padded(op, x, [(0, 0), (0, 0), *window.padding])
     for axis, taps in enumerate(_taps(op, x, window)):
-        padded = taken(op, padded, 2 + axis, taps.ravel() + window.padding[axis][0])
-    return _pooled(op, padded, PoolingAlgorithm.AVERAGE, window.side_by_side())
+        image = taken(op, image, 2 + axis, taps.ravel() + window.padding[axis][0])
+    return _pooled(op, image, PoolingAlgorithm.AVERAGE, window.side_by_side())
 
 
 def _counts(x: Tensor, window: Windows) -> Shape:

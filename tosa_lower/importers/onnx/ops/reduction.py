@@ -5,6 +5,7 @@ import numpy as np
 from tosa_lower.armnn_graph import DataType, Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Shape, resolve_axis
+from tosa_lower.errors import UnsupportedError
 from tosa_lower.importers.onnx.node import Node, reads
 from tosa_lower.importers.onnx.steps import (
     add,
@@ -30,19 +31,21 @@ def reduce(op: Node) -> Tensor:
     axes = layers.Mean(given or (() if none_if_empty else None)).resolved_axes(x.info.rank)
     if kind in _PLAIN:
         return _reduced(op, _PLAIN[kind], x, axes, keep_dims)
-    real = x if kind in ("L1", "SumSquare") or x.info.dtype.is_float else _in_float(op, x)
-    if kind == "LogSumExp":
-        return cast(op, _log_sum_exp(op, real, axes, keep_dims), x.info.dtype)
-    terms = (
-        unary(op, "abs", x) if kind == "L1" else real if kind == "LogSum" else mul(op, real, real)
-    )
-    total = _reduced(op, "sum", terms, axes, keep_dims)
-    last = {"L2": "sqrt", "LogSum": "log"}.get(kind)
-    return cast(op, unary(op, last, total), x.info.dtype) if last else total
-
-
-def _in_float(op: Node, x: Tensor) -> Tensor:
-    return cast(op, x, DataType.FLOAT32)
+    if kind in ("L1", "SumSquare"):
+        terms = unary(op, "abs", x) if kind == "L1" else mul(op, x, x)
+        return _reduced(op, "sum", terms, axes, keep_dims)
+    if kind != "L2" and x.info.dtype.is_integer:
+        raise UnsupportedError(
+            "ONNX does not say how a logarithm of integers rounds; cast to float"
+        )
+    real = cast(op, x, DataType.FLOAT32)
+    if kind == "L2":
+        result = unary(op, "sqrt", _reduced(op, "sum", mul(op, real, real), axes, keep_dims))
+    elif kind == "LogSum":
+        result = unary(op, "log", _reduced(op, "sum", real, axes, keep_dims))
+    else:
+        result = _log_sum_exp(op, real, axes, keep_dims)
+    return cast(op, result, x.info.dtype)
 
 
 def _reduced(op: Node, operation: str, x: Tensor, axes: Shape, keep_dims: bool) -> Tensor:
