@@ -6,6 +6,20 @@ from itertools import count
 from math import inf
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from tosa_lower.errors import MappingError
+
+_SPARE_ROUNDS = 100
+
+
+def require_progress(rewrite: object, rounds: int, nodes: int) -> None:
+    """Stop a rewrite that has changed a graph in more rounds than one for each node needs."""
+    if rounds > nodes + _SPARE_ROUNDS:
+        name = getattr(rewrite, "__name__", repr(rewrite))
+        raise MappingError(
+            f"{name} still changes the graph after {rounds} rounds: it reports a change that it"
+            " does not make, or another rewrite undoes it"
+        )
+
 
 class HasOperands(Protocol):
     inputs: Any

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tosa_lower import passes, serializer
+from tosa_lower import passes as tosa_passes
+from tosa_lower import serializer
 from tosa_lower.api.describing import description_of, recorded_options
 from tosa_lower.api.plugin import Plugin, converters_of, load_plugins
 from tosa_lower.api.refusals import UnsupportedLayersError, refusals_of
@@ -24,6 +25,7 @@ from tosa_lower.tosa_ir import Description, Graph, Target, check
 from tosa_lower.tosa_mappings.driver import Lowering, Refusal, RefusedError, StateForm
 from tosa_lower.transforms.boundary import with_integer_boundary
 from tosa_lower.transforms.driver import transformed, transforms_for
+from tosa_lower.transforms.settings import Transform
 
 Plugins = Iterable[Plugin | str | Path]
 
@@ -58,17 +60,28 @@ class Converted:
         return trades_of(self.graph)
 
     def __str__(self) -> str:
-        from tosa_lower.tosa_ir.printer import to_text
-
-        return to_text(self.graph)
+        return str(self.graph)
 
     def to_bytes(self) -> bytes:
-        """The bytes of the .tosa file. The same input always gives the same bytes."""
-        return serializer.to_bytes(self.graph)
+        """The bytes of the .tosa file. The same input always gives the same bytes.
 
-    def save(self, path: StrPath) -> None:
-        """Write `to_bytes()` to `path`, which is replaced only once the file is complete."""
-        serializer.write(self.graph, path)
+        If `graph` has been edited into an invalid one, this raises InvalidGraphError.
+        """
+        return serializer.to_bytes(self)
+
+    def save(self, path: StrPath, *, format: serializer.FileFormat | None = None) -> None:
+        """Write `to_bytes()` to `path`, which is replaced only once the file is complete.
+
+        A name that ends in .mlir gets MLIR, unless `format` is "tosa", "mlir" or "mlir-generic".
+        """
+        serializer.write(self, path, format=format)
+
+
+class _OwnRewrites(NamedTuple):
+    """The caller's."""
+
+    transforms: tuple[Transform, ...]
+    passes: tuple[tosa_passes.Pass, ...]
 
 
 def convert(
@@ -85,6 +98,8 @@ def convert(
     outputs: Sequence[str] = (),
     optimize: bool = True,
     allow_error: int = 0,
+    transforms: Iterable[Transform] = (),
+    passes: Iterable[tosa_passes.Pass] = (),
     progress: Callable[[int, int], None] | None = None,
 ) -> Converted:
     """Lower a Network, or a .tflite given by its path or its bytes, to TOSA 1.0.
@@ -99,6 +114,9 @@ def convert(
     `allow_error` lets a layer take a cheaper form that is proved to be at most so many codes off.
     Like every other saving, it has no effect with `optimize=False`.
 
+    Your own `transforms` rewrite the network along with ours, and your `passes` rewrite the TOSA
+    graph after ours. The result is checked as usual.
+
     Raises UnsupportedError with every layer that cannot be lowered for the target.
     """
     arithmetic = arithmetic_of(match)
@@ -107,7 +125,7 @@ def convert(
     if io not in ("source", "integer"):
         raise InputError(f"io must be 'source' or 'integer', not {io!r}")
     loaded, target = load_plugins(plugins), Target.parse(target)
-    steps = checked_allowance(allow_error)
+    steps, own = checked_allowance(allow_error), _OwnRewrites(tuple(transforms), tuple(passes))
     if not isinstance(source, Network):
         name, data = _name_and_bytes(source)
         kind = format_of(data, name)
@@ -127,7 +145,7 @@ def convert(
     if isinstance(source, Network):
         if shapes or signature or inputs or outputs:
             raise InputError("shapes, signature, inputs and outputs apply only to a .tflite")
-        return _lowered(source, lowering, state, options)
+        return _lowered(source, lowering, state, options, own)
     importer = kind.importer
 
     def imported_with(more_shapes: Mapping[str, Sequence[int]]) -> Network:
@@ -145,7 +163,7 @@ def convert(
     try:
         network = imported_with({})
         with naming(name):
-            return _lowered(network, lowering, state, options)
+            return _lowered(network, lowering, state, options, own)
     except (InvalidNetworkError, UnsupportedError) as error:
         from tosa_lower.api.dynamic_shapes import advise
 
@@ -163,10 +181,14 @@ def _name_and_bytes(source: StrPath | bytes) -> tuple[str, bytes | memoryview]:
 
 
 def _lowered(
-    network: Network, lowering: Lowering, state: StateForm, options: Mapping[str, Any]
+    network: Network,
+    lowering: Lowering,
+    state: StateForm,
+    options: Mapping[str, Any],
+    own: _OwnRewrites,
 ) -> Converted:
     settings = ConversionSettings(lowering)
-    transforms = transforms_for(settings, optimize=lowering.optimize)
+    transforms = [*own.transforms, *transforms_for(settings, optimize=lowering.optimize)]
     warnings = dict(overflows(network))
     is_integer = options["io"] == "integer"
     final = with_integer_boundary(network, settings) if is_integer else network
@@ -179,8 +201,13 @@ def _lowered(
             for origin, reason in refused.refusals
         ]
         raise UnsupportedLayersError(network, explained) from None
-    chosen = passes.PASSES if lowering.optimize else [passes.remove_dead_operators]
-    passes.optimize(graph, chosen, lowering.target)
+    chosen = tosa_passes.PASSES if lowering.optimize else [tosa_passes.remove_dead_operators]
+    tosa_passes.optimize(graph, chosen, lowering.target)
+    if own.passes:
+        tosa_passes.optimize(
+            graph, [*own.passes, tosa_passes.remove_dead_operators], lowering.target
+        )
+        check(graph, Target(level="none")).raise_if_invalid()
     _fit_to_target(graph, lowering)
     report = check(graph, lowering.target)
     if refusals := refusals_of(report):
@@ -206,4 +233,6 @@ def _fit_to_target(graph: Graph, lowering: Lowering) -> None:
         from tosa_lower.tosa_mappings.alternatives.driver import fit_to_target
 
         if fit_to_target(graph, lowering):
-            passes.optimize(graph, [passes.remove_dead_operators, passes.merge_duplicate_constants])
+            tosa_passes.optimize(
+                graph, [tosa_passes.remove_dead_operators, tosa_passes.merge_duplicate_constants]
+            )

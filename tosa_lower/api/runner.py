@@ -4,6 +4,7 @@ import difflib
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, get_args, runtime_checkable
 
@@ -22,6 +23,7 @@ from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.reference_runner.interrupts import Turns
 from tosa_lower.reference_runner.prepared import Prepared
 from tosa_lower.tosa_ir import Description, DType, Graph, Limits, Value, check
+from tosa_lower.tosa_ir.naming import assign_names
 from tosa_lower.tosa_ir.types import Array, Shape
 
 if TYPE_CHECKING:
@@ -264,18 +266,19 @@ def _from_real(port: Port, given: ArrayLike) -> Array:
 
 
 def _tensors(graph: Graph) -> dict[str, Value]:
-    computed = [value for operator in graph.main.operators for value in operator.outputs]
-    return {value.name: value for value in (*graph.main.inputs, *computed) if value.name}
+    """By the names that a file gives them, and so `inspect` shows."""
+    return {name: value for value, name in assign_names(graph.main, count()).items()}
 
 
 def inner_tensors(graph: Graph) -> dict[str, Value]:
     """The inputs and every tensor that the entry block computes, by name."""
+    named = _tensors(graph)
     inner = {
         name: value
-        for name, value in _tensors(graph).items()
+        for name, value in named.items()
         if not value.is_constant and value.variable is None and value.dtype is not DType.SHAPE
     }
-    return inner | {value.name: value for value in graph.main.outputs}
+    return inner | {name: value for name, value in named.items() if value in graph.main.outputs}
 
 
 def _named(graph: Graph, names: Iterable[str], ports: Mapping[str, Port]) -> dict[str, Value]:

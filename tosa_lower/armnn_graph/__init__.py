@@ -2,6 +2,7 @@
 
 from tosa_lower.armnn_graph import layers
 from tosa_lower.armnn_graph.descriptor import Descriptor, MultiOutputDescriptor, Trait
+from tosa_lower.armnn_graph.edit import NetworkEditor
 from tosa_lower.armnn_graph.network import Layer, Network, Tensor
 from tosa_lower.armnn_graph.tensor_info import DataType, TensorInfo
 
@@ -11,6 +12,7 @@ __all__ = [
     "Layer",
     "MultiOutputDescriptor",
     "Network",
+    "NetworkEditor",
     "Tensor",
     "TensorInfo",
     "Trait",

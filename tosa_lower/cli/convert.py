@@ -6,15 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tosa_lower.cli.console import complain
-from tosa_lower.cli.conversion_options import add_conversion_options, conversion_arguments
+from tosa_lower.cli.conversion_options import (
+    add_conversion_options,
+    conversion_arguments,
+    named_shape,
+)
 from tosa_lower.cli.destinations import GRAPH, Destinations
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.trades import trade_lines
-from tosa_lower.errors import InputError, TosaLowerError, printable
-from tosa_lower.files import atomic_write, is_stream, write_chunks
+from tosa_lower.errors import InputError, TosaLowerError, naming, printable
+from tosa_lower.files import atomic_write, is_stream, read_file, write_chunks
 
 if TYPE_CHECKING:
     from tosa_lower.api.conversion import Converted
+    from tosa_lower.serializer import FileFormat
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,12 +31,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE_OR_FOLDER",
         help="the .tosa file to write; for several models, the folder",
     )
+    parser.add_argument(
+        "--format",
+        choices=("tosa", "mlir", "mlir-generic"),
+        help="a flatbuffer, or MLIR in its usual or its generic syntax; by default, a name that"
+        " ends in .mlir gets MLIR. To write MLIR, MODEL may also be a .tosa file",
+    )
     parser.add_argument("--json", action="store_true", help="report as JSON")
     add_conversion_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     from tosa_lower.api.conversion import convert
+    from tosa_lower.serializer import format_for
     from tosa_lower.tosa_ir import Target
 
     paths, options = _destinations(args), conversion_arguments(args)
@@ -40,8 +52,10 @@ def main(args: argparse.Namespace) -> int:
     for model, path in zip(args.models, paths, strict=True):
         progress = Progress(f"{printable(model)}: layers")
         try:
-            converted = convert(model, **options, progress=progress)
-            reports.append({"model": model, **_save(converted, path)})
+            form = args.format or format_for(path)
+            graph = _as_graph(model, args) if form != "tosa" else None
+            converted = graph or convert(model, **options, progress=progress)
+            reports.append({"model": model, **_save(converted, path, form)})
         except TosaLowerError as error:
             progress.clear()
             purpose, command = _way_round(args, model, path, error)
@@ -58,14 +72,47 @@ def main(args: argparse.Namespace) -> int:
     return status
 
 
+def _as_graph(model: str, args: argparse.Namespace) -> "Converted | None":
+    """A .tosa file that is only to be written as MLIR, or None for a model."""
+    from tosa_lower import serializer
+    from tosa_lower.api.conversion import Converted
+    from tosa_lower.serializer.schema import IDENTIFIER
+    from tosa_lower.tosa_ir import Target, check, resolve_shapes
+
+    data = read_file(model)
+    if data[4:8] != IDENTIFIER:
+        return None
+    graph, plain = serializer.from_bytes(data, model), argparse.ArgumentParser()
+    add_conversion_options(plain)
+    with naming(model):
+        for name, usual in vars(plain.parse_args([])).items():
+            if name != "shape" and getattr(args, name) != usual:
+                raise InputError(
+                    f"it is converted already, so --{name.replace('_', '-')} is of no use"
+                )
+        shapes, inputs = dict(map(named_shape, args.shape)), graph.main.inputs
+        if (
+            unknown := shapes.keys()
+            - {x.name for x in inputs}
+            - ({""} if len(inputs) == 1 else set())
+        ):
+            raise InputError(f'it has no input "{printable(min(unknown))}"')
+        given = [tuple(shapes.get(x.name) or shapes.get("") or x.shape) for x in inputs]
+        graph = graph if any(-1 in shape for shape in given) else resolve_shapes(graph, given)
+        report = check(graph, Target(level="none"))
+        report.raise_if_invalid()
+    return Converted(graph, report.profiles, report.extensions, (), {})
+
+
 def _destinations(args: argparse.Namespace) -> list[Path]:
     models, output, place = args.models, args.output, Path(args.output)
     if len(models) == 1 and not place.is_dir() and not output.endswith(("/", os.sep)):
         paths = [place]
-    elif place.is_file() or (place.suffix == ".tosa" and not place.is_dir()):
+    elif place.is_file() or (place.suffix in (".tosa", ".mlir") and not place.is_dir()):
         raise InputError(f"{printable(output)}: with several models, -o must name a folder")
     else:
-        paths = [place / f"{Path(model).stem}.tosa" for model in models]
+        suffix = ".tosa" if args.format in (None, "tosa") else ".mlir"
+        paths = [place / f"{Path(model).stem}{suffix}" for model in models]
     destinations = Destinations(models, args.plugin, "a model to convert, or a plug-in")
     owners: dict[str, str] = {}
     for model, path in zip(models, paths, strict=True):
@@ -82,15 +129,15 @@ def _state_file(graph: Path) -> Path:
     return graph.with_name(f"{graph.stem}.state.npz")
 
 
-def _save(converted: "Converted", path: Path) -> dict[str, Any]:
+def _save(converted: "Converted", path: Path, form: "FileFormat") -> dict[str, Any]:
     """Write the graph and its initial state, and give the report."""
-    from tosa_lower.serializer.writer import chunks
+    from tosa_lower.serializer import file_chunks
     from tosa_lower.tosa_ir.printer import boundary_summary
 
     blocks, notes = converted.graph.blocks.values(), list(converted.notes)
     if converted.initial_state:
         notes.append(_save_initial_state(converted, path))
-    size = write_chunks(path, chunks(converted.graph))
+    size = write_chunks(path, file_chunks(converted.graph, form))
     return {
         "output": str(path),
         "bytes": size,
@@ -164,6 +211,7 @@ def _command(
         "state": "variables",
         "io": "source",
         "signature": None,
+        "format": None,
     }
     flags = [
         (name, getattr(args, name))

@@ -9,12 +9,13 @@ from tosa_lower import serializer
 from tosa_lower.api.trades import trades_of
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.trades import trade_lines
-from tosa_lower.errors import printable
+from tosa_lower.errors import InputError, printable
 from tosa_lower.files import read_file
 from tosa_lower.importers.formats import format_of, recognized
 from tosa_lower.serializer.schema import IDENTIFIER
-from tosa_lower.tosa_ir import check, resolve_shapes
-from tosa_lower.tosa_ir.printer import summarize, tensor_line, text_lines
+from tosa_lower.tosa_ir import Graph, check, resolve_shapes
+from tosa_lower.tosa_ir.drawing import dot_lines
+from tosa_lower.tosa_ir.printer import operator_entries, summarize, tensor_line, text_lines
 
 _UNSET: tuple[object, ...] = (None, [], {})
 
@@ -23,6 +24,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="MODEL_OR_GRAPH", help="a .tflite or a .tosa file")
     parser.add_argument("--summary", action="store_true", help="leave out the list of operators")
     parser.add_argument("--json", action="store_true", help="report the summary as JSON")
+    parser.add_argument(
+        "--operators",
+        action="store_true",
+        help="with --json, list a graph's operators with their operands and attributes",
+    )
+    parser.add_argument(
+        "--dot", action="store_true", help="print a graph in Graphviz's DOT language instead"
+    )
     add_limit_flags(parser)
 
 
@@ -62,10 +71,13 @@ def _model(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], 
     )
 
 
-def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], Iterator[str]]:
+def _graph(data: memoryview, args: argparse.Namespace) -> Graph:
     graph = serializer.from_bytes(data, args.file, limits_from(args))
-    if not any(-1 in value.shape for value in graph.main.inputs):
-        graph = resolve_shapes(graph)
+    return graph if any(-1 in x.shape for x in graph.main.inputs) else resolve_shapes(graph)
+
+
+def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], Iterator[str]]:
+    graph = _graph(data, args)
     report = check(graph)
     summary = {
         "format": "TOSA",
@@ -75,12 +87,19 @@ def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], I
         "violations": len(report.violations),
         "trades": [trade._asdict() for trade in trades_of(graph)],
     }
+    if args.operators:
+        summary["operators"] = list(operator_entries(graph))
     return summary, text_lines(graph)
 
 
 def main(args: argparse.Namespace) -> int:
     data = read_file(args.file)
     is_tosa = data[4:8] == IDENTIFIER or (args.file.endswith(".tosa") and not recognized(data))
+    if args.dot:
+        if args.json or not is_tosa:
+            raise InputError("--dot draws a .tosa file, and does not go with --json")
+        print("\n".join(dot_lines(_graph(data, args))))
+        return 0
     summary, operators = (_tosa if is_tosa else _model)(data, args)
     summary = {"file": args.file, **summary}
     if args.json:

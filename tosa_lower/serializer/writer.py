@@ -13,6 +13,7 @@ import numpy as np
 
 from tosa_lower.errors import InvalidGraphError
 from tosa_lower.serializer.elements import encode, encode_in_chunks, stored_size
+from tosa_lower.serializer.fidelity import require_storable
 from tosa_lower.serializer.packer import Field, Packer
 from tosa_lower.serializer.preamble import with_description
 from tosa_lower.serializer.schema import IDENTIFIER, SCHEMA
@@ -184,6 +185,7 @@ def _tables(graph: Graph) -> tuple[memoryview, _Writer]:
 
 def chunks(graph: Graph) -> Iterator[bytes | memoryview]:
     """The file's bytes, in order."""
+    require_storable(graph)
     try:
         tables, writer = _tables(graph)
     except (struct.error, OverflowError) as problem:

@@ -3,6 +3,7 @@
 from tosa_lower.tosa_ir.builder import Builder
 from tosa_lower.tosa_ir.checker import check, check_operator
 from tosa_lower.tosa_ir.description import BoundaryTensor, Description
+from tosa_lower.tosa_ir.edit import BlockEditor, Extracted
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.limits import Limits
 from tosa_lower.tosa_ir.report import Report, Violation
@@ -12,10 +13,12 @@ from tosa_lower.tosa_ir.types import DType, NanMode, Op, ResizeMode, RoundingMod
 
 __all__ = [
     "Block",
+    "BlockEditor",
     "BoundaryTensor",
     "Builder",
     "DType",
     "Description",
+    "Extracted",
     "Graph",
     "Limits",
     "NanMode",

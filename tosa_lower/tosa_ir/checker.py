@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
+
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.features import EXTENSIONS, PROFILES
-from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
+from tosa_lower.tosa_ir.graph import Block, Graph, HasGraph, Operator, Value, graph_of
 from tosa_lower.tosa_ir.nesting import block_depths
 from tosa_lower.tosa_ir.operator_check import check_constraints, check_tensor, inspect
 from tosa_lower.tosa_ir.report import Report, Violation
@@ -51,14 +53,21 @@ def _check_block(
         if value.dtype is DType.SHAPE:
             rule = "the inputs and outputs of a graph must be tensors, not shapes"
             yield Violation("invalid", rule, {"name": value.name})
-    defined = set(block.inputs)
+    defined, unusable = set(block.inputs), set[Value]()
     if len(defined) != len(block.inputs):
         yield Violation("invalid", "an input is listed twice", {})
     # Unknown input dimensions spread to every result, and are reported once, above.
     unsized = any(-1 in value.shape for value in block.inputs)
     for index, operator in enumerate(block.operators):
+        if unusable and not unusable.isdisjoint(operator.inputs):
+            defined.update(operator.outputs)
+            continue
         found = inspect(operator, target, graph.blocks)
         needs |= found.needs
+        if found.violations and not operator.inputs:  # rules may read a constant's data
+            unusable.update(
+                x for x in operator.outputs if not isinstance(x.data, np.ndarray | None)
+            )
         if unsized and any(-1 in value.shape for value in operator.outputs):
             found.violations = [v for v in found.violations if v.kind == "target"]
         for value in operator.inputs:
@@ -108,10 +117,10 @@ def _check_nesting(graph: Graph, target: Target) -> Iterator[Violation]:
         yield Violation("level", rule, {"value": depth, "limit": limit})
 
 
-def check(graph: Graph, target: Target | str | None = None) -> Report:
+def check(graph: Graph | HasGraph, target: Target | str | None = None) -> Report:
     """Find every broken rule, and what the graph needs. The default target is all of level 8K."""
     target = _EVERYTHING if target is None else Target.parse(target)
-    needs: set[str] = set()
+    graph, needs = graph_of(graph), set[str]()
     if "main" not in graph.blocks:
         return _report([Violation("invalid", 'no block is named "main"', {})], needs, target)
     violations = [

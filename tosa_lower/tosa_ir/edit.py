@@ -1,12 +1,13 @@
 """Walking, editing and cutting TOSA blocks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from tosa_lower.editing import Editor
+from tosa_lower.errors import InvalidGraphError
 from tosa_lower.tosa_ir.builder import Builder
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
 from tosa_lower.tosa_ir.types import Op
@@ -24,7 +25,10 @@ class Extracted(NamedTuple):
 
 
 class BlockEditor(Editor[Operator, Value]):
-    """The editor of one block. A variable has no producer; the operators that write it are kept."""
+    """Walks and edits one block. Make edits inside `with BlockEditor(block) as editor`.
+
+    A variable has no producer, and the operators that write it are kept.
+    """
 
     def __init__(self, block: Block) -> None:
         super().__init__(block.operators)
@@ -36,10 +40,47 @@ class BlockEditor(Editor[Operator, Value]):
     def is_output(self, edge: Value) -> bool:
         return edge in self._outputs
 
+    def chains(
+        self, *pattern: Op | Collection[Op], optional: Sequence[Op | Collection[Op]] = ()
+    ) -> Iterator[list[Operator]]:
+        """Each run of operators of these kinds, in which one's result is used only by the next.
+
+        A run goes on through as many of the `optional` kinds as follow it, in their order. Runs do
+        not overlap, and the block may be edited between them.
+        """
+        steps = [{step} if isinstance(step, Op) else step for step in (*pattern, *optional)]
+        taken: set[Operator] = set()
+        for first in self.nodes():
+            chain, following = [], first if first in self else None
+            for place, kinds in enumerate(steps):
+                if following and following.op in kinds and following not in taken:
+                    chain.append(following)
+                    following = self._next_in_chain(following)
+                elif place < len(pattern):
+                    break
+            if chain and len(chain) >= len(pattern):
+                taken.update(chain)
+                yield chain
+
+    def _next_in_chain(self, operator: Operator) -> Operator | None:
+        is_plain = len(operator.outputs) == 1 and operator.outputs[0].variable is None
+        return self.only_user(operator.outputs[0]) if is_plain else None
+
+    def replace(self, old: Value, new: Value, *, keeping: Container[Operator] = ()) -> None:
+        """Make the users of `old`, apart from `keeping`, take `new`, of the same type and shape.
+
+        If `old` is an output of the block, `new` takes its place and, if it has none, its name.
+        """
+        if (old.dtype, old.shape) != (new.dtype, new.shape):
+            raise InvalidGraphError(f"{old.type} cannot be replaced by {new.type}")
+        if self.is_output(old):
+            new.name = new.name or old.name
+        super().replace(old, new, keeping=keeping)
+
     @contextmanager
-    def building(self, before: Operator) -> Iterator[Builder]:
-        """A Builder whose operators go just ahead of `before`, and have its location."""
-        builder = Builder(Block(), before.location)
+    def building(self, before: Operator | None = None) -> Iterator[Builder]:
+        """A Builder whose operators go just ahead of `before`, with its location, or at the end."""
+        builder = Builder(Block(), before.location if before else "")
         yield builder
         for operator in builder.block.operators:
             self.insert(operator, before)
@@ -63,7 +104,10 @@ class BlockEditor(Editor[Operator, Value]):
         return True
 
     def extract(
-        self, inputs: Sequence[Value], outputs: Sequence[Value], blocks: Mapping[str, Block]
+        self,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        blocks: Mapping[str, Block] | None = None,
     ) -> Extracted:
         """A copy of what computes `outputs` from `inputs`, with those of `blocks` that it calls.
 
@@ -90,7 +134,7 @@ class BlockEditor(Editor[Operator, Value]):
                 Operator(operator.op, operands, results, attributes, operator.location)
             )
         block.outputs = list(map(copy, outputs))
-        return Extracted(Graph({"main": block, **called_blocks(operators, blocks)}), copies)
+        return Extracted(Graph({"main": block, **called_blocks(operators, blocks or {})}), copies)
 
     @cached_property
     def _inputs(self) -> set[Value]:
@@ -120,6 +164,8 @@ def called_blocks(operators: Iterable[Operator], blocks: Mapping[str, Block]) ->
     pending = list(operators)
     while pending:
         for name in pending.pop().called_blocks:
+            if name not in blocks:
+                raise InvalidGraphError(f"the block {name!r} is called, so give the graph's blocks")
             if name not in found:
                 found[name] = blocks[name]
                 pending += found[name].operators

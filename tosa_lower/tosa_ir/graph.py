@@ -1,9 +1,11 @@
 """A TOSA graph in memory. It knows no file format."""
 
 from dataclasses import dataclass, field
+from importlib import import_module
 from math import prod
-from typing import Any
+from typing import Any, Protocol
 
+from tosa_lower.errors import InputError
 from tosa_lower.tosa_ir.description import HELD_AS, Description
 from tosa_lower.tosa_ir.types import Array, DType, Op, Shape
 
@@ -11,6 +13,8 @@ _BLOCK_ATTRIBUTES = {
     Op.COND_IF: ("then_graph", "else_graph"),
     Op.WHILE_LOOP: ("cond_graph", "body_graph"),
 }
+#: The names of each operator's inputs, which the operator table fills in.
+OPERAND_NAMES: dict[Op, tuple[str, ...]] = {}
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +70,17 @@ class Operator:
     attributes: dict[str, Any] = field(default_factory=dict)
     location: str = ""
 
+    def operand(self, name: str) -> Value:
+        """The input that the specification calls `name`, such as "weight" or "input_zp".
+
+        Of a list, such as CONCAT's, this is the first.
+        """
+        names = OPERAND_NAMES[self.op][: len(self.inputs)]
+        if name not in names:
+            known = ", ".join(names) or "none"
+            raise InputError(f"{self.op.name} has no operand {name!r}; it has {known}")
+        return self.inputs[names.index(name)]
+
     @property
     def called_blocks(self) -> tuple[str, ...]:
         """The names of the blocks that a COND_IF or WHILE_LOOP runs."""
@@ -95,6 +110,11 @@ class Graph:
     description: Description | None = None
     description_fault: str = ""
 
+    def __str__(self) -> str:
+        """One line for each operator, as `tosa-lower inspect` shows it."""
+        # The printer is built on these classes, so it is looked up only now.
+        return str(import_module("tosa_lower.tosa_ir.printer").to_text(self))
+
     @property
     def main(self) -> Block:
         return self.blocks["main"]
@@ -122,3 +142,17 @@ class Graph:
             if value.variable is not None
         }
         return list(found)
+
+
+class HasGraph(Protocol):
+    """What `convert` returns, for the functions that lie below it."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+
+def graph_of(source: Graph | HasGraph) -> Graph:
+    graph = getattr(source, "graph", source)
+    if not isinstance(graph, Graph):
+        raise InputError(f"expected a Graph or convert's result, not {type(source).__name__}")
+    return graph

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from tosa_lower.editing import Editor
+from tosa_lower.tosa_ir.attributes import misfits
 from tosa_lower.tosa_ir.constraint import Constraint
 from tosa_lower.tosa_ir.graph import Block, Operator, Value
 from tosa_lower.tosa_ir.quantities import Site, sites
@@ -20,6 +21,10 @@ _INT32 = range(-(2**31), 2**31)
 
 
 def _attributes_fit(check: Inspection, signature: Signature) -> bool:
+    if faults := check.attributes and list(misfits(check.operator)):
+        for fault in faults:
+            check.error(fault)
+        return False
     fit = True
     for name, kind in signature.attributes.items():
         value = check.attributes.get(name)

@@ -99,6 +99,43 @@ def to_text(graph: Graph) -> str:
     return "\n".join(text_lines(graph))
 
 
+def operator_entries(graph: Graph) -> Iterator[dict[str, Any]]:
+    """Each operator of each block as JSON, with the names and indices that the text has."""
+    numbers = count()
+    for block_name, block in graph.blocks.items():
+        names = assign_names(block, numbers)
+        for index, operator in enumerate(block.operators):
+            declared = OPERATORS[operator.op].operands(len(operator.inputs))
+            inputs = [_operand_entry(value, names[value]) for value in operator.inputs]
+            for entry, operand in zip(inputs, declared or (), strict=False):
+                entry["operand"] = operand.name
+            yield {
+                "block": block_name,
+                "index": index,
+                "type": operator.op.name,
+                "location": operator.location,
+                "inputs": inputs,
+                "outputs": [_operand_entry(value, names[value]) for value in operator.outputs],
+                "attributes": {key: _as_json(value) for key, value in operator.attributes.items()},
+            }
+
+
+def _operand_entry(value: Value, name: str) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": name, "dtype": str(value.dtype), "shape": list(value.shape)}
+    if value.is_constant and value.data is not None and value.size <= _ELEMENTS_SHOWN:
+        entry["values"] = list(map(_as_json, value.data.ravel().tolist()))
+    return entry
+
+
+def _as_json(value: Any) -> Any:
+    """Bytes become hexadecimal, and infinities and NaN, which JSON lacks, their names."""
+    if isinstance(value, Enum):
+        return _attribute(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    return str(value) if isinstance(value, float) and not np.isfinite(value) else value
+
+
 def _multiply_accumulates(operator: Operator) -> int | None:
     """None when a dimension is unknown."""
     if operator.op not in _MULTIPLYING or len(operator.inputs) < 2 or not operator.outputs:

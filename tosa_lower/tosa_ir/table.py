@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tosa_lower.tosa_ir.graph import OPERAND_NAMES
 from tosa_lower.tosa_ir.rules import control, elementwise, layout, tensor
 from tosa_lower.tosa_ir.signature import Argument, AttributeType, Role, Row, Signature
 from tosa_lower.tosa_ir.types import DType, NanMode, Op, ResizeMode, RoundingMode, Shape
@@ -300,3 +301,4 @@ OPERATORS: dict[Op, Signature] = {
     Op.VARIABLE: Signature([], _VARIABLE, control.declared),
     **dict.fromkeys((Op.VARIABLE_WRITE, Op.VARIABLE_READ), _unary(_VARIABLE)),
 }
+OPERAND_NAMES.update({op: tuple(x.name for x in row.inputs) for op, row in OPERATORS.items()})

@@ -81,6 +81,19 @@ def _numpy_type(dtype: DType) -> np.dtype[Any]:
     return np.dtype(_NUMPY_NAMES.get(dtype, str(dtype).replace("fp", "float")))
 
 
+def holds(dtype: DType, data: Array) -> bool:
+    """Whether a tensor of this type can hold these elements unchanged."""
+    if dtype in (DType.INT4, DType.INT48) and data.size:
+        half = 1 << (dtype.bits - 1)
+        if not -half <= data.min() <= data.max() < half:
+            return False
+    if data.dtype == dtype.numpy:
+        return True
+    with np.errstate(all="ignore"):
+        kept = data.astype(dtype.numpy).astype(np.float64)
+    return bool(np.array_equal(kept, data.astype(np.float64), equal_nan=True))
+
+
 class NanMode(IntEnum):
     PROPAGATE = 1
     IGNORE = 2

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from tosa_lower.armnn_graph import Network
 from tosa_lower.armnn_graph.edit import NetworkEditor, called_networks, trimmed_copy
+from tosa_lower.editing import require_progress
 from tosa_lower.transforms.bounds import narrow_bounds
 from tosa_lower.transforms.dilation import dilate_convolution
 from tosa_lower.transforms.folding import fold_constants
@@ -54,11 +56,15 @@ def transformed(network: Network, transforms: Sequence[Transform], settings: Set
         if layer.inputs and (called := called_networks(layer.descriptor)):
             inner = {name: transformed(x, transforms, settings) for name, x in called.items()}
             layer.descriptor = replace(layer.descriptor, **inner)
-    changed = True
+    size, busy = len(network.layers), None
     with np.errstate(all="ignore"):  # tables are filled as C would fill them
-        while changed:
+        for rounds in count():
+            require_progress(busy, rounds, size)
             with NetworkEditor(network) as editor:
                 for transform in transforms:
+                    was_changed = editor.changed
                     transform(editor, settings)
-            changed = editor.changed
+                    busy = transform if editor.changed and not was_changed else busy
+            if not editor.changed:
+                break
     return network

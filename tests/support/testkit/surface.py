@@ -34,6 +34,8 @@ _OF_LAYERS = ("infer", "output_range")
 _INTERNAL = {
     "context.Context": "()",
     "conversion.Converted": "()",
+    "edit.BlockEditor": "in_order move",
+    "edit.NetworkEditor": "in_order move insert set_inputs reshaped set_output",
     "limits.Limits": "require",
     "network.Layer": "()",
     "network.Network": "append needed",

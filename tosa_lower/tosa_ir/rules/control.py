@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tosa_lower.tosa_ir.graph import Block, Value
 from tosa_lower.tosa_ir.rules.inspection import Inspection
-from tosa_lower.tosa_ir.types import DType
+from tosa_lower.tosa_ir.types import DType, holds
 
 
 def declared(check: Inspection, *_: Value) -> None:
@@ -15,9 +17,13 @@ def constant(check: Inspection) -> None:
     for value in check.operator.outputs:
         if value.data is None:
             check.error("a constant must have data", name=value.name)
+        elif not isinstance(value.data, np.ndarray | np.generic):
+            check.error("the data must be a NumPy array", name=value.name)
         elif value.data.shape != value.shape or value.data.dtype != value.dtype.numpy:
             found = f"{value.data.dtype}{list(value.data.shape)}"
             check.error("the data must have the constant's type and shape", data=found)
+        elif value.dtype in (DType.INT4, DType.INT48) and not holds(value.dtype, value.data):
+            check.error(f"the data has values that {value.dtype} cannot hold", name=value.name)
 
 
 def _same_types(check: Inspection, **lists: Sequence[Value]) -> None:
