@@ -52,6 +52,9 @@ DISPUTED = dict.fromkeys(
     (f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")),
     "the stored output aligns the corners of a fractional size",
 )
+#: These store a float32 transform, with 1.9e-7 where the true value is 0. NumPy's float64 one is
+#: the oracle instead.
+_INVERSE_TRANSFORMS = ("test_dft_inverse", "test_dft_inverse_opset19")
 _TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # that of ONNX's own test runner
 
 
@@ -81,8 +84,13 @@ def outcome_of(folder, on_arm=False):
         assert converted.notes, "a disputed result needs a note"
         outputs = run_on_onnxruntime(str(folder / "model.onnx"), inputs)
         expected = dict(zip(expected, outputs, strict=True))
+    if folder.name in _INVERSE_TRANSFORMS:
+        signal = np.fft.ifft(np.float64(given["x"]) @ [1, 1j], axis=1)
+        expected = {"y": np.float32(np.stack([signal.real, signal.imag], -1))}
     try:
         got = runner.run(list(given.values()))
+        if model.graph.node[0].op_type == "NonMaxSuppression":  # it is padded, with a count
+            got = [got[0][: got[1]]]
         for actual, wanted in zip(got, expected.values(), strict=True):
             _assert_close(actual, wanted)
     except (AssertionError, TosaLowerError, ValueError) as problem:

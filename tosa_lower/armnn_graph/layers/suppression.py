@@ -33,10 +33,39 @@ class NonMaxSuppression(MultiOutputDescriptor):
             scores.rank == 1 and scores.size and boxes.shape == (*scores.shape, 4),
             f"the boxes {boxes} do not fit the scores {scores}",
         )
-        require(overlap.size == least.size == 1, "each threshold must be one number")
-        for info in (boxes, scores, overlap, least):
-            require(
-                info.dtype is DataType.FLOAT32, f"the inputs must be float32, but one is {info}"
-            )
+        _check_numbers(boxes, scores, overlap, least)
         indices = TensorInfo((self.count,), DataType.SIGNED32)
         return [indices, scores.with_shape(indices.shape), indices.with_shape(())]
+
+
+@parameters
+class PerClassSuppression(MultiOutputDescriptor):
+    """For each image and class, up to `count` of the image's boxes, best score first.
+
+    The boxes [images, n, 4] are given by their least corner and their greatest. The other inputs
+    are the scores [images, classes, n], the overlap above which a box is dropped, and the score
+    that a box must exceed. Of equal scores, the first box's is best. The outputs are rows of
+    (image, class, box), as [images * classes * count, 3], and how many are used. The rest are -1.
+    """
+
+    count: int
+
+    def infer(
+        self, boxes: TensorInfo, scores: TensorInfo, overlap: TensorInfo, least: TensorInfo
+    ) -> list[TensorInfo]:
+        check_count("the number of boxes to keep", self.count)
+        require(
+            scores.rank == 3 and scores.size and boxes.shape == (*scores.shape[::2], 4),
+            f"the boxes {boxes} do not fit the scores {scores}",
+        )
+        _check_numbers(boxes, scores, overlap, least)
+        rows = TensorInfo((scores.shape[0] * scores.shape[1] * self.count, 3), DataType.SIGNED32)
+        return [rows, rows.with_shape(())]
+
+
+def _check_numbers(
+    boxes: TensorInfo, scores: TensorInfo, overlap: TensorInfo, least: TensorInfo
+) -> None:
+    require(overlap.size == least.size == 1, "each threshold must be one number")
+    for info in (boxes, scores, overlap, least):
+        require(info.dtype is DataType.FLOAT32, f"the inputs must be float32, but one is {info}")

@@ -274,7 +274,12 @@ def _eighths(s: Sketch, shape: Shape, low: int, high: int) -> Tensor:
 
 def _suppression(s: Sketch, layer: Descriptor) -> None:
     limits = (s.network.constant(np.array(limit, np.float32)) for limit in (0.37, 0.2))
-    s.add(layer, _eighths(s, (12, 4), 0, 8), _eighths(s, (12,), 0, 64), *limits)
+    boxes, scores = (
+        ((1, 12, 4), (1, 2, 12))
+        if isinstance(layer, layers.PerClassSuppression)
+        else ((12, 4), (12,))
+    )
+    s.add(layer, _eighths(s, boxes, 0, 8), _eighths(s, scores, 0, 64), *limits)
 
 
 def _detection(s: Sketch, layer: Descriptor) -> None:
@@ -285,6 +290,7 @@ def _detection(s: Sketch, layer: Descriptor) -> None:
 
 def _boxes() -> Iterator[Entry]:
     yield layers.NonMaxSuppression(4), "", (F32,), _suppression
+    yield layers.PerClassSuppression(4), "", (F32,), _suppression
     yield layers.DetectionPostProcess(4, 3, 0.37, use_regular_nms=True), "", (F32,), _detection
 
 

@@ -58,6 +58,7 @@ def import_model(
         _import(scope, nodes, starts, shapes)
         for value in ends:
             _add_output(scope, value)
+        _add_counts(session)
         cut_at = [network.inputs[x.name] for x in starts if x.name in network.inputs]
         order = dict.fromkeys(x.name or "" for x in (*starts, *given))
         network.inputs = {key: network.inputs[key] for key in order if key in network.inputs}
@@ -144,6 +145,18 @@ def _add_output(scope: Scope, value: ir.Value) -> None:
         declared, found = numpy_type(value.dtype), tensor.info.dtype.numpy
         require(declared == found, f"output {listed([name])} is declared {declared}, not {found}")
     cuts.add_output(scope.network, name, tensor)
+
+
+def _add_counts(session: OnnxSession) -> None:
+    """After the model's own outputs, one for each padded result says how many rows are real."""
+    needed = session.root.needed() if session.padded else set()
+    for rows, (name, count) in session.padded.items():
+        if rows in needed:
+            cuts.add_output(session.root, f"{name}:count", count)
+            session.note(
+                f"{listed([name])} is padded to {rows.shape[0]} rows with rows of -1, which later"
+                f" operators see too; the added output {listed([f'{name}:count'])} counts the rest"
+            )
 
 
 def describe(data: bytes | memoryview, name: str = "") -> dict[str, Any]:

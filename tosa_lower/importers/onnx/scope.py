@@ -25,6 +25,10 @@ class TensorSequence(NamedTuple):
     items: tuple["Tensor | Array", ...]
 
 
+class EmptyOptional(TensorSequence):
+    """One of ONNX's optionals, with no value. Like an empty sequence, it holds no tensor."""
+
+
 #: A constant is held as an array, in its own type, until a layer needs it.
 Held = Tensor | Array | TensorSequence
 
@@ -43,6 +47,8 @@ class OnnxSession(Session):
         self.initializers: dict[ir.Value, Array] = {}
         #: The Constant layer of each array in each network, with the array, so that its id lasts.
         self.constants: dict[tuple[Network, int], tuple[Array, Tensor]] = {}
+        #: Results whose number of rows depends on the data: each one's name, and its rows in use.
+        self.padded: dict[Tensor, tuple[str, Tensor]] = {}
 
 
 class Scope:
@@ -95,6 +101,14 @@ class Scope:
             self.session.constants[key] = held, add_constant(self.network, held, info, origin)
         return self.session.constants[key][1]
 
+    def capture(self, x: Tensor) -> Tensor:
+        """A tensor of the outer scope, as one of this network."""
+        if x.network is self.network:
+            return x
+        if x not in self.captured:
+            self.captured[x] = self.network.input(f"captured{len(self.captured)}", x.info)
+        return self.captured[x]
+
     def _initializer(self, value: ir.Value, tensor: ir.TensorProtocol) -> Array:
         known = self.session.initializers
         if value not in known:
@@ -105,14 +119,10 @@ class Scope:
 
     def _inside(self, held: Held) -> Held:
         if isinstance(held, TensorSequence):
-            return TensorSequence(tuple(map(self._tensor_inside, held.items)))
+            return held._replace(items=tuple(map(self._tensor_inside, held.items)))
         return self._tensor_inside(held)
 
     def _tensor_inside(self, x: Tensor | Array) -> Tensor | Array:
         if isinstance(x, np.ndarray) or x.network is self.network:
             return x
-        if x.data is not None:
-            return x.data
-        if x not in self.captured:
-            self.captured[x] = self.network.input(f"captured{len(self.captured)}", x.info)
-        return self.captured[x]
+        return self.capture(x) if x.data is None else x.data

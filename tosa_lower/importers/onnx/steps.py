@@ -7,7 +7,7 @@ import numpy as np
 from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.layers import BinaryOperation, ComparisonOperation, UnaryOperation
-from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.armnn_graph.tensor_info import Array, resolve_axis
 from tosa_lower.importers.builder import LayerBuilder
 
 Term = Tensor | Array | float
@@ -121,3 +121,19 @@ def widened(op: LayerBuilder, x: Tensor) -> Tensor:
     """A float as float32: a formula of several steps would lose digits in half precision."""
     require(x.info.dtype.is_float, f"the input must be float, not {x.info.dtype}")
     return cast(op, x, DataType.FLOAT32)
+
+
+def clamped(op: LayerBuilder, x: Tensor, least: Term, most: Term) -> Tensor:
+    return binary(op, "minimum", binary(op, "maximum", x, least), most)
+
+
+def moved(op: LayerBuilder, x: Tensor, source: int, destination: int) -> Tensor:
+    """x with one axis moved, as by `numpy.moveaxis`."""
+    order = list(range(x.info.rank))
+    axis = order.pop(resolve_axis(source, x.info.rank))
+    order.insert(resolve_axis(destination, x.info.rank), axis)
+    return transposed(op, x, order)
+
+
+def stacked(op: LayerBuilder, parts: Sequence[Tensor], axis: int) -> Tensor:
+    return op.layer(layers.Stack(axis), *parts)

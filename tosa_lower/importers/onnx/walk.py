@@ -14,7 +14,14 @@ from tosa_lower.errors import InputError, UnsupportedError, printable
 from tosa_lower.importers.builder import add_stand_in
 from tosa_lower.importers.onnx import functions
 from tosa_lower.importers.onnx.known_values import can_work_out, worked_out
-from tosa_lower.importers.onnx.model import NEWEST_OPSET, OLDEST_OPSET, STANDARD, domain_of, type_of
+from tosa_lower.importers.onnx.model import (
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    STANDARD,
+    domain_of,
+    operands_of,
+    type_of,
+)
 from tosa_lower.importers.onnx.node import Node, NodeConverter, converters, schema_of
 from tosa_lower.importers.onnx.refusals import why_not
 from tosa_lower.importers.onnx.scope import Held, Scope, TensorSequence
@@ -40,12 +47,13 @@ def import_nodes(scope: Scope, nodes: Iterable[ir.Node]) -> None:
         session.attempt(origin, _operands(op), partial(_import, op), partial(_stand_in, op))
 
 
-def _operands(op: Node) -> list[Tensor]:
+def _operands(op: Node, *, with_subgraphs: bool = False) -> list[Tensor]:
     """Those of its inputs that layers compute, in this graph or one around it."""
+    values = list(operands_of(op.source)) if with_subgraphs else op.source.inputs
     found: list[Held | None] = []
     scope: Scope | None = op.scope
     while scope:
-        found += [scope.values.get(value) for value in op.source.inputs if value is not None]
+        found += [scope.values.get(value) for value in values if value is not None]
         scope = scope.outer
     return [held for held in found if isinstance(held, Tensor)]
 
@@ -133,7 +141,7 @@ def _bind(op: Node, made: Held | Sequence[Held]) -> list[Tensor]:
 
 def _stand_in(op: Node, reason: str) -> Sequence[Tensor]:
     network, unknown = op.scope.network, TensorInfo((), DataType.FLOAT32)
-    operands = [x for x in _operands(op) if x.network is network]
+    operands = [x for x in _operands(op, with_subgraphs=True) if x.network is network]
     infos = [unknown] * max(len(op.source.outputs), 1)
     results = add_stand_in(network, reason, operands, infos, op.origin)
     for value, result in zip(op.source.outputs, results, strict=False):

@@ -1,10 +1,11 @@
-"""NonMaxSuppression: best first, and through LiteRT's priority queue where scores tie."""
+"""Suppression of boxes: best first, and for LiteRT through its priority queue where scores tie."""
 
 from functools import partial
 
 import numpy as np
 
-from tosa_lower.armnn_graph.layers.suppression import NonMaxSuppression
+from tosa_lower.armnn_graph import DataType, TensorInfo, layers
+from tosa_lower.armnn_graph.layers.suppression import NonMaxSuppression, PerClassSuppression
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_mappings.context import Context
 from tosa_lower.tosa_mappings.kernels.loops import loop, repeat
@@ -140,3 +141,52 @@ def _take_top(layer: NonMaxSuppression, b: Context, *values: Value) -> list[Valu
         with_entry(b, indices, kept, index),
         with_entry(b, found, kept, b.select(is_kept, score, GONE)),
     ]
+
+
+@standard.maps(PerClassSuppression)
+def per_class_suppression(
+    b: Context,
+    layer: PerClassSuppression,
+    corners: Operand,
+    scores: Operand,
+    most_overlap: Operand,
+    least_score: Operand,
+) -> list[Value]:
+    """ONNX Runtime's non_max_suppression.cc, with all classes of all images in one loop.
+
+    A kept box drops those whose intersection over union with it is above `most_overlap`.
+    """
+    images, classes, count = scores.shape
+    boxes = boxes_between(b, *(b.slice_axis(corners.value, 2, start, 2) for start in (0, 2)))
+    boxes = b.broadcast_to(b.reshape(boxes, (images, 1, count, 5)), (*scores.shape, 5))
+    most, least = (b.reshape(x.value, (1, 1)) for x in (most_overlap, least_score))
+    left = _above(b, b.reshape(scores.value, (-1, count)), least)
+    nothing = b.broadcast_to(b.const(-1, DType.INT32), (images * classes, layer.count))
+    given = b.reshape(boxes, (-1, count, 5)), most
+    _, kept, *_ = repeat(b, range(layer.count), _take_best_of_each, left, nothing, *given)
+    return _used_rows_first(b, b.reshape(kept, (1, -1, 1)), (images, classes, layer.count))
+
+
+def _take_best_of_each(b: Context, step: Value, *values: Value) -> list[Value]:
+    left, kept, boxes, most = values
+    index, score = best_of(b, left)
+    is_dropped = b.tosa.logical_or(
+        b.greater(overlap(b, boxes, b.gather(boxes, index)), most),
+        b.equal(index, np.arange(left.shape[1])),
+    )
+    taken = b.select(b.greater(score, GONE), index, -1)
+    is_now = b.equal(step, np.arange(kept.shape[1]))
+    return [b.select(is_dropped, GONE, left), b.select(is_now, taken, kept)]
+
+
+def _used_rows_first(b: Context, kept: Value, shape: tuple[int, int, int]) -> list[Value]:
+    """Rows of (image, class, box) and their number, for the boxes [1, rows, 1] that are not -1."""
+    owners = np.indices(shape)[:2].reshape(2, 1, -1).transpose(1, 2, 0)
+    is_used, info = b.greater_equal(kept, 0), TensorInfo(kept.shape, DataType.SIGNED32)
+    rows = b.select(is_used, b.concat([b.const(owners, DType.INT32), kept], 2), -1)
+    used = b.cast(is_used, DType.INT32)
+    before = b.lower(layers.CumSum(1, exclusive=True), b.operand(used, info)).value
+    total = b.tosa.reduce_sum(used, 1)
+    places = b.select(is_used, before, b.add(total, b.sub(np.arange(kept.size)[:, None], before)))
+    ordered = b.tosa.scatter(rows, b.reshape(places, (1, -1)), rows)
+    return [b.reshape(ordered, (-1, 3)), b.reshape(total, ())]
