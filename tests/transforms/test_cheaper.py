@@ -12,6 +12,7 @@ import pytest
 from testkit.arm import run_on_arm
 from testkit.cases import CASES
 from testkit.layer_check import F32, I32, S8, S16
+from testkit.onnx_cases import drawn
 from tosa_lower import Plugin, Runner, convert
 from tosa_lower.armnn_graph import Network, TensorInfo, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor
@@ -60,7 +61,9 @@ def test_the_differential_test_reaches_every_transform(monkeypatch):
     for case in (CASES["REWRITTEN_CHAIN"], CASES["FLOAT_ISLAND"]):
         for seed in range(40):
             convert(case.draw("int8", seed).to_bytes(), target=case.target)
-    assert everything - applied == {driver.expose_transposes}  # a .tflite has no NCHW layer
+    for seed in range(12):
+        convert(drawn("ImageNetwork", seed).to_bytes())
+    assert applied == everything
 
 
 def test_a_channels_first_network_is_transposed_only_at_its_ends():

@@ -15,9 +15,15 @@ from tosa_lower.transforms.folding import fold_constants
 from tosa_lower.transforms.islands import dequantize_late, quantize_early, tabulate_island
 from tosa_lower.transforms.masks import tabulate_mask
 from tosa_lower.transforms.padding import fold_padding
+from tosa_lower.transforms.reshaped_transposes import (
+    merge_across_reshape,
+    transpose_sequences,
+    transpose_weights_instead,
+)
 from tosa_lower.transforms.reshapes import merge_reshapes, sink_reshape
 from tosa_lower.transforms.settings import Settings, Transform
 from tosa_lower.transforms.sharing import share_repeated_work
+from tosa_lower.transforms.shuffles import recognize_shuffle
 from tosa_lower.transforms.tables import merge_into_table
 from tosa_lower.transforms.transposes import expose_transposes, merge_transposes, move_transpose
 
@@ -27,10 +33,14 @@ CHEAPER: tuple[Transform, ...] = (
     share_repeated_work,
     dequantize_late,
     dilate_convolution,
+    recognize_shuffle,
     expose_transposes,
+    transpose_sequences,
     merge_transposes,
     move_transpose,
     merge_reshapes,
+    merge_across_reshape,
+    transpose_weights_instead,
     fold_padding,
     sink_reshape,
     merge_into_table,

@@ -2,7 +2,14 @@
 
 from math import prod
 
-from tosa_lower.armnn_graph.descriptor import Movement, parameters, require, require_rank
+from tosa_lower.armnn_graph.descriptor import (
+    Descriptor,
+    Movement,
+    moved_axis,
+    parameters,
+    require,
+    require_rank,
+)
 from tosa_lower.armnn_graph.layers.windows import DataLayout, Padding, check_window
 from tosa_lower.armnn_graph.tensor_info import Shape, TensorInfo, resolve_axis
 
@@ -22,6 +29,9 @@ class ChannelShuffle(Movement):
         )
         return x
 
+    def permuted(self, order: Shape, shape: Shape) -> Descriptor:
+        return ChannelShuffle(self.groups, moved_axis(self.axis, order))
+
 
 @parameters
 class DepthToSpace(Movement):
@@ -29,6 +39,7 @@ class DepthToSpace(Movement):
 
     block_size: int
     data_layout: DataLayout = DataLayout.NHWC
+    image_inputs = (0,)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)
@@ -44,6 +55,7 @@ class SpaceToDepth(Movement):
 
     block_size: int
     data_layout: DataLayout = DataLayout.NHWC
+    image_inputs = (0,)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_rank(x, 4)

@@ -238,10 +238,9 @@ class StridedSlice(Movement):
         if self.ellipsis_mask or self.new_axis_mask or self.shrink_axis_mask:
             return None
         taken = reordered(self.plan(shape)[0], order)
-        if any(indices.step < 0 for indices in taken):
-            return None
         begin, end, stride = zip(*((r.start, r.stop, r.step) for r in taken), strict=True)
-        return StridedSlice(begin, end, stride)
+        to_the_front = sum(1 << axis for axis, stop in enumerate(end) if stop < 0)
+        return StridedSlice(begin, end, stride, end_mask=to_the_front)
 
 
 @parameters
@@ -333,6 +332,9 @@ class BroadcastTo(Movement):
 
     def evaluate(self, *arrays: Array) -> Array:
         return np.broadcast_to(arrays[0], self.shape)
+
+    def permuted(self, order: Dimensions, shape: Dimensions) -> Descriptor | None:
+        return BroadcastTo(reordered(self.shape, order)) if len(self.shape) == len(order) else None
 
 
 @parameters

@@ -42,6 +42,7 @@ class Normalization(Descriptor):
     channel_type: NormalizationChannel = NormalizationChannel.ACROSS
     data_layout: DataLayout = DataLayout.NHWC
     output_type = "integer"
+    image_inputs = (0,)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_real(x)

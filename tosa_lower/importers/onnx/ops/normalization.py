@@ -98,8 +98,18 @@ def group_normalization(op: Node) -> Tensor:
     _require_float32_statistics(op)
     divides = x.info.rank >= 2 and groups > 0 and x.shape[1] % groups == 0
     require(divides, f"{x.info} has no {groups} groups")
-    y = _standardized(op, op.reshaped(x, (x.shape[0], groups, -1)), [2]).values
-    y = _scaled(op, op.reshaped(y, x.shape) if op.opset >= 21 else y)
+
+    def by_group(values: Tensor) -> Tensor:
+        """Each group's mean, for each of its channels. The image itself keeps its shape."""
+        means = reduced(op, "mean", values, range(2, x.info.rank))
+        means = reduced(op, "mean", op.reshaped(means, (x.shape[0], groups, -1)), [2])
+        repeated = op.layer(layers.Tile((1, 1, x.shape[1] // groups)), means)
+        return op.reshaped(repeated, (*x.shape[:2], *(1,) * (x.info.rank - 2)))
+
+    wide = widened(op, x)
+    centered = sub(op, wide, by_group(wide))
+    y = mul(op, centered, _inverse_deviation(op, by_group(mul(op, centered, centered))))
+    y = _scaled(op, y if op.opset >= 21 else op.reshaped(y, (x.shape[0], groups, -1)))
     return cast(op, op.reshaped(y, x.shape), x.info.dtype)
 
 
