@@ -329,3 +329,14 @@ def test_a_wrong_call_is_refused(options):
 def test_the_tensors_held_count_against_the_memory_limit():
     with pytest.raises(LimitError, match="tensors to compare"):
         verify(DIGITS, limits=Limits(memory_bytes=22_000))
+
+
+def test_no_tensor_is_given_the_name_of_one_that_was_rewritten_away():
+    for number in range(8):
+        m = Model()
+        x = m.input("int8", (1, 32, 8), 0.1, name="x")
+        scores = m.tensor("int8", x.shape, 1 / 256, -128, name=f"t{number}")
+        m.op("SOFTMAX", [x], scores, beta=1.0)
+        m.output(m.op("RESHAPE", [scores, m.constant([64, 4])], m.like(scores, (64, 4), name="y")))
+        model = m.to_bytes()
+        assert verify(model, convert(model).to_bytes(), samples=1).verdict == "exact"

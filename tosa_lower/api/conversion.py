@@ -220,6 +220,8 @@ def _lowered(
         advise_on_floats(error, final, with_integer_io)
         raise error
     report.raise_if_invalid()
+    # `verify` finds source tensors by name, so one that was rewritten away must have no namesake.
+    graph.main.reserved_names = frozenset(x.name for y in network.layers for x in y.outputs)
     graph.description = description_of(final, graph.main, network.signature_names, options)
     names = [value.name for value in graph.main.inputs[len(network.inputs) :]]
     initial = {name: network.states[name].initial for name in names}

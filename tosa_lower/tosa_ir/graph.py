@@ -89,12 +89,16 @@ class Operator:
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """A basic block: operators in execution order. Every constant has its CONST among them."""
+    """A basic block: operators in execution order. Every constant has its CONST among them.
+
+    No name that is made up for a value is one of `reserved_names`. Files do not store those.
+    """
 
     name: str = "main"
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
+    reserved_names: frozenset[str] = frozenset()
 
 
 @dataclass(eq=False, slots=True)

@@ -18,6 +18,7 @@ def assign_names(block: Block, numbers: Iterator[int]) -> dict[Value, str]:
         if value.name and value.name not in taken:
             names[value] = value.name
             taken.add(value.name)
+    taken |= block.reserved_names
     suffixes: dict[str, Iterator[int]] = {}
     for value, name in names.items():
         if name:
