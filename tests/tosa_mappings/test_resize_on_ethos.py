@@ -33,6 +33,7 @@ def model(operator, dtype, shape, size, options):
         ((1, 5, 6, 8), (17, 21), CORNERS),
         ((1, 3, 4, 8), (24, 32), CENTRES),
         ((1, 8, 4, 8), (4, 8), CENTRES),
+        ((1, 1, 6, 8), (2, 12), CENTRES),
     ],
     ids=str,
 )

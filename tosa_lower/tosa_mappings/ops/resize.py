@@ -231,7 +231,9 @@ def _bilinear_in_float(
     grids = [_ideal_grid(layer, *axis, half) for axis in axes]
     units = grids[0].unit * grids[1].unit
     # If the weights have few binary places, no float operation rounds, so integers give the same.
-    is_exact = units.bit_count() == 1 and units <= 1 << 15 and all(length > 1 for length, _ in axes)
+    # The kernel has weights for a lone pixel too, although its grid does not show them.
+    has_short_weights = all(length > 1 or count.bit_count() == 1 for length, count in axes)
+    is_exact = units.bit_count() == 1 and units <= 1 << 15 and has_short_weights
     if x.dtype.is_float and (result := _resized(b, x, grids, ResizeMode.BILINEAR)):
         return result
     if x.dtype.is_integer and is_exact:
