@@ -3,6 +3,7 @@
     python tools/differential.py --count 20000 --arm
     python tools/differential.py --op CONV_2D pooling --type int8 --count 200
     python tools/differential.py --op ADD --type int16 --seed 7 --count 1 --keep failures
+    python tools/differential.py --target ethos-u55
     python tools/differential.py --lift
 
 Prints one entry for each operator, type and mode that fails, with its shortest failing model.
@@ -37,6 +38,7 @@ def parse():
     parser.add_argument("--type", nargs="+", help="such as int8, int8/int4 or 'float32>int8'")
     parser.add_argument("--seed", type=int, default=0, help="the first seed of each type")
     parser.add_argument("--match", choices=MODES, help="only this mode")
+    parser.add_argument("--target", help="convert for this target, and count what it refuses")
     parser.add_argument("--arm", action="store_true", help="also run Arm's reference model")
     parser.add_argument("--large", action="store_true", help="quantized sums on large tensors")
     parser.add_argument("--lift", action="store_true", help="try what the generators avoid")
@@ -107,11 +109,12 @@ def main():
     plan = ((*row, seed) for seed in count(args.seed) for row in args.rows)
     failures, runs, tally = defaultdict(list), Counter(), Counter()
     for case, type_name, seed in tracked(islice(plan, total), "models", total):
-        trial = Trial(case, type_name, seed, args.large)
+        trial = Trial(case, type_name, seed, args.large, target=args.target)
         runs[case.operator, type_name] += 1
         for mode in [args.match] if args.match else MODES:
             outcome = trial.check(mode, args.arm)
             verdict = "within a known difference" if outcome.known else "passed"
+            verdict = "refused" if outcome.refused else verdict
             tally[mode, outcome.oracle, "FAILED" if outcome.problem else verdict] += 1
             if outcome.problem:
                 failures[case.operator, type_name, mode].append((trial, outcome))

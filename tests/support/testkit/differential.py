@@ -11,7 +11,7 @@ import tosa_lower
 from testkit.arm import run_on_arm
 from testkit.cases.micro import has_gap, micro_types
 from testkit.cases.table import MODES
-from tosa_lower.errors import TosaLowerError
+from tosa_lower.errors import TosaLowerError, UnsupportedError
 from tosa_lower.verifier.oracles import Oracle
 
 # A float may be this far from the oracle's, times one plus its magnitude. Operands are near one.
@@ -33,6 +33,7 @@ class Outcome:
     oracle: str
     problem: str = ""  # empty when the case passed
     known: bool = False  # it passed only thanks to a known difference
+    refused: bool = False  # by a target that the caller chose
 
 
 def difference(got, want, exact=False, bound=0):
@@ -99,8 +100,9 @@ def io_stream(model, mode, stream):
 class Trial:
     """One model and its inputs."""
 
-    def __init__(self, case, type_name, seed, large=False, lifted=None):
+    def __init__(self, case, type_name, seed, large=False, lifted=None, target=None):
         self.case, self.type, self.seed = case, type_name, seed
+        self.target = target or case.target
         self.draw = case.draw(type_name, seed, large=large, lifted=lifted)
         self.model, self.stream = self.draw.to_bytes(), self.draw.samples(case.steps)
         self.known = [known for known in case.known if known.when(self.draw)]
@@ -120,7 +122,7 @@ class Trial:
         oracle = self.oracle_for(mode)
         try:
             want = self.expected(oracle)
-            graph = tosa_lower.convert(self.model, match=mode, target=self.case.target).to_bytes()
+            graph = tosa_lower.convert(self.model, match=mode, target=self.target).to_bytes()
             got = runner_stream(graph, self.stream)
             problem, known = self._judge(got, want, mode, oracle)
             problem = problem or self._against_plain(mode, got)
@@ -130,6 +132,8 @@ class Trial:
             if arm and not problem:
                 problem = self._on_arm(graph, got[0])
         except TosaLowerError as error:
+            if isinstance(error, UnsupportedError) and self.target != self.case.target:
+                return Outcome(mode, oracle, refused=True)
             return Outcome(mode, oracle, f"{type(error).__name__}: {error}")
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
