@@ -6,6 +6,7 @@ Every command tells `Destinations` what it reads, and then each thing that it wi
 import json
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from tosa_lower.errors import InputError, printable
@@ -90,9 +91,23 @@ class Destinations:
                 raise _refusal(folder, f"it holds the input {path}; give {flag} another folder")
 
     def _spare_inputs(self, flag: str, path: StrPath) -> None:
-        if (source := self._inputs.get(_identity(path))) is not None:
+        if (identity := _identity(path)) is None:
+            return
+        if (source := self._inputs.get(identity)) is not None:
             which = "it" if Path(source) == Path(path) else f"it is {source}, which"
             raise _refusal(path, f"{which} is {self._use}; give {flag} another place")
+        if Path(path).is_file() and (model := self._weights.get(identity)) is not None:
+            raise _refusal(path, f"it holds the weights of {model}; give {flag} another place")
+
+    @cached_property
+    def _weights(self) -> dict[tuple[int, int] | None, StrPath]:
+        """The model of each file of weights. Models are read only if a file would be replaced."""
+        models = [path for path in self._inputs.values() if _is_model(Path(path))]
+        if not models:
+            return {}
+        from tosa_lower.importers.formats import weight_files_of
+
+        return {_identity(file): model for model in models for file in weight_files_of(model)}
 
 
 def _refusal(path: StrPath, reason: str) -> InputError:
@@ -103,9 +118,13 @@ def _identity(path: StrPath) -> tuple[int, int] | None:
     """What all the names of one file share, whatever their links or their case."""
     try:
         status = Path(os.path.realpath(path)).stat()
-    except OSError:
+    except (OSError, ValueError):  # a name from a model may hold a null character
         return None
     return status.st_dev, status.st_ino
+
+
+def _is_model(path: Path) -> bool:
+    return os.access(path, os.R_OK) and _kind_held(path) == MODEL
 
 
 def _kind_held(path: Path) -> str:
@@ -116,11 +135,12 @@ def _kind_held(path: Path) -> str:
         head = file.read(_HEAD_BYTES)
     if head.startswith(b"\x93NUMPY"):  # what `run` usually replaces; it need not load the importers
         return ""
-    from tosa_lower.importers.formats import FORMATS, recognized
     from tosa_lower.serializer.schema import IDENTIFIER
 
     if head[4:8] == IDENTIFIER:
         return GRAPH
+    from tosa_lower.importers.formats import FORMATS, recognized
+
     has_suffix = any(path.suffix.lower() == entry.suffix for entry in FORMATS)
     return MODEL if head and (has_suffix or recognized(head)) else ""
 

@@ -1,12 +1,19 @@
 """The table of source formats. Each importer is loaded only when a model needs it."""
 
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
 
 from tosa_lower.arithmetic import Match
 from tosa_lower.armnn_graph import Network, Tensor
 from tosa_lower.armnn_graph.tensor_info import Shape
+from tosa_lower.errors import TosaLowerError
+from tosa_lower.files import StrPath, read_file
+
+_HEAD_BYTES = 64
 
 #: Takes an operator as its format presents it, adds layers for it, and returns its outputs.
 Converter = Callable[[Any], Tensor | Sequence[Tensor]]
@@ -59,6 +66,8 @@ class Format(NamedTuple):
     needs_extra: bool = False
     #: The presets of `--match` that follow its runtimes. The first is its default.
     matches: tuple[Match, ...] = ("micro", "litert")
+    #: Its models may keep weights in other files, which its entry's `weight_files` lists.
+    has_weight_files: bool = False
 
     @property
     def importer(self) -> Importer:
@@ -84,6 +93,7 @@ FORMATS = [
         "tosa_lower.importers.onnx.entry",
         needs_extra=True,
         matches=("onnx", "onnxruntime"),
+        has_weight_files=True,
     ),
 ]
 
@@ -96,3 +106,13 @@ def format_of(data: bytes | memoryview, name: str) -> Format:
     """A file's format. If its bytes fit none, the likeliest, whose importer will say why not."""
     by_suffix = (entry for entry in FORMATS if name.endswith(entry.suffix))
     return recognized(data) or next(by_suffix, FORMATS[0])
+
+
+def weight_files_of(path: StrPath) -> set[Path]:
+    """The files beside a model that are part of it. One that cannot be read has none."""
+    with suppress(OSError, TosaLowerError):
+        with Path(path).open("rb") as file:
+            kind = format_of(file.read(_HEAD_BYTES), os.fspath(path))
+        if kind.has_weight_files:
+            return set(import_module(kind.entry).weight_files(read_file(path), os.fspath(path)))
+    return set()

@@ -1,27 +1,16 @@
 """Damage a .tflite in many ways, and judge how `convert` takes it."""
 
-import resource
-import signal
 import struct
-import traceback
-import warnings
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-import tosa_lower
+from testkit import findings
 from testkit.cases import CASES
+from testkit.findings import FLOATS, INTEGERS, SECONDS, limits
 from testkit.tflite_builder import Model, pack
-from tosa_lower.errors import InvalidGraphError, MappingError, TosaLowerError
-
-SECONDS = 20  # of processor time
-MEMORY_BYTES = 4 << 30  # beyond what the process already has
-
-INTEGERS = (0, 0, 1, 1, 2, 3, 4, 7, -1, -1, -2, 127, 255, 8193, 65536, 1 << 24, 2**31 - 1, -(2**31))
-FLOATS = (0.0, -1.0, 1e-45, 1e-30, 1e-9, 0.5, 1.0, 1e9, 3e38, float("inf"), float("nan"))
 
 
 def _specially_stored(rng):
@@ -49,7 +38,7 @@ def damaged(data, rng):
     """`data` with a few wrong fields or bytes. `rng` is a `random.Random`."""
     if rng.random() < 0.85 and len(data) < 1 << 16:
         # The schema's classes fail in many ways on a file that is already damaged.
-        with suppress(Exception), _limits(seconds=1, memory_bytes=1 << 28):
+        with suppress(Exception), limits(seconds=1, memory_bytes=1 << 28):
             model = schema.ModelT.InitFromPackedBuf(data)
             for _ in range(rng.choice((1, 1, 1, 2, 3))):
                 _damage_field(model, rng)
@@ -124,53 +113,8 @@ def _damage_field(model, rng):
         setattr(table, field, _changed(getattr(table, field), rng))
 
 
-class _OutOfTime(Exception):
-    pass
-
-
-def _expire(*_):
-    raise _OutOfTime
-
-
-@contextmanager
-def _limits(seconds, memory_bytes):
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    old_memory = resource.getrlimit(resource.RLIMIT_AS)
-    old_handler = signal.signal(signal.SIGVTALRM, _expire)
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + memory_bytes, old_memory[1]))
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        resource.setrlimit(resource.RLIMIT_AS, old_memory)
-        signal.signal(signal.SIGVTALRM, old_handler)
-
-
 def finding(data, seconds=SECONDS):
     """What went wrong as (place, message), or None if it converted or gave a clear error."""
     # Options come from the bytes, so that a file alone reproduces its finding.
     match, state = ("micro", "litert")[len(data) >> 2 & 1], ("variables", "io")[len(data) >> 3 & 1]
-    try:
-        with _limits(seconds, MEMORY_BYTES), warnings.catch_warnings(action="error"):
-            tosa_lower.convert(data, match=match, state=state).to_bytes()
-    except Exception as problem:
-        is_bug = isinstance(problem, MappingError | InvalidGraphError)
-        if isinstance(problem, TosaLowerError) and not is_bug and str(problem):
-            return None
-        return _place(problem), f"--match {match} --state {state}: {problem!r}"
-    return None
-
-
-def _place(problem):
-    while problem.__cause__:
-        problem = problem.__cause__
-    package = Path(tosa_lower.__file__).parent
-    frames = [
-        f
-        for f in traceback.extract_tb(problem.__traceback__)
-        if package in Path(f.filename).parents
-    ]
-    # The builder is shared, so the frame that says most is the last one outside it.
-    last = [f for f in frames if "tosa_ir" not in f.filename][-1]
-    return f"{type(problem).__name__} in {Path(last.filename).relative_to(package)} {last.name}"
+    return findings.finding(data, seconds, match=match, state=state)

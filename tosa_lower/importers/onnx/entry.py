@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -200,6 +201,14 @@ def _described(value: ir.Value) -> dict[str, Any]:
         dtype = "?"
     shape = [size if size != "" else "?" for size in axes_of(value) or ()]
     return {"name": value.name or "", "dtype": dtype, "shape": shape}
+
+
+def weight_files(data: bytes | memoryview, name: str) -> set[Path]:
+    """The other files that the model `name` says hold its weights."""
+    graphs = OnnxModel(data, name).numbers
+    tensors = [x.const_value for graph in graphs for x in graph.initializers.values()]
+    tensors += [x.value for graph in graphs for node in graph for x in node.attributes.values()]
+    return {Path(name).parent / x.location for x in tensors if isinstance(x, ir.ExternalTensor)}
 
 
 def dynamic_inputs(

@@ -75,6 +75,8 @@ def _size(name: str, shape: Sequence[int]) -> int:
 
 
 def _is_settled(value: ir.Value, sizes: Mapping[str, int]) -> bool:
+    if not isinstance(value.type, ir.TensorType):  # no shape would help, as the caller will say
+        return True
     return value.shape is not None and not _open_axes(value, sizes)
 
 

@@ -1,8 +1,9 @@
 """Reading an .onnx file into onnx-ir's graphs, and refusing one that is damaged."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -84,6 +85,8 @@ def _deserialized(data: bytes | memoryview) -> ir.Model:
         raise ModelFileError("this is no ONNX model, or it is cut short: it has no output")
     if not proto.opset_import:
         raise ModelFileError("it names no opset, so it is cut short or older than ONNX 1.0")
+    if any(isinstance(text, bytes) for text in _names_in(proto)):
+        raise ModelFileError("it is damaged: a name in it is not UTF-8 text")
     if sparse := [tensor.values.name for tensor in proto.graph.sparse_initializer]:
         raise UnsupportedError(f"{listed(sparse[:3])}: sparse weights must be exported dense")
     try:
@@ -93,6 +96,20 @@ def _deserialized(data: bytes | memoryview) -> ir.Model:
         while cause.__cause__:
             cause = cause.__cause__
         raise ModelFileError(f"it is damaged: {printable(str(cause)[:200])}") from None
+
+
+def _names_in(message: Any) -> Iterator[str | bytes]:
+    """Protobuf gives a string that is no UTF-8 as bytes."""
+    if isinstance(message, onnx.TensorProto):  # listing its fields would copy its data
+        yield from (message.name, *(entry.value for entry in message.external_data))
+        return
+    for field, value in message.ListFields():
+        items = value if isinstance(value, MutableSequence) else [value]
+        if field.type == field.TYPE_MESSAGE and field.name != "metadata_props":
+            for item in items:
+                yield from _names_in(item)
+        elif field.type == field.TYPE_STRING and field.name != "doc_string":
+            yield from items
 
 
 def _sort(graph: ir.Graph) -> None:

@@ -2,7 +2,7 @@
 
 _REASONS = {
     "the size of its result depends on the data, and TOSA's shapes are static": """
-        Compress NonZero Unique ImageDecoder
+        NonZero Unique ImageDecoder
     """,
     "its result is random, and TOSA has no random numbers": """
         Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
@@ -15,6 +15,8 @@ REASONS = {name: reason for reason, names in _REASONS.items() for name in names.
 
 
 def why_not(operator: str, *, is_standard: bool) -> str:
+    if operator.startswith("ai.onnx."):
+        return "ONNX's operators for training and for classical machine learning are not mapped"
     if not is_standard:
         return "it is a custom operator, which only a plug-in can map (see --plugin)"
     return REASONS.get(operator, "this operator has no mapping to TOSA")

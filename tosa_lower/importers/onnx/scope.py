@@ -1,6 +1,7 @@
 """What each of a graph's values is, while the graph is imported."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from tosa_lower.importers.builder import add_constant
 from tosa_lower.importers.cuts import listed
 from tosa_lower.importers.formats import Converter
 from tosa_lower.importers.onnx.model import OnnxModel
-from tosa_lower.importers.onnx.tensors import data_type, elements
+from tosa_lower.importers.onnx.tensors import data_type, elements, weight_file
 from tosa_lower.importers.session import Session
 
 
@@ -49,6 +50,17 @@ class OnnxSession(Session):
         self.constants: dict[tuple[Network, int], tuple[Array, Tensor]] = {}
         #: Results whose number of rows depends on the data: each one's name, and its rows in use.
         self.padded: dict[Tensor, tuple[str, Tensor]] = {}
+        self._weight_files: set[Path] = set()
+
+    def elements_of(self, tensor: ir.TensorProtocol) -> Array:
+        """Weights in another file count against the budget, as many may name the same bytes."""
+        array = elements(tensor, self.model.folder)
+        if isinstance(tensor, ir.ExternalTensor):
+            if (path := weight_file(tensor, self.model.folder)) not in self._weight_files:
+                self._weight_files.add(path)
+                self.budget.allow_for(path.stat().st_size)
+            self.budget.reserve(array.nbytes)
+        return array
 
 
 class Scope:
@@ -112,9 +124,7 @@ class Scope:
     def _initializer(self, value: ir.Value, tensor: ir.TensorProtocol) -> Array:
         known = self.session.initializers
         if value not in known:
-            known[value] = elements(tensor, self.session.model.folder)
-            if isinstance(tensor, ir.ExternalTensor):
-                self.session.budget.allow_for(known[value].nbytes)
+            known[value] = self.session.elements_of(tensor)
         return known[value]
 
     def _inside(self, held: Held) -> Held:

@@ -1,5 +1,6 @@
 """ONNX's element types, and the elements of its constants."""
 
+import os
 from math import prod
 from pathlib import Path
 
@@ -49,15 +50,15 @@ def data_type(dtype: np.dtype[np.generic]) -> DataType:
 
 
 def elements(tensor: ir.TensorProtocol, folder: Path | None) -> Array:
-    """A constant's elements. Those in another file are mapped, and must lie within `folder`."""
+    """A constant's elements. Those in another file must lie within `folder`."""
     name, shape = listed([tensor.name or ""]), tensor.shape.numpy()
     if len(shape) > MAX_RANK or min(shape, default=0) < 0:
         raise ModelFileError(f"the constant {name} has the impossible shape {list(shape)[:9]}")
     if prod(filter(None, shape)) > MAX_TENSOR_BYTES:
         raise LimitError(f"the constant {name}, of shape {list(shape)}, is past the limit of 2 GiB")
-    if isinstance(tensor, ir.ExternalTensor):
-        _locate(tensor, folder)
     try:
+        if isinstance(tensor, ir.ExternalTensor):
+            return _read(tensor, weight_file(tensor, folder))
         return np.asarray(tensor.numpy())
     except (ValueError, TypeError, AssertionError, OverflowError, OSError) as problem:
         place = f" in {tensor.location}" if isinstance(tensor, ir.ExternalTensor) else ""
@@ -66,7 +67,18 @@ def elements(tensor: ir.TensorProtocol, folder: Path | None) -> Array:
         ) from None
 
 
-def _locate(tensor: ir.ExternalTensor, folder: Path | None) -> None:
+def _read(tensor: ir.ExternalTensor, path: Path) -> Array:
+    """A copy: with a mapped file, another program's rewriting it would end ours in SIGBUS."""
+    start, size = tensor.offset or 0, tensor.nbytes
+    if tensor.length not in (None, size) or start + size > path.stat().st_size:
+        raise ValueError(f"it needs {size:,} bytes from byte {start:,} on")
+    stored = np.fromfile(path, np.uint8, size, offset=start)
+    if tensor.dtype.bitwidth < 8:
+        return ir.PackedTensor(stored, tensor.dtype, shape=tensor.shape).numpy()
+    return stored.view(tensor.dtype.numpy()).reshape(tensor.shape.numpy())
+
+
+def weight_file(tensor: ir.ExternalTensor, folder: Path | None) -> Path:
     what = f"the weights {listed([tensor.name])} are in {listed([str(tensor.location)])}"
     if folder is None:
         raise ModelFileError(f"{what}, so give the model by its path, not as bytes")
@@ -76,6 +88,6 @@ def _locate(tensor: ir.ExternalTensor, folder: Path | None) -> None:
         raise ModelFileError(f"{what}, which is no usable path") from None
     if not path.is_relative_to(folder.resolve()):
         raise ModelFileError(f"{what}, which is outside the model's folder; copy it there")
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
         raise ModelFileError(f"{what}, which is missing; keep that file beside the model")
-    tensor.base_dir = folder
+    return path
