@@ -39,7 +39,7 @@ def overflows(network: Network) -> Iterator[tuple[str, str]]:
 
 
 def _sums_of_products(layer: Layer) -> Iterator[_Products]:
-    descriptor, axis = layer.descriptor, _channel_axis(layer)
+    descriptor, axis = layer.descriptor, channel_axis(layer)
     if isinstance(descriptor, layers.QLstm):
         descriptor = descriptor.as_lstm(len(layer.inputs) - 3)
     if isinstance(descriptor, layers.Lstm):
@@ -87,7 +87,7 @@ def _reduction_warning(layer: Layer) -> str | None:
     )
 
 
-def _channel_axis(layer: Layer) -> int | None:
+def channel_axis(layer: Layer) -> int | None:
     """The axis of the weights that lists the output channels, for a layer that has weights."""
     match layer.descriptor:
         case layers.Convolution2d() | layers.TransposeConvolution2d():

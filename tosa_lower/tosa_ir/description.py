@@ -11,6 +11,7 @@ HELD_AS = {
     "int8": DType.INT8,
     "uint8": DType.INT8,
     "int16": DType.INT16,
+    "uint16": DType.INT16,
     "int32": DType.INT32,
     "int64": DType.INT32,
     "float16": DType.FP16,
@@ -22,8 +23,8 @@ HELD_AS = {
 class BoundaryTensor(NamedTuple):
     """An input or output as the source model has it. A code q means (q - zero_point) * scale.
 
-    `source_type` is NumPy's name for its type. A uint8 tensor crosses the boundary as the same
-    bytes in an int8 one. With `axis`, there is a scale for each index of that axis, and there may
+    `source_type` is NumPy's name for its type. An unsigned tensor crosses the boundary as the same
+    bytes in a signed one. With `axis`, there is a scale for each index of that axis, and there may
     be a zero point for each. `signature_name` is what the model's signature calls it.
     """
 

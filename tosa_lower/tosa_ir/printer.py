@@ -171,7 +171,7 @@ def tensor_line(entry: dict[str, Any]) -> str:
     """An entry of a summary for people, such as `"x" int8[1, 4] (scale 0.5, zero point 3)`."""
     alias = entry.get("signature_name", entry["name"])
     remarks = [] if alias == entry["name"] else [f'signature name "{alias}"']
-    if entry.get("source_type") in ("uint8", "int64"):  # the types that TOSA lacks
+    if entry.get("source_type") in ("uint8", "uint16", "int64"):  # the types that TOSA lacks
         remarks.append(f"holds {entry['source_type']}")
     if isinstance(entry.get("scale"), list | tuple):
         remarks.append(f"{len(entry['scale'])} scales")

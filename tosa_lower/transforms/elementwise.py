@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosa_lower.arithmetic import Arithmetic, Quantizing
 from tosa_lower.armnn_graph import DataType, Layer, Tensor, TensorInfo, Trait, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
@@ -23,6 +24,7 @@ class Island:
     members: list[Layer]
     last: Layer
     sources: list[Tensor]
+    arithmetic: Arithmetic
 
     @property
     def shape(self) -> Shape:
@@ -38,7 +40,7 @@ class Island:
         arrays = dict(given)
         for layer in (*self.members, self.last):
             operands = [arrays[x] if x in arrays else _elements(x) for x in layer.inputs]
-            arrays[layer.outputs[0]] = _evaluated(layer, operands)
+            arrays[layer.outputs[0]] = _evaluated(layer, operands, self.arithmetic)
         result = arrays[self.last.outputs[0]]
         return result if given else result.reshape(self.shape)
 
@@ -62,7 +64,7 @@ def island_before(last: Layer, settings: Settings, *, from_floats: bool = False)
     """
     if not _ends_island(last):
         return None
-    island = Island([], last, [])
+    island = Island([], last, [], settings.arithmetic)
 
     def collect(x: Tensor, depth: int) -> bool:
         layer = x.producer
@@ -119,18 +121,23 @@ def _elements(constant: Tensor) -> Array:
     return data.reshape(()) if is_scalar(constant) else data
 
 
-def _evaluated(layer: Layer, operands: list[Array]) -> Array:
+def _evaluated(layer: Layer, operands: list[Array], arithmetic: Arithmetic) -> Array:
     descriptor, result = layer.descriptor, layer.outputs[0].info
     if isinstance(descriptor, layers.Dequantize):
         return layer.inputs[0].info.dequantize(operands[0])
     if isinstance(descriptor, layers.Quantize):
-        return _quantized(operands[0], result)
+        return quantized(operands[0], result, arithmetic)
     values = operands[0] if isinstance(descriptor, layers.Cast) else descriptor.evaluate(*operands)
     return np.asarray(values).astype(result.dtype.numpy)
 
 
-def _quantized(real: Array, info: TensorInfo) -> Array:
-    codes = quantized_codes(real, np.asarray(info.scale)) + info.offset
+def quantized(real: Array, info: TensorInfo, arithmetic: Arithmetic) -> Array:
+    """The codes of floats, as the source's kernel has them."""
+    to_even = arithmetic.quantize is Quantizing.DIVIDE_TIES_TO_EVEN
+    scale, offset = np.asarray(info.scale), np.asarray(info.offset)
+    if info.axis is not None:
+        scale, offset = info.along_axis(scale), info.along_axis(offset)
+    codes = quantized_codes(real, scale, ties_to_even=to_even) + offset
     # NaN has no right code. LiteRT makes it the least int32, which a negative offset wraps around.
-    codes = np.where(np.isnan(real), np.inf if np.less(info.offset, 0) else -np.inf, codes)
+    codes = np.where(np.isnan(real) & (offset < 0) & (not to_even), np.inf, codes)
     return np.asarray(np.clip(codes, *info.dtype.limits)).astype(info.dtype.numpy)

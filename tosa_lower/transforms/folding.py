@@ -7,7 +7,7 @@ from tosa_lower.armnn_graph.edit import NetworkEditor, called_networks
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.transforms.settings import Settings
 
-_MOST_GROWTH = 1 << 16  # elements; a larger result of small constants is computed at run time
+MOST_GROWTH = 1 << 16  # elements; a larger result of small constants is computed at run time
 
 
 def fold_constants(editor: NetworkEditor, settings: Settings) -> None:
@@ -41,7 +41,7 @@ def _is_worth_folding(editor: NetworkEditor, layer: Layer, settings: Settings) -
         return False
     # A constant that another layer also reads stays in the file, so it makes no room.
     freed = {x for x in layer.inputs if x.data is not None and editor.only_user(x) is layer}
-    room = sum(x.info.size for x in freed) + _MOST_GROWTH
+    room = sum(x.info.size for x in freed) + MOST_GROWTH
     sizes = [x.info.size for x in layer.outputs]
     return all(sizes) and sum(sizes) <= room
 

@@ -24,8 +24,8 @@ _MOST_ROWS = 4096  # of a table that has one for each combination of constants
 def tabulate_island(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
     """A Quantize becomes a table, if its input is an elementwise function of at most 16 bits.
 
-    For a target without floats so does a comparison, and the function may be of constants alone,
-    or of 8 bits and constants that vary by position.
+    For a target without floats, or where groups are fused, so does a comparison. The function may
+    then be of constants alone, or of 8 bits and constants that vary by position.
     """
     island = island_before(layer, settings)
     if island is None:
@@ -33,7 +33,7 @@ def tabulate_island(editor: NetworkEditor, layer: Layer, settings: Settings) -> 
     sources, varying = island.sources, island.varying_constants
     width = sum(x.info.dtype.numpy.itemsize for x in sources)
     is_quantize = isinstance(layer.descriptor, layers.Quantize)
-    if settings.target.has("pro-fp"):
+    if _may_stay_float(settings):
         is_usual = is_quantize and sources and all(x.info.dtype.is_narrow for x in sources)
         if varying or not is_usual:
             return
@@ -45,6 +45,10 @@ def tabulate_island(editor: NetworkEditor, layer: Layer, settings: Settings) -> 
         grids = np.meshgrid(*map(_every_code, sources), indexing="ij")
         table = island.evaluate(dict(zip(sources, grids, strict=True)))
         look_up(editor, island, table, *(_as_codes(editor, x, layer) for x in sources))
+
+
+def _may_stay_float(settings: Settings) -> bool:
+    return settings.target.has("pro-fp") and not settings.arithmetic.fuses_groups
 
 
 def _every_code(source: Tensor) -> Array:
@@ -87,7 +91,7 @@ def _tabulate_by_position(editor: NetworkEditor, island: Island) -> None:
 @pattern(Descriptor)
 def dequantize_late(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
     """Data is moved as codes, and dequantized afterwards."""
-    floats = _moved_floats(layer)
+    floats = _moved_floats(layer, may_pick=settings.arithmetic.fuses_groups)
     dequantizing = [made_by(x, layers.Dequantize, settings) for x in floats]
     codes = [first.inputs[0] for first in dequantizing if first]
     if not codes or len(codes) < len(floats) or len(layer.outputs) != 1:
@@ -97,7 +101,7 @@ def dequantize_late(editor: NetworkEditor, layer: Layer, settings: Settings) -> 
         return
     if not all(x.info.same_quantization(info) for x in codes) or _fills_with(layer) != 0:
         return
-    if settings.target.has("pro-fp") and not _is_cheaper_as_codes(editor, layer, floats):
+    if _may_stay_float(settings) and not _is_cheaper_as_codes(editor, layer, floats):
         return
     replacements = dict(zip(floats, codes, strict=True))
     operands = [replacements.get(x, x) for x in layer.inputs]
@@ -120,7 +124,8 @@ def quantize_early(editor: NetworkEditor, layer: Layer, settings: Settings) -> N
     mover = x.producer
     if not (mover and x.shape == island.shape and settings.is_standard(mover.descriptor)):
         return
-    floats, descriptor = _moved_floats(mover), mover.descriptor
+    may_pick = settings.arithmetic.fuses_groups and not island.members  # those may change the order
+    floats, descriptor = _moved_floats(mover, may_pick=may_pick), mover.descriptor
     if not floats or not all(t.info.size for t in floats):
         return
     if _pads(mover):
@@ -136,15 +141,29 @@ def quantize_early(editor: NetworkEditor, layer: Layer, settings: Settings) -> N
     editor.forward(layer, moved[mover.outputs.index(x)])
 
 
-def _moved_floats(layer: Layer) -> list[Tensor]:
-    """The float inputs of a layer that only moves them."""
-    if Trait.MOVES_DATA not in layer.descriptor.traits:
+def picks_elements(layer: Layer) -> bool:
+    """Whether each result is one of the elements given, chosen by its place or by its size."""
+    match layer.descriptor:
+        case (
+            layers.Pooling2d(algorithm=layers.PoolingAlgorithm.MAX)
+            | layers.Reduce(operation=layers.ReduceOperation.MAX | layers.ReduceOperation.MIN)
+            | layers.Resize(method=layers.ResizeMethod.NEAREST_NEIGHBOR)
+        ):
+            return True
+        case descriptor:
+            return Trait.MOVES_DATA in descriptor.traits
+
+
+def _moved_floats(layer: Layer, *, may_pick: bool) -> list[Tensor]:
+    """The float inputs of a layer that only moves them, or that `may_pick` among them."""
+    if not (picks_elements(layer) if may_pick else Trait.MOVES_DATA in layer.descriptor.traits):
         return []
     return list(dict.fromkeys(x for x in layer.inputs if x.info.dtype.is_float))
 
 
 def _pads(layer: Layer) -> bool:
-    return bool(np.any(getattr(layer.descriptor, "padding", 0)))
+    is_pool = isinstance(layer.descriptor, layers.Pooling2d)  # whose padding has no value
+    return bool(np.any(getattr(layer.descriptor, "padding", 0))) and not is_pool
 
 
 def _fills_with(layer: Layer) -> float:

@@ -52,6 +52,11 @@ DISPUTED = dict.fromkeys(
     (f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")),
     "the stored output aligns the corners of a fractional size",
 )
+#: Here the stored outputs break ONNX's own definition, so there is nothing for `convert` to say.
+MISTAKEN = dict.fromkeys(
+    (f"test_qlinearmatmul_{rank}D_int8_float{bits}" for rank in (2, 3) for bits in (16, 32)),
+    "the stored output wraps where it should saturate",
+)
 #: These store a float32 transform, with 1.9e-7 where the true value is 0. NumPy's float64 one is
 #: the oracle instead.
 _INVERSE_TRANSFORMS = ("test_dft_inverse", "test_dft_inverse_opset19")
@@ -80,9 +85,9 @@ def outcome_of(folder, on_arm=False):
     except Exception:
         return "crashed", traceback.format_exc()[-280:]
     expected = _arrays(folder, "output", model.graph.output)
-    if folder.name in DISPUTED:
-        assert converted.notes, "a disputed result needs a note"
-        outputs = run_on_onnxruntime(str(folder / "model.onnx"), inputs)
+    if why := (DISPUTED | MISTAKEN).get(folder.name, ""):
+        assert converted.notes or folder.name in MISTAKEN, "a disputed result needs a note"
+        outputs = _on_onnxruntime(folder, inputs)
         expected = dict(zip(expected, outputs, strict=True))
     if folder.name in _INVERSE_TRANSFORMS:
         signal = np.fft.ifft(np.float64(given["x"]) @ [1, 1j], axis=1)
@@ -95,7 +100,15 @@ def outcome_of(folder, on_arm=False):
             _assert_close(actual, wanted)
     except (AssertionError, TosaLowerError, ValueError) as problem:
         return "wrong", str(problem)
-    return "disputed" if folder.name in DISPUTED else "passed", DISPUTED.get(folder.name, "")
+    return "disputed" if why else "passed", why
+
+
+def _on_onnxruntime(folder, inputs):
+    """It has QLinearMatMul only with float32 scales, which hold float16 ones exactly."""
+    if folder.name in MISTAKEN:
+        folder = folder.with_name(folder.name.replace("float16", "float32"))
+        inputs = [np.float32(x)[...] if x.dtype == np.float16 else x for x in inputs]
+    return run_on_onnxruntime(str(folder / "model.onnx"), inputs)
 
 
 def _shape_operands(folder, model):

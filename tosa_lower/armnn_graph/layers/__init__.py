@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tosa_lower.armnn_graph.layers.recurrent import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.reduction import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.resize import *  # noqa: F403
+    from tosa_lower.armnn_graph.layers.scaled_sum import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.softmax import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.spectral import *  # noqa: F403
     from tosa_lower.armnn_graph.layers.suppression import *  # noqa: F403

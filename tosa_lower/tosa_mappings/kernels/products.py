@@ -10,7 +10,7 @@ from tosa_lower.arithmetic import Requantizing
 from tosa_lower.armnn_graph import DataType
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.errors import UnsupportedError
-from tosa_lower.rescale import narrow_to_16, scale32
+from tosa_lower.rescale import Scaling, narrow_to_16, scale32
 from tosa_lower.rescale.scaling import round_half_away
 from tosa_lower.rescale.search import equivalent_scaling
 from tosa_lower.tosa_ir import DType, Value
@@ -20,6 +20,8 @@ from tosa_lower.tosa_mappings.kernels.requantization import requantize_sums
 from tosa_lower.tosa_mappings.operand import Operand
 
 __all__ = ["Factor", "sum_of_products"]
+
+_INT32_MAX = (1 << 31) - 1
 
 
 class Factor(NamedTuple):
@@ -70,17 +72,12 @@ def sum_of_products(
         and (weights.value.is_constant or not b.target.constant_weights)
     )
     if scale is not None and rounding.has_float32_scale:
-        bound = _largest_sum(x, weights, channels, depth) + offsets.largest + 1
-        in_32_bits = bound < 1 << 31 or (is_narrow and offsets.is_computed)
-        if not in_32_bits:
-            parts = _bytewise(b, emit, x, weights, offsets)
-            return _saturated(b, scaled_sum(b, parts, offsets.known, scale, bound, as_float=False))
-    if is_narrow:
-        sums = emit(x, weights, offsets.value(DType.INT32))
-    elif scale is not None and as_float and not (fits_int48 and bound < 1 << 31):
+        sums_of = _Sums(b, emit, x, weights, fits_int48)
+        return _with_float32_scale(b, sums_of, offsets, scale, rounding, depth)
+    if scale is not None and as_float and not (is_narrow or (fits_int48 and bound < 1 << 31)):
         parts = _bytewise(b, emit, x, weights, offsets)
         return _saturated(b, scaled_sum(b, parts, offsets.known, scale, bound, as_float=True))
-    elif scale is not None and not (as_float or in_32_bits):
+    if scale is not None and not (as_float or in_32_bits):
         scaling = narrow_to_16(scale32(scale))
         if fits_int48 and bound * max(scaling.real.max(), 2**-16) < 1 << 31:
             sums = emit(x, weights, offsets.value(DType.INT48))
@@ -88,16 +85,12 @@ def sum_of_products(
         parts = _bytewise(b, emit, x, weights, offsets)
         result = scaled_sum(b, parts, offsets.known, scaling.real, bound, as_float=False)
         return _saturated(b, result)
-    elif fits_int48:
-        sums = b.narrow_sums(emit(x, weights, offsets.value(DType.INT48)))
-    else:
-        terms = [b.shift_left(*part) for part in _bytewise(b, emit, x, weights, offsets)]
-        sums = reduce(b.add, terms, b.const(offsets.known, DType.INT32))
+    sums = _Sums(b, emit, x, weights, fits_int48).in_int32(offsets)
     if scale is None:
         return sums
     if as_float:
         return _rounded_once(b, sums, scale, min(bound, 1 << 31))
-    return requantize_sums(b, sums, scale, bound, rounding)
+    return b.requantize(sums, scale, b.out, bound=bound)
 
 
 class _Bias:
@@ -108,7 +101,7 @@ class _Bias:
         data = None if operand is None else operand.data
         self.is_computed = operand is not None and data is None
         #: The part of it that is constant.
-        self.known = np.zeros(channels, np.int64) if data is None else data.ravel()
+        self.known: Array = np.zeros(channels, np.int64) if data is None else data.ravel()
 
     @property
     def largest(self) -> int:
@@ -122,6 +115,62 @@ class _Bias:
         if dtype.is_integer and self.known.itemsize == 8 and self.largest >> (dtype.bits - 1):
             raise UnsupportedError(f"the bias does not fit {dtype}")
         return self._b.const(self.known, dtype)
+
+
+class _Sums(NamedTuple):
+    """The sums of products, before they are emitted."""
+
+    b: Context
+    emit: Emit
+    x: Factor
+    weights: Factor
+    fits_int48: bool
+
+    def in_int32(self, bias: _Bias) -> Value:
+        b, emit, x, weights, fits_int48 = self
+        if x.value.dtype is weights.value.dtype is DType.INT8:
+            return emit(x, weights, bias.value(DType.INT32))
+        if fits_int48:
+            return b.narrow_sums(emit(x, weights, bias.value(DType.INT48)))
+        terms = [b.shift_left(*part) for part in _bytewise(b, emit, x, weights, bias)]
+        return reduce(b.add, terms, b.const(bias.known, DType.INT32))
+
+    def shifted_right(self, bias: _Bias, bits: int) -> Value:
+        """The sums over 2**bits, rounded with ties up, for up to 8 bits and a constant bias."""
+        b, emit, x, weights, fits_int48 = self
+        if fits_int48:
+            sums = emit(x, weights, bias.value(DType.INT48))
+            return b.rescale_wide(sums, Scaling.of(1 << 14, 14 + bits), DType.INT32)
+        (lowest, _), *others = _bytewise(b, emit, x, weights, bias)
+        total = b.shift_right(b.add(lowest, bias.known & ((1 << bits) - 1)), bits, round=True)
+        terms = (b.shift_left(part, shift - bits) for part, shift in others)
+        return b.add(reduce(b.add, terms, total), bias.known >> bits)
+
+
+def _with_float32_scale(
+    b: Context, sums: _Sums, bias: _Bias, scale: Array, rounding: Requantizing, depth: int
+) -> Value:
+    """The roundings of ONNX Runtime, which has integer kernels only for an input of 8 bits."""
+    reach = _largest_sum(sums.x, sums.weights, bias.channels, depth)
+    if bias.is_computed:
+        return requantize_sums(b, sums.in_int32(bias), scale, 1 << 31, rounding)
+    if sums.x.value.dtype is not DType.INT8:
+        rounding = Requantizing.SINGLE_ROUND
+    if reach < _INT32_MAX <= reach + bias.largest and bias.largest <= 1 << 31:
+        if rounding is Requantizing.FLOAT32_TIES_TO_EVEN:
+            total = _wrapping_sum(b, sums.in_int32(_Bias(b, None, bias.channels)), bias.known)
+            return requantize_sums(b, total, scale, 1 << 31, rounding)
+        if reach < 1 << 30:
+            bias.known, scale = _smaller_bias(b, bias.known, scale, reach)
+    bound = reach + bias.largest + 1
+    if bound < 1 << 31:
+        return requantize_sums(b, sums.in_int32(bias), scale, bound, rounding)
+    excess = bound.bit_length() - 30
+    if excess <= 8 and scale.max() * 2**excess <= 2.0 ** (b.out.dtype.bits - 21):
+        coarse = sums.shifted_right(bias, excess)  # what this drops is a tiny part of a step
+        return requantize_sums(b, coarse, scale * 2**excess, 1 << 31, Requantizing.SINGLE_ROUND)
+    parts = _bytewise(b, sums.emit, sums.x, sums.weights, bias)
+    return _saturated(b, scaled_sum(b, parts, bias.known, scale, bound, as_float=False))
 
 
 def _largest_magnitude(factor: Factor) -> int:
@@ -139,6 +188,27 @@ def _largest_sum(x: Factor, weights: Factor, channels: int, depth: int) -> int:
         first, last = sizes.reshape(channels, -1).sum(1), sizes.reshape(-1, channels).sum(0)
         total = min(total, int(max(first.max(), last.max())))
     return (_largest_magnitude(x) + x_margin) * (total + margin * depth)
+
+
+def _smaller_bias(b: Context, bias: Array, scale: Array, reach: int) -> tuple[Array, Array]:
+    """A bias that leaves room in int32 for sums up to `reach`, and the scale that makes up for it.
+
+    Quantizers give a dead channel tiny weights, and so a bias at the end of int32. The larger
+    scale also enlarges its sums, so this is done only if that moves no result by 2**-10 of a step.
+    """
+    room = _INT32_MAX - reach - 1
+    growth = np.maximum(np.abs(bias.astype(np.float64)) / room, 1)
+    saturates = scale * (room - reach) > 1 << b.out.dtype.bits
+    if not (saturates | (scale * reach * (growth - 1) <= 2.0**-10)).all():
+        return bias, scale
+    return np.clip(bias, -room, room), np.asarray(scale * growth)
+
+
+def _wrapping_sum(b: Context, sums: Value, bias: Array) -> Value:
+    """sums + bias, wrapping as ONNX Runtime does. ADD may not overflow, so it gets halves."""
+    low = b.add(b.low_bits(sums, 1), bias & 1)
+    high = b.add(b.add(b.shift_right(sums, 1), bias >> 1), b.shift_right(low, 1))
+    return b.add(b.shift_left(high, 1), b.low_bits(low, 1))
 
 
 def _saturated(b: Context, result: Value) -> Value:

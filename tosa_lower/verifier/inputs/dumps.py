@@ -86,7 +86,11 @@ def read_array(path: Path, name: str, dtype: np.dtype[Any], shape: tuple[int, ..
         held = f"{raw.size:,} bytes"
         stored = np.dtype(np.int32) if dtype == np.int64 and raw.size == 4 * size else dtype
         array = raw.view(stored) if raw.size == size * stored.itemsize else raw[:0]
-    is_same_bytes = array.dtype.kind == "V" or {array.dtype.name, dtype.name} == {"int8", "uint8"}
+    is_same_bytes = (
+        array.dtype.kind == "V"
+        or f"u{array.dtype}" == dtype.name
+        or f"u{dtype}" == array.dtype.name
+    )
     if is_same_bytes and array.itemsize == dtype.itemsize:
         array = array.view(dtype)
     elif array.dtype == np.int32 and dtype == np.int64:

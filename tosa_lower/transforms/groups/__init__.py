@@ -1,0 +1,1 @@
+"""Groups of Dequantize, float layers and Quantize, and the integer layers that they stand for."""
