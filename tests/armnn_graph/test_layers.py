@@ -113,3 +113,7 @@ def test_a_layer_with_no_meaning_is_refused_as_it_is_added(layer, inputs, messag
     tensors = [net.input(f"x{i}", info) for i, info in enumerate(inputs)]
     with pytest.raises(InvalidNetworkError, match=f"layer 0 {type(layer).__name__}: .*{message}"):
         net.add(layer, *tensors)
+
+
+def test_walking_the_module_finds_only_layers_and_options():
+    assert {name for name, x in vars(layers).items() if isinstance(x, type)} == set(layers.__all__)

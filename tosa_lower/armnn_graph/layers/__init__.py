@@ -43,3 +43,4 @@ else:
     }
     globals().update(_found)
     __all__ = sorted(["Constant", "StandIn", *_found])
+    del Choice, Descriptor, import_families  # programs list the layers by walking this module
