@@ -62,6 +62,11 @@ def descriptor_named(path: StrPath) -> int | None:
     return None
 
 
+def is_folder(path: StrPath) -> bool:
+    """It never raises, so that a bad path is reported by whatever goes on to read it."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
 def is_stream(path: StrPath) -> bool:
     """Whether `path` is written to but never replaced, as /dev/null, /dev/stdout or a pipe is."""
     place = Path(path)

@@ -91,7 +91,7 @@ def test_a_constraint_is_plain_data(data, broken, kept):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((["pool"], "kernel", 3), "unknown operators"),
+        ((["pool"], "kernel", 3), '"pool" is no operator'),
         ((["add"], "kernal", 3), '"kernal" is no quantity'),
         ((["add"], "parent.rank", 3), "is no quantity"),
         ((["add"], "rank"), "just one of"),

@@ -18,7 +18,13 @@ from tosa_lower.arithmetic import DEFAULT_MATCH, Arithmetic, Match, arithmetic_f
 from tosa_lower.armnn_graph import Network
 from tosa_lower.armnn_graph.accumulators import overflows
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.errors import InputError, InvalidNetworkError, UnsupportedError, naming
+from tosa_lower.errors import (
+    InputError,
+    InvalidNetworkError,
+    TosaLowerError,
+    UnsupportedError,
+    naming,
+)
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.importers.formats import format_of
 from tosa_lower.tosa_ir import Description, Graph, Target, check
@@ -100,6 +106,7 @@ def convert(
     allow_error: int = 0,
     transforms: Iterable[Transform] = (),
     passes: Iterable[tosa_passes.Pass] = (),
+    host: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Converted:
     """Lower a Network, or a .tflite given by its path or its bytes, to TOSA 1.0.
@@ -117,7 +124,8 @@ def convert(
     Your own `transforms` rewrite the network along with ours, and your `passes` rewrite the TOSA
     graph after ours. The result is checked as usual.
 
-    Raises UnsupportedError with every layer that cannot be lowered for the target.
+    Raises UnsupportedError with every layer that cannot be lowered for the target. With `host`, as
+    `partition` gives it, the graph keeps what the target refuses, for a host to run.
     """
     arithmetic = arithmetic_of(match)
     if state not in ("variables", "io"):
@@ -131,7 +139,9 @@ def convert(
         kind = format_of(data, name)
         with naming(name):
             arithmetic = arithmetic_for(match, kind.title, kind.matches)
-    lowering = Lowering(arithmetic, target, loaded, progress, optimize=optimize, allow_error=steps)
+    lowering = Lowering(
+        arithmetic, target, loaded, progress, optimize=optimize, allow_error=steps, has_host=host
+    )
     options = recorded_options(
         lowering,
         **({"allow_error": steps} if steps else {}),
@@ -200,7 +210,10 @@ def _lowered(
             Refusal(origin, f"{reason}; {warnings[origin]}" if origin in warnings else reason)
             for origin, reason in refused.refusals
         ]
-        raise UnsupportedLayersError(network, explained) from None
+        error = UnsupportedLayersError(network, explained)
+        if _converts_for_host(final, lowering, state):
+            error.point_to_partition()
+        raise error from None
     chosen = tosa_passes.PASSES if lowering.optimize else [tosa_passes.remove_dead_operators]
     tosa_passes.optimize(graph, chosen, lowering.target)
     if own.passes:
@@ -209,7 +222,7 @@ def _lowered(
         )
         check(graph, Target(level="none")).raise_if_invalid()
     _fit_to_target(graph, lowering)
-    report = check(graph, lowering.target)
+    report = check(graph, Target(level="none") if lowering.has_host else lowering.target)
     if refusals := refusals_of(report):
         from tosa_lower.api.float_advice import advise_on_floats
 
@@ -218,6 +231,8 @@ def _lowered(
 
         error = UnsupportedLayersError(network, refusals)
         advise_on_floats(error, final, with_integer_io)
+        if all(violation.kind == "target" for violation in report.violations):
+            error.point_to_partition()
         raise error
     report.raise_if_invalid()
     # `verify` finds source tensors by name, so one that was rewritten away must have no namesake.
@@ -229,9 +244,22 @@ def _lowered(
     return Converted(graph, report.profiles, report.extensions, notes, initial)
 
 
+def _converts_for_host(network: Network, lowering: Lowering, state: StateForm) -> bool:
+    """Whether it is only the target that keeps the mappings from lowering a network."""
+    host = lowering.for_host()
+    if lowering.has_host or host.target == lowering.target:
+        return False
+    host.refusals, host.progress = [], None
+    try:
+        host.graph(network, state)
+    except TosaLowerError:
+        return False
+    return True
+
+
 def _fit_to_target(graph: Graph, lowering: Lowering) -> None:
     target = lowering.target
-    if target.avoid or target.constraints or target.constant_weights:
+    if target.is_selective and not lowering.has_host:
         from tosa_lower.tosa_mappings.alternatives.driver import fit_to_target
 
         if fit_to_target(graph, lowering):

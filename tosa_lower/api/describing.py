@@ -8,6 +8,7 @@ from tosa_lower.armnn_graph import Network, TensorInfo
 from tosa_lower.errors import InputError
 from tosa_lower.tosa_ir import Block, Target
 from tosa_lower.tosa_ir.description import BoundaryTensor, Description
+from tosa_lower.tosa_ir.spelling import split_off_file
 from tosa_lower.tosa_mappings.driver import NEXT_SUFFIX, Lowering
 
 
@@ -16,14 +17,15 @@ def recorded_options(lowering: Lowering, **others: Any) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if lowering.arithmetic in PRESETS.values():
         options["match"] = lowering.arithmetic.name
-    if _is_spelled_by_name(lowering.target):
+    if is_spelled_by_name(lowering.target) and not lowering.has_host:
         options["target"] = lowering.target.name
     return {**options, "optimize": bool(lowering.optimize), **others}
 
 
-def _is_spelled_by_name(target: Target) -> bool:
+def is_spelled_by_name(target: Target) -> bool:
+    """Whether its name alone gives the same target on any machine, which a file's does not."""
     try:
-        return Target.parse(target.name) == target
+        return not split_off_file(target.name)[0] and Target.parse(target.name) == target
     except InputError:
         return False
 

@@ -21,7 +21,8 @@ class UnsupportedLayersError(UnsupportedError):
     """`refusals` has each layer's origin and reason. The message has a line for each kind.
 
     Where only a tail of the network is at fault, `outputs` names the tensors at which to cut it.
-    Where converting with `io="integer"` would succeed, `io` is "integer".
+    Where converting with `io="integer"` would succeed, `io` is "integer". Where `partition` would,
+    `needs_host` is true.
     """
 
     def __init__(self, network: Network, refusals: Sequence[Refusal]) -> None:
@@ -29,7 +30,12 @@ class UnsupportedLayersError(UnsupportedError):
         self.refusals = explained or _causes(network)
         self.outputs = _before_the_tail(network, sources_of(refusals))
         self.io: str | None = None
+        self.needs_host = False
         super().__init__(_listing(self.refusals))
+
+    def point_to_partition(self) -> None:
+        self.needs_host = True
+        self.add_note("tosa_lower.partition leaves what the target refuses to a host")
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return UnsupportedError, (str(self),)

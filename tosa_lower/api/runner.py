@@ -16,7 +16,7 @@ from tosa_lower import serializer
 from tosa_lower.api.boundary import Port, by_name, ports_of
 from tosa_lower.api.inputs.fitting import fitted, unsigned_warning
 from tosa_lower.errors import InputError, printable
-from tosa_lower.files import StrPath
+from tosa_lower.files import StrPath, is_folder
 from tosa_lower.reference_runner.boundary import Inputs, accepted, in_order
 from tosa_lower.reference_runner.engines import Engine
 from tosa_lower.reference_runner.evaluator import CustomFunctions
@@ -27,6 +27,7 @@ from tosa_lower.tosa_ir.naming import assign_names
 from tosa_lower.tosa_ir.types import Array, Shape
 
 if TYPE_CHECKING:
+    from tosa_lower.api.parts import PartBackend, Partition
     from tosa_lower.api.plugin import Plugin
 
 __all__ = ["Runner"]
@@ -48,6 +49,10 @@ class Runner:
     a CUSTOM operator, or its (domain, name), to `function(inputs, attributes) -> outputs`, and
     `plugins` adds the functions of plug-ins.
 
+    A `Partition`, or its folder, runs as one graph. `backend(part)` is then called once for each of
+    the target's parts. It returns a function from the part's inputs to its outputs, or None to
+    leave the part to this Runner. `backend` may also map the names of any parts to such functions.
+
     Variables keep their values from one run to the next. Separate Runners work from separate
     threads, and calls on one Runner take turns. After Ctrl-C, or in a forked child, a Runner still
     works, and its variables are those from before the unfinished run or those from after it.
@@ -55,13 +60,14 @@ class Runner:
 
     def __init__(
         self,
-        graph: Source,
+        graph: "Source | Partition",
         *,
         engine: Engine = "auto",
         threads: int | None = None,
         limits: Limits | None = None,
         custom: CustomFunctions | None = None,
         plugins: "Iterable[Plugin | str | Path]" = (),
+        backend: "PartBackend | None" = None,
     ) -> None:
         if engine not in get_args(Engine):
             raise InputError(f"engine must be one of {', '.join(get_args(Engine))}, not {engine!r}")
@@ -74,7 +80,8 @@ class Runner:
             from tosa_lower.api.plugin import functions_of, load_plugins  # it loads the converter
 
             self._custom = functions_of(load_plugins(plugins)) | self._custom
-        self._graph = _load(graph, self._limits)
+        self._graph, part_functions = _load(graph, self._limits, backend)
+        self._custom.update(part_functions)
         self._turns = Turns()
         self._prepared: Prepared | None = None
         self._runs_expected: int | None = None
@@ -225,18 +232,36 @@ class Runner:
         return results
 
 
-def _load(source: Source, limits: Limits) -> Graph:
+def _load(
+    source: "Source | Partition", limits: Limits, backend: "PartBackend | None"
+) -> tuple[Graph, CustomFunctions]:
+    """The graph, and the functions that stand in it for the parts which `backend` takes."""
+    if (graph := _whole_graph(source, limits)) is not None:
+        if backend is not None:
+            raise InputError("a backend takes the parts of a partition, and this is a whole graph")
+        return graph, {}
+    from tosa_lower.api.parts import Partition, runnable  # most runs never need it
+
+    if isinstance(source, str | os.PathLike):
+        source = Partition.load(source, limits)
+    if not isinstance(source, Partition):
+        raise InputError(
+            "a Runner takes a path, bytes, a Graph or convert's result, or else a Partition, "
+            f"not {type(source).__name__}"
+        )
+    return runnable(source, backend)
+
+
+def _whole_graph(source: object, limits: Limits) -> Graph | None:
     if isinstance(source, Graph):
         return source
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) and not is_folder(source):
         return serializer.read(source, limits)
     if isinstance(source, bytes | bytearray | memoryview):
         return serializer.from_bytes(bytes(source), limits=limits)
     if isinstance(source, Serializable) and not isinstance(source, int):
         return serializer.from_bytes(source.to_bytes(), limits=limits)
-    raise InputError(
-        f"a Runner takes a path, bytes, a Graph or convert's result, not {type(source).__name__}"
-    )
+    return None
 
 
 def _under_own_names(inputs: Inputs, ports: Sequence[Port]) -> Inputs:

@@ -21,10 +21,11 @@ __all__ = ["main"]
 
 _COMMANDS = {
     "convert": "convert .tflite models to .tosa",
-    "run": "evaluate a .tosa graph",
+    "run": "evaluate a .tosa graph, or a partition",
     "verify": "compare a model with its TOSA graph, layer by layer",
     "inspect": "describe a model or a graph",
     "check": "check a graph against the TOSA specification",
+    "partition": "split a model or a graph between a target and its host",
     "testgen": "generate a conformance suite",
     "conform": "run a backend over a conformance suite",
 }

@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         default="all",
-        help="all (the default), pro-int, pro-fp, ethos-u55, ethos-u85, or a form such as "
-        "pro-int+int16-gather or all+level=none",
+        help="all (the default), pro-int, pro-fp, ethos-u55, ethos-u85, a .toml file, or a form "
+        "such as pro-int+int16-gather or all+level=none",
     )
     parser.add_argument(
         "--shape",

@@ -20,8 +20,8 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--target",
         default="all",
-        help="all (the default), pro-int, pro-fp, ethos-u55 or ethos-u85, then +EXTENSION,"
-        " -EXTENSION or -OPERATOR as needed",
+        help="all (the default), pro-int, pro-fp, ethos-u55, ethos-u85 or a .toml file, then"
+        " +EXTENSION, -EXTENSION, +OPERATOR or -OPERATOR as needed",
     )
     group.add_argument(
         "--allow-error",

@@ -59,7 +59,12 @@ def main(args: argparse.Namespace) -> int:
         except TosaLowerError as error:
             progress.clear()
             purpose, command = _way_round(args, model, path, error)
-            complain(f"{error}\n{purpose}, run:\n  {command}" if command else str(error))
+            lines = [str(error), *([f"{purpose}, run:\n  {command}"] if command else [])]
+            if getattr(error, "needs_host", False):
+                folder = Path(f"{Path(model).stem}_parts")
+                split = _command(args, model, folder, [], args.outputs, "partition")
+                lines.append(f"to leave what the target refuses to a host, run:\n  {split}")
+            complain("\n".join(lines))
             status = max(status, error.exit_status)
             reports.append({"model": model, "error": str(error), "suggested_command": command})
             continue
@@ -200,11 +205,16 @@ def _way_round(
 
 
 def _command(
-    args: argparse.Namespace, model: str, path: Path, shapes: list[str], outputs: list[str]
+    args: argparse.Namespace,
+    model: str,
+    path: Path,
+    shapes: list[str],
+    outputs: list[str],
+    verb: str = "convert",
 ) -> str:
     """This call again, quoted for a shell, with more `shapes` and these `outputs`."""
     model, output = (f"./{file}" if file.startswith("-") else file for file in (model, str(path)))
-    words = ["tosa-lower", "convert", model, "-o", output]
+    words = ["tosa-lower", verb, model, "-o", output]
     defaults = {
         "match": "micro",
         "target": "all",

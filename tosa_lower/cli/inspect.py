@@ -10,7 +10,7 @@ from tosa_lower.api.trades import trades_of
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.trades import trade_lines
 from tosa_lower.errors import InputError, printable
-from tosa_lower.files import read_file
+from tosa_lower.files import is_folder, read_file
 from tosa_lower.importers.formats import format_of, recognized
 from tosa_lower.serializer.schema import IDENTIFIER
 from tosa_lower.tosa_ir import Graph, check, resolve_shapes
@@ -21,7 +21,9 @@ _UNSET: tuple[object, ...] = (None, [], {})
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="MODEL_OR_GRAPH", help="a .tflite or a .tosa file")
+    parser.add_argument(
+        "file", metavar="MODEL_OR_GRAPH", help="a model, a .tosa file, or a partition's folder"
+    )
     parser.add_argument("--summary", action="store_true", help="leave out the list of operators")
     parser.add_argument("--json", action="store_true", help="report the summary as JSON")
     parser.add_argument(
@@ -31,6 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--dot", action="store_true", help="print a graph in Graphviz's DOT language instead"
+    )
+    parser.add_argument(
+        "--target", help="with --dot, colour the parts for this target and its host"
     )
     add_limit_flags(parser)
 
@@ -92,7 +97,30 @@ def _tosa(data: memoryview, args: argparse.Namespace) -> tuple[dict[str, Any], I
     return summary, text_lines(graph)
 
 
+def _show_partition(args: argparse.Namespace) -> None:
+    from tosa_lower.api.partitioning import partition
+    from tosa_lower.api.parts import Partition
+
+    if (args.dot and args.json) or (args.target and (not args.dot or is_folder(args.file))):
+        raise InputError("--target goes with --dot and a file, and --dot does not go with --json")
+    if args.target:
+        parts = partition(args.file, args.target, limits=limits_from(args))
+    else:
+        parts = Partition.load(args.file, limits_from(args))
+    if args.dot:
+        operators = (x for block in parts.graph.blocks.values() for x in block.operators)
+        names = {x: part.name for x in operators if (part := parts.part_of(x))}
+        print("\n".join(dot_lines(parts.graph, names)))
+    elif args.json:
+        print(json.dumps({"file": args.file, "format": "partition", **parts.report()}, indent=2))
+    else:
+        print(f"{printable(args.file)}: {parts}")
+
+
 def main(args: argparse.Namespace) -> int:
+    if args.target or is_folder(args.file):
+        _show_partition(args)
+        return 0
     data = read_file(args.file)
     is_tosa = data[4:8] == IDENTIFIER or (args.file.endswith(".tosa") and not recognized(data))
     if args.dot:

@@ -17,7 +17,9 @@ from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import tracked
 from tosa_lower.cli.run_outputs import check_destinations, remove_earlier_dumps, write_outputs
 from tosa_lower.errors import InputError, naming, printable
+from tosa_lower.files import StrPath, is_folder
 from tosa_lower.reference_runner.engines import Engine
+from tosa_lower.tosa_ir import Graph, Limits
 from tosa_lower.tosa_ir.printer import tensor_line
 from tosa_lower.tosa_ir.types import Array, Shape
 
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("graph", metavar="GRAPH.tosa")
+    parser.add_argument("graph", metavar="GRAPH.tosa", help="a graph, or the folder of a partition")
     add_input_options(parser, "arrays hold real values, and so do the outputs, not integer codes")
     add = parser.add_argument_group("results").add_argument
     add("-o", "--output", type=Path, metavar="FOLDER", help="write outputs here")
@@ -66,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     _check_flags(args)
     limits = limits_from(args)
-    graph = serializer.read(args.graph, limits)
+    graph, graph_files = _read(args.graph, limits)
     inputs, outputs = ports_of(graph)
     with naming(args.graph):
         runner = Runner(
@@ -82,7 +84,8 @@ def main(args: argparse.Namespace) -> int:
     files = safe_file_names(
         (args.signature_names and port.signature_name) or port.value.name for port in outputs
     )
-    check_destinations(args, samples, files, inner_tensors(graph) if args.dump else ())
+    dumped = inner_tensors(graph) if args.dump else ()
+    check_destinations(args, graph_files, samples, files, dumped)
     grading = None
     if args.labels is not None:
         from tosa_lower.cli.run_labels import Grading
@@ -116,6 +119,17 @@ def main(args: argparse.Namespace) -> int:
     if grading:
         print(grading.accuracy)
     return 0
+
+
+def _read(path: str, limits: Limits) -> tuple[Graph, list[StrPath]]:
+    """The graph in a file or in a partition's folder, and all that it was read from."""
+    if not is_folder(path):
+        return serializer.read(path, limits), [path]
+    from tosa_lower.api.manifest import earlier_files
+    from tosa_lower.api.parts import Partition
+
+    files = (Path(path, name) for name in earlier_files(Path(path)))
+    return Partition.load(path, limits).graph, [*files]
 
 
 def _check_flags(args: argparse.Namespace) -> None:

@@ -15,15 +15,19 @@ from tosa_lower.api.arrays import (
 )
 from tosa_lower.api.inputs.samples import Samples
 from tosa_lower.cli.destinations import Destinations
-from tosa_lower.files import writing
+from tosa_lower.files import StrPath, writing
 from tosa_lower.tosa_ir.types import Array, Shape
 
 
 def check_destinations(
-    args: argparse.Namespace, samples: Samples, files: Sequence[str], dumped: Iterable[str]
+    args: argparse.Namespace,
+    graph_files: Sequence[StrPath],
+    samples: Samples,
+    files: Sequence[str],
+    dumped: Iterable[str],
 ) -> None:
     """`files` are those of the outputs, and `dumped` names the tensors of a dump."""
-    read = [args.graph, args.load_state, args.labels, args.classes, *samples.paths()]
+    read = [*graph_files, args.load_state, args.labels, args.classes, *samples.paths()]
     destinations = Destinations(read, args.plugin)
     destinations.file("--save-state", args.save_state, updates=args.load_state)
     # Both write an output to a file of its name, which is harmless while it holds the same.

@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     }
     for flag, meaning in filters.items():
         add(flag, nargs="+", action="extend", default=[], help=f"only these: {meaning}")
-    add("--target", default="all", help="only what this target runs, such as pro-int or ethos-u55")
+    add("--target", default="all", help="only what this target runs, such as pro-int or npu.toml")
     add("-j", "--jobs", type=int, metavar="N", help="processes to use (default: up to 8)")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N, from 1/N")
     add("--json", action="store_true", help="report as JSON")

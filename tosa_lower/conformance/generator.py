@@ -14,6 +14,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from tosa_lower import __version__
+from tosa_lower.api.describing import is_spelled_by_name
 from tosa_lower.api.plugin import Plugin, load_plugins
 from tosa_lower.arithmetic import DEFAULT_MATCH, match_is_default
 from tosa_lower.conformance import suite
@@ -100,6 +101,9 @@ def _write_one(options: _SuiteOptions, folder: Path, index: int) -> str | None:
     recipe = _plan(options)[index]
     built = _build(options, recipe)
     if built is None:
+        # No record can tell that a target's code has changed, and now refuses an earlier test.
+        if _has_code(options.target) and (folder / recipe.name / suite.DESCRIPTOR).exists():
+            shutil.rmtree(folder / recipe.name)
         return None
     suite.write_test(folder, recipe, *built)
     return recipe.name
@@ -180,7 +184,8 @@ def generate(
     `kinds`, `operators`, `types` and `target` filter the tests, and `shard=(i, n)` takes the i-th
     of n parts, counting from 1. Only `target` changes a test: layers are lowered for it.
     `folder` must be new, empty, or an earlier suite. `plugins` convert the model, and evaluate its
-    CUSTOM operators. A `Plugin` object cannot be sent to other processes, so it means one job.
+    CUSTOM operators. A `Plugin` object or a target's predicate cannot be sent to other processes,
+    so either means one job.
     """
     if seed < 0 or jobs < 1 or not 1 <= shard[0] <= shard[1]:
         raise InputError("the seed must be 0 or more, jobs 1 or more, and a shard from 1/N to N/N")
@@ -189,8 +194,9 @@ def generate(
     given = (plugins,) if isinstance(plugins, Plugin | str | Path) else tuple(plugins)
     if given and model is None:
         raise InputError("a plug-in applies only to the tests of a model; give one with --from")
-    jobs = 1 if any(isinstance(plugin, Plugin) for plugin in given) else jobs
-    options = _SuiteOptions(seed, (), (), (), Target.parse(target), path, digest, match, given)
+    target = Target.parse(target)
+    jobs = 1 if _has_code(target) or any(isinstance(plugin, Plugin) for plugin in given) else jobs
+    options = _SuiteOptions(seed, (), (), (), target, path, digest, match, given)
     try:
         subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
         options = options._replace(
@@ -201,6 +207,21 @@ def generate(
         return _generate(options, Path(folder).absolute(), jobs, shard, progress)
     finally:
         _plan.cache_clear()  # a plan may hold a model's weights, so free it
+
+
+def _has_code(target: Target) -> bool:
+    return target.predicate is not None or type(target) is not Target
+
+
+def _digest_of(target: Target) -> str:
+    """It changes when the target's file does, so that the tests of the earlier target go."""
+    sets = target.profiles, target.extensions, target.avoid, target.types or ()
+    data = (
+        [sorted(map(str, members)) for members in sets],
+        [(sorted(c.operators), str(c), c.advisory) for c in target.constraints],
+        (target.level, target.constant_weights, target.int16_concat),
+    )
+    return hashlib.sha256(repr(data).encode()).hexdigest()
 
 
 def _recorded_match(options: _SuiteOptions) -> str:
@@ -225,6 +246,8 @@ def _generate(
         "release": __version__,
     }
     del description["plugins"]
+    if not is_spelled_by_name(options.target):
+        description["target_digest"] = _digest_of(options.target)
     if options.plugins:
         description["plugins"] = [plugin.name for plugin in load_plugins(options.plugins)]
     indices = range(len(_plan(options)))[shard[0] - 1 :: shard[1]]

@@ -33,9 +33,19 @@ class UnusableDescriptionError(Exception):
     """The file has a description that must not be believed. The message says why."""
 
 
+def description_to_json(description: Description) -> dict[str, Any]:
+    return {"version": VERSION, **description.to_json()}
+
+
+def description_from_json(fields: Any) -> Description:
+    try:
+        return _description(fields)
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise UnusableDescriptionError("it is malformed") from None
+
+
 def with_description(flatbuffer: memoryview, description: Description) -> memoryview:
-    fields = {"version": VERSION, **description.to_json()}
-    text = json.dumps(fields, separators=(",", ":")).encode()
+    text = json.dumps(description_to_json(description), separators=(",", ":")).encode()
     text += b" " * (-(_PREAMBLE.size + len(text)) % _ALIGNMENT)
     (root, identifier), tables = _HEADER.unpack_from(flatbuffer), flatbuffer[_HEADER.size :]
     header = _HEADER.pack(root + _PREAMBLE.size + len(text), identifier)
@@ -57,8 +67,8 @@ def read_description(data: memoryview) -> Description | None:
     if not is_whole or zlib.crc32(data[start:end]) != checksum:
         raise UnusableDescriptionError("the file was changed or damaged after it was written")
     try:
-        return _description(json.loads(bytes(data[start : start + text_bytes])))
-    except (ValueError, TypeError, KeyError, RecursionError):
+        return description_from_json(json.loads(bytes(data[start : start + text_bytes])))
+    except (ValueError, RecursionError):
         raise UnusableDescriptionError("it is malformed") from None
 
 

@@ -2,6 +2,7 @@
 
 from tosa_lower.tosa_ir.builder import Builder
 from tosa_lower.tosa_ir.checker import check, check_operator
+from tosa_lower.tosa_ir.constraint import Constraint
 from tosa_lower.tosa_ir.description import BoundaryTensor, Description
 from tosa_lower.tosa_ir.edit import BlockEditor, Extracted
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
@@ -16,6 +17,7 @@ __all__ = [
     "BlockEditor",
     "BoundaryTensor",
     "Builder",
+    "Constraint",
     "DType",
     "Description",
     "Extracted",

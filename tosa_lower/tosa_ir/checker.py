@@ -87,7 +87,8 @@ def _check_block(
 def _with_constraints(block: Block, target: Target, faults: Iterable[Violation]) -> list[Violation]:
     """`faults`, and what breaks the target's constraints. Only a valid block can be measured."""
     found = list(faults)
-    if not target.constraints or any(violation.kind == "invalid" for violation in found):
+    is_invalid = any(violation.kind == "invalid" for violation in found)
+    if is_invalid or not (target.constraints or target.predicate):
         return found
     editor, refused = BlockEditor(block), {violation.operator for violation in found}
     found += [

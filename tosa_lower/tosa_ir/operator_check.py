@@ -9,12 +9,12 @@ from tosa_lower.editing import Editor
 from tosa_lower.tosa_ir.attributes import misfits
 from tosa_lower.tosa_ir.constraint import Constraint
 from tosa_lower.tosa_ir.graph import Block, Operator, Value
-from tosa_lower.tosa_ir.quantities import Site, sites
+from tosa_lower.tosa_ir.quantities import Site, sites, tensors_of
 from tosa_lower.tosa_ir.report import Violation
 from tosa_lower.tosa_ir.rules.inspection import Inspection
 from tosa_lower.tosa_ir.signature import Argument, Row, Signature, operand_type
 from tosa_lower.tosa_ir.table import OPERATORS
-from tosa_lower.tosa_ir.target import Target
+from tosa_lower.tosa_ir.target import CONSTANTS, Target
 from tosa_lower.tosa_ir.types import DType, Op, Shape
 
 _INT32 = range(-(2**31), 2**31)
@@ -145,16 +145,30 @@ def _check_variable(check: Inspection, value: Value) -> None:
         check.error(rule, variable=value.variable, type=value.dtype)
 
 
+def _lack(check: Inspection, target: Target, row: Row | None) -> str:
+    """What the target lacks for an operator, apart from profiles and extensions."""
+    operator = check.operator
+    for_type = f"this operator for {row.input}" if row else "this operator"
+    if (operator.op, None) in target.avoid:
+        return "this operator"
+    if row and (operator.op, row.input) in target.avoid:
+        return for_type
+    if operator.op in CONSTANTS or check.violations:
+        return ""
+    if target.types is not None:
+        lacking = {value.dtype for value in tensors_of(operator)} - target.types
+        if lacking:
+            return f"the type {min(lacking)}"
+    return "" if target.allows(operator.op, row.input if row else None) else for_type
+
+
 def _check_target(check: Inspection, target: Target, row: Row | None) -> None:
     operator = check.operator
     for feature in sorted(check.needs - target.profiles - target.extensions):
         types = {"type": row.input} if row else {}
         check.report("target", f"needs {feature}, which target {target} lacks", **types)
-    if target.avoid:
-        if (operator.op, None) in target.avoid:
-            check.report("target", f"target {target} lacks this operator")
-        elif row and (operator.op, row.input) in target.avoid:
-            check.report("target", f"target {target} lacks this operator for {row.input}")
+    if target.is_selective and (lack := _lack(check, target, row)):
+        check.report("target", f"target {target} lacks {lack}")
     weights = operator.inputs[1:3] if target.constant_weights and row and row.weight else ()
     if not all(value.is_constant for value in weights):
         check.report("target", f"target {target} needs constant weights and bias")
@@ -179,11 +193,14 @@ def broken_constraints(
 def check_constraints(
     operator: Operator, target: Target, editor: Editor[Operator, Value] | None = None
 ) -> list[Violation]:
+    """What a valid operator breaks of the target's constraints, or else of its predicate."""
     check = Inspection(operator, target.bounds, {})
     for constraint, found in broken_constraints(operator, target, editor).items():
         if not constraint.advisory:
             rule = f"target {target} needs {constraint}"
             check.report("target", rule, **{constraint.quantity: found})
+    if not check.violations and (objection := target.objection(operator)):
+        check.report("target", f"target {target} refuses it: {objection}")
     return check.violations
 
 

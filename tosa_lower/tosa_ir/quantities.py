@@ -5,14 +5,16 @@ only one that reads the result. Both look through RESHAPE and IDENTITY, which co
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_lower.editing import Editor
-from tosa_lower.errors import InputError
 from tosa_lower.tosa_ir.graph import Operator, Value
+from tosa_lower.tosa_ir.spelling import unknown
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import DType, Op, Shape
 
@@ -21,6 +23,7 @@ _TRANSPARENT = (Op.RESHAPE, Op.IDENTITY)
 
 _Measure = Callable[[Operator], Any]
 _MEASURES: dict[str, _Measure] = {"operator": lambda operator: operator.op}
+_MEASURED: dict[str, set[Op]] = {"operator": set(Op), "uneven_scales": set(Op)}
 
 
 def _measures(*ops: Op, having: str = "") -> Callable[[_Measure], _Measure]:
@@ -29,6 +32,7 @@ def _measures(*ops: Op, having: str = "") -> Callable[[_Measure], _Measure]:
     chosen = chosen.union(ops) or set(Op)
 
     def register(function: _Measure) -> _Measure:
+        _MEASURED[function.__name__.lstrip("_")] = chosen
         _MEASURES[function.__name__.lstrip("_")] = lambda operator: (
             function(operator) if operator.op in chosen and operator.inputs else None
         )
@@ -97,6 +101,31 @@ def _channels(operator: Operator) -> int:
 @_measures()
 def _output_channels(operator: Operator) -> int | None:
     return prod(operator.outputs[0].shape[-1:]) if operator.outputs else None
+
+
+# Of all the operands and results
+
+
+def tensors_of(operator: Operator) -> list[Value]:
+    """Its operands and results, without parameters such as zero points, multipliers and shapes."""
+    declared = OPERATORS[operator.op].operands(len(operator.inputs)) or ()
+    operands = [v for v, x in zip(operator.inputs, declared, strict=False) if not x.constant]
+    return [value for value in (*operands, *operator.outputs) if value.dtype is not DType.SHAPE]
+
+
+@_measures()
+def _tensor_rank(operator: Operator) -> int:
+    return max((value.rank for value in tensors_of(operator)), default=0)
+
+
+@_measures()
+def _tensor_elements(operator: Operator) -> int:
+    return max((value.size for value in tensors_of(operator)), default=0)
+
+
+@_measures()
+def _tensor_bytes(operator: Operator) -> int:
+    return max(((v.size * v.dtype.bits + 7) // 8 for v in tensors_of(operator)), default=0)
 
 
 # Of windows
@@ -358,7 +387,26 @@ def require_known(names: Iterable[str]) -> None:
     for name in names:
         neighbour, _, own = name.rpartition(".")
         if own not in QUANTITIES or neighbour not in ("", "producer", "user"):
-            raise InputError(
-                f'"{name}" is no quantity of an operator; '
-                f"choose from {', '.join(sorted(QUANTITIES))}"
-            )
+            raise unknown(name, "quantity of an operator", QUANTITIES)
+
+
+@cache
+def operators_having(name: str) -> frozenset[Op]:
+    """Those that have a quantity. Any operator may have a neighbour that has one."""
+    if "." in name or name in _MEASURED:
+        return frozenset(_MEASURED.get(name, Op))
+    return frozenset(
+        op
+        for op, signature in OPERATORS.items()
+        if name in signature.attributes
+        or any(operand.constant and operand.name == name for operand in signature.inputs)
+    )
+
+
+@cache
+def word_type(name: str) -> type | None:
+    """The enumeration that a quantity's values are from, `str` or `bytes`, or None for numbers."""
+    own = name.rpartition(".")[2]
+    measured = {"operator": Op, "input_type": DType, "output_type": DType, "order": str}
+    kinds = (s.attributes[own] for s in OPERATORS.values() if own in s.attributes)
+    return measured.get(own) or next((k for k in kinds if issubclass(k, str | bytes | Enum)), None)

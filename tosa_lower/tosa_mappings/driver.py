@@ -1,6 +1,7 @@
 """Lowering a network: a fresh block for each layer, spliced into one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -56,12 +57,21 @@ class Lowering:
         *,
         optimize: bool = True,
         allow_error: int = 0,
+        has_host: bool = False,
     ) -> None:
         self.progress, self.optimize = progress, optimize
         self.allowed_error = allow_error if optimize else 0
         self.arithmetic, self.target, self.registry = arithmetic, target, Registry(plugins)
         self.blocks: dict[str, Block] = {}
         self.refusals: list[Refusal] = []
+        #: Whether a host runs what the target cannot.
+        self.has_host = has_host
+
+    def for_host(self) -> "Lowering":
+        """The same conversion, with the same blocks and refusals, for a layer on the host."""
+        other = copy(self)
+        other.target, other.has_host = Target(level=self.target.level), False
+        return other
 
     def graph(self, network: Network, state: StateForm = "variables") -> Graph:
         if not network.outputs:
@@ -110,7 +120,7 @@ class _Splicer:
         for done, layer in enumerate(network.layers, start=1):
             is_constant = isinstance(layer.descriptor, layers.Constant)
             if not is_constant and not self.needed.isdisjoint(layer.outputs):
-                self._add_layer(layer)
+                self._add_layer(layer, self.lowering)
             if self.is_main and self.lowering.progress:
                 self.lowering.progress(done, len(network.layers))
         for name, tensor in network.outputs.items():
@@ -159,8 +169,10 @@ class _Splicer:
         value.name = name
         self.block.outputs.append(value)
 
-    def _add_layer(self, layer: Layer) -> None:
-        lowering, descriptor, inputs = self.lowering, layer.descriptor, layer.inputs
+    def _add_layer(self, layer: Layer, lowering: Lowering) -> None:
+        descriptor, inputs = layer.descriptor, layer.inputs
+        if lowering.has_host and not lowering.target.has("pro-fp") and _has_floats(layer):
+            lowering = lowering.for_host()
         tosa = Builder(Block(), layer.origin)
         tosa.blocks = lowering.blocks
         is_rounded = not self.rounded.isdisjoint(layer.outputs)
@@ -186,6 +198,9 @@ class _Splicer:
                 for operator in tosa.block.operators[-1:]:
                     self.last_operators.update(dict.fromkeys(operator.outputs, operator))
         except UnsupportedError as refusal:
+            if lowering.has_host:
+                self._add_layer(layer, lowering.for_host())
+                return
             lowering.refusals.append(Refusal(layer.origin, str(refusal)))
         except (InvalidNetworkError, LimitError, MappingError) as problem:
             if not lowering.refusals:  # after a refusal, shapes and types are only guesses
@@ -195,6 +210,10 @@ class _Splicer:
                 shifted = provenance.shifted(tensor.name, out.dtype.bits)
                 value.name = shifted if out.is_unsigned else tensor.name
             self.values[tensor] = value
+
+
+def _has_floats(layer: Layer) -> bool:
+    return any(tensor.info.dtype.is_float for tensor in (*layer.inputs, *layer.outputs))
 
 
 def _mapped(b: Context, entry: Entry, descriptor: Descriptor, inputs: list[Operand]) -> list[Value]:

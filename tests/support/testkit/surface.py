@@ -49,6 +49,7 @@ _INTERNAL = {
     "operator.Operator": (
         "() scope session source check_scales keep weights relabelled codes dequantized"
     ),
+    "parts.Partition": "()",
     "plugin.Plugin": "entries converters",
 }
 

@@ -1,12 +1,14 @@
 """Fitting a graph to its target. This runs last, so it serves every mapping and pass."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from tosa_lower.errors import UnsupportedError
 from tosa_lower.tosa_ir import Block, Builder, DType, Graph, Op, Operator, Target, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.operator_check import broken_constraints
-from tosa_lower.tosa_ir.quantities import Site
+from tosa_lower.tosa_ir.quantities import Site, tensors_of
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_mappings.alternatives import axes, convolution, elementwise, windows
 from tosa_lower.tosa_mappings.alternatives.masks import compute_with_masks
@@ -17,22 +19,24 @@ _FAMILIES = (elementwise, axes, windows, convolution)  # importing them register
 _MOST_NESTING = 6  # of forms whose own operators need replacing
 
 
-def fit_to_target(graph: Graph, driver: Driver) -> bool:
+def fit_to_target(graph: Graph, driver: Driver, spared: Container[Operator] = ()) -> bool:
     """Replace what the target refuses, in place, and say whether anything changed.
 
     An operator with no form that the target takes stays as it is, for the checker to report.
+    So do the `spared` operators, which a host will run.
     """
     changed = False
     for block in graph.blocks.values():
         with BlockEditor(block) as editor:
             if not driver.target.allows(Op.SELECT):
-                compute_with_masks(editor, driver)
+                compute_with_masks(editor, driver, spared)
                 editor.erase_unused(*editor.nodes())
             for operator in editor.nodes():
-                if operator in editor:
+                if operator in editor and operator not in spared:
                     _fit(editor, operator, driver, _MOST_NESTING)
             for operator in editor.nodes():
-                _keep_apart(editor, operator, driver.target)
+                if operator not in spared:
+                    _keep_apart(editor, operator, driver.target)
         changed |= editor.changed
     return changed
 
@@ -49,8 +53,12 @@ def _faults(operator: Operator, driver: Driver) -> set[str]:
         and not target.allows(operator.op, operator.inputs[typed].dtype)
     ):
         faults.add(LACKING)
+    if target.types is not None and operator.inputs:
+        faults.update(LACKING for value in tensors_of(operator) if value.dtype not in target.types)
     if target.constant_weights and Site(operator).measure("constant_weights") is False:
         faults.add("constant_weights")
+    if not faults and target.objection(operator):
+        faults.add(LACKING)
     return faults
 
 

@@ -1,5 +1,7 @@
 """Booleans as masks, which are int32 zeros and ones, for a target that has no SELECT."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from tosa_lower.tosa_ir import Builder, DType, Op, Operator, Value
@@ -9,7 +11,7 @@ from tosa_lower.tosa_mappings.context import Context, Driver
 _MOVES = (Op.CONCAT, Op.IDENTITY, Op.RESHAPE, Op.REVERSE, Op.SLICE, Op.TILE, Op.TRANSPOSE)
 
 
-def compute_with_masks(editor: BlockEditor, driver: Driver) -> None:
+def compute_with_masks(editor: BlockEditor, driver: Driver, spared: Container[Operator]) -> None:
     """Give each boolean a mask, and compute from it the numbers that depend on the boolean.
 
     The booleans themselves are then dead, unless they are outputs.
@@ -19,7 +21,8 @@ def compute_with_masks(editor: BlockEditor, driver: Driver) -> None:
         values = [*operator.inputs, *operator.outputs]
         booleans = [value for value in operator.inputs if value.dtype is DType.BOOL]
         if (
-            all(value.dtype is not DType.BOOL for value in values)
+            operator in spared
+            or all(value.dtype is not DType.BOOL for value in values)
             or any(value.dtype.is_float or value.variable for value in values)
             or any(value not in masks for value in booleans)
         ):
