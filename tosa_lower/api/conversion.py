@@ -200,8 +200,13 @@ def _lowered(
     settings = ConversionSettings(lowering)
     transforms = [*own.transforms, *transforms_for(settings, optimize=lowering.optimize)]
     warnings = dict(overflows(network))
+    fused = network
+    if lowering.arithmetic.fuses_groups:
+        from tosa_lower.transforms.groups.driver import with_groups_fused
+
+        fused = with_groups_fused(network, settings, optimize=lowering.optimize)
     is_integer = options["io"] == "integer"
-    final = with_integer_boundary(network, settings) if is_integer else network
+    final = with_integer_boundary(fused, settings) if is_integer else fused
     try:
         final = transformed(final, transforms, settings)
         graph = lowering.graph(final, state)
@@ -227,7 +232,7 @@ def _lowered(
         from tosa_lower.api.float_advice import advise_on_floats
 
         def with_integer_io() -> Network:
-            return transformed(with_integer_boundary(network, settings), transforms, settings)
+            return transformed(with_integer_boundary(fused, settings), transforms, settings)
 
         error = UnsupportedLayersError(network, refusals)
         advise_on_floats(error, final, with_integer_io)

@@ -1,6 +1,8 @@
 """The order in which groups are fused."""
 
-from tosa_lower.armnn_graph import Network
+from functools import partial
+
+from tosa_lower.armnn_graph import Network, layers
 from tosa_lower.transforms.driver import transformed
 from tosa_lower.transforms.groups.constants import fold_around_codes
 from tosa_lower.transforms.groups.fusion import (
@@ -34,7 +36,8 @@ def with_groups_fused(network: Network, settings: Settings, *, optimize: bool) -
     """
     if not has_groups(network):
         return network
-    sharing = [share_repeated_work] if optimize else []
+    # Each result of a Split may bring its Quantize before it, and each would repeat a group.
+    sharing = [partial(share_repeated_work, kind=layers.Quantize)] if optimize else []
     network = transformed(label_boundary(network), [*_CLOSING_IN, *sharing], settings)
     network = transformed(network, [fuse_group, tabulate_island, sum_in_integers], settings)
     network.notes += notes_on_floats(network, settings)

@@ -155,6 +155,7 @@ def _requantized(
 
     With constant parameters this is written as a group, which fuses into one quantized layer.
     """
+    require(x.info.rank and weights.info.rank, "a factor cannot be a scalar")
     of_weights = Quantizer.at(op, 4, kind.axis)
     of_result = None if op.held(result_at) is None else Quantizer.at(op, result_at)
     require(not of_result or of_result.scale.info.size == 1, "the result must have one scale")
