@@ -210,3 +210,15 @@ def test_a_long_chain_takes_few_sweeps_and_has_a_short_location(monkeypatch):
     assert operators(net) == {"CLAMP": 1, "RESHAPE": 1}
     assert len(sweeps) <= 4
     assert len(convert(net).to_bytes()) < 8000
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_residuals_around_1d_convolutions_need_no_reshapes_between_them(is_swapped):
+    net = Network()
+    x = net.input("x", codes((2, 9, 4)))
+    for _ in range(3):
+        image = net.add(layers.Reshape((2, 1, 9, 4)), x)
+        y = net.add(layers.Reshape(x.shape), convolved(net, image, padding=((1, 1), (1, 1))))
+        x = net.add(layers.Subtraction(), *((y, x) if is_swapped else (x, y)), output=x.info)
+    net.output("y", x)
+    assert operators(net)["RESHAPE"] == 2

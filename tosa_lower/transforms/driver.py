@@ -20,7 +20,7 @@ from tosa_lower.transforms.reshaped_transposes import (
     transpose_sequences,
     transpose_weights_instead,
 )
-from tosa_lower.transforms.reshapes import merge_reshapes, sink_reshape
+from tosa_lower.transforms.reshapes import merge_reshapes, sink_reshape, sink_reshapes_of_both
 from tosa_lower.transforms.settings import Settings, Transform
 from tosa_lower.transforms.sharing import share_repeated_work
 from tosa_lower.transforms.shuffles import recognize_shuffle
@@ -43,6 +43,7 @@ CHEAPER: tuple[Transform, ...] = (
     transpose_weights_instead,
     fold_padding,
     sink_reshape,
+    sink_reshapes_of_both,
     merge_into_table,
 )
 #: These take floats out of a quantized network.

@@ -3,6 +3,7 @@
 from tosa_lower import provenance
 from tosa_lower.armnn_graph import Descriptor, Layer, Tensor, Trait, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor
+from tosa_lower.armnn_graph.tensor_info import Shape
 from tosa_lower.transforms.settings import Settings, made_by, pattern
 
 
@@ -42,6 +43,42 @@ def sink_reshape(editor: NetworkEditor, layer: Layer, settings: Settings) -> Non
     early = editor.add(layer.descriptor, *operands, before=layer, like=result.info)
     early.name = provenance.reshaped(result.name, early.shape)
     editor.rewrite(layer, layers.Reshape(result.shape), early, absorbing=[reshape])
+
+
+@pattern(Descriptor)
+def sink_reshapes_of_both(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """A residual around a 1-D convolution is added in the convolution's own shape.
+
+    Its input then needs no second shape, for which Vela would copy it.
+    """
+    if Trait.ELEMENTWISE not in layer.descriptor.traits or len(layer.inputs) != 2:
+        return
+    result = layer.outputs[0]
+    if any(x.shape != result.shape or x.info.axis is not None for x in (*layer.inputs, result)):
+        return
+    for x, other in (layer.inputs, layer.inputs[::-1]):
+        reshape = made_by(x, layers.Reshape, settings)
+        if not (reshape and editor.only_user(x) is layer and x is not other):
+            continue
+        shape = reshape.inputs[0].shape
+        only_drops_ones = len(shape) > len(x.shape) and _long_axes(shape) == _long_axes(x.shape)
+        if only_drops_ones and shape in _other_shapes(editor, other):
+            operands = [editor.reshaped(t, shape, before=layer) for t in layer.inputs]
+            early = editor.add(layer.descriptor, *operands, before=layer, like=result.info)
+            early.name = provenance.reshaped(result.name, shape)
+            editor.rewrite(layer, layers.Reshape(result.shape), early)
+            return
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _other_shapes(editor: NetworkEditor, x: Tensor) -> list[Shape]:
+    """The shapes from which or to which a tensor is reshaped."""
+    near = (layer for layer in (x.producer, *editor.users(x)) if layer)
+    reshapes = [layer for layer in near if isinstance(layer.descriptor, layers.Reshape)]
+    return [t.shape for layer in reshapes for t in (*layer.inputs, *layer.outputs)]
 
 
 def sole_operand(layer: Layer) -> Tensor | None:

@@ -64,6 +64,17 @@ def between_reshapes(d):
         link(d, operators)
 
 
+def residual_with_an_added_axis(d):
+    x = d.main(2, 3)
+    shape = (x.shape[0], 1, *x.shape[1:])
+    image = add(d, "RESHAPE", [x, d.constant(shape)], d.like(x, shape))
+    y = add(d, "REVERSE_V2", [image, d.constant([len(x.shape)])], d.like(image))
+    y = add(d, "RESHAPE", [y, d.constant(x.shape)], d.like(x))
+    product = d.result(x.shape, reach(x) ** 2)
+    with drawing(d, "MUL"):
+        d.emit(d.choice([x, y], [y, x]), product, **d.activation(product))
+
+
 def dilation_by_batches(d):
     x = d.main(4, 4)
     (batch, *sizes, depth), block, kernel = x.shape, d.ints(2, 1, 3), d.ints(2, 1, 3)
@@ -122,6 +133,7 @@ PATTERNS = (
     padded_window,
     between_transposes,
     between_reshapes,
+    residual_with_an_added_axis,
     dilation_by_batches,
     functions_of_one_element,
     repeated_work,
