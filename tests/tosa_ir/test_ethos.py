@@ -54,6 +54,11 @@ def signed_then(b, method, **options):
     return getattr(b, method)(signed, **options)
 
 
+def flat_minimum(b, shape):
+    least = b.reduce_min(b.input("x", I8, shape), 3)
+    return b.reshape(least, (least.size,))
+
+
 DOUBLING = {"scale": (4, 2, 4, 2), "offset": (-1, -1), "border": (1, 1)}
 
 #: For each limit, the NPU, a case within it, and one just past it.
@@ -76,6 +81,7 @@ LIMITS = [
     (U55, *(one("transpose", (3, 4, 5), I32, perms=p) for p in ((0, 2, 1), (2, 0, 1)))),
     (U55, *(one("reduce_sum", (2, n), I32, axis=1) for n in (LONG, LONG + 1))),
     (U55, *(one("reduce_max", (2, 5), dtype, axis=1) for dtype in (I16, I32))),
+    (U55, *(partial(flat_minimum, shape=(2,) * rank) for rank in (4, 5))),
     (U55, one("reduce_min", (2, 5), axis=1), partial(signed_then, method="reduce_min", axis=1)),
     (
         U55,

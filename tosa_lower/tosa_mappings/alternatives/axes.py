@@ -105,6 +105,11 @@ def gather_by_product(b: Context, gather: Operator) -> Value | None:
     return b.narrow(join_bytes(b, [picked(plane) for plane in planes]), rows.dtype)
 
 
+@replaces(Op.REDUCE_MIN, faults=["rank"])
+def minimum_of_the_middle_axis(b: Context, reduce: Operator) -> Value:
+    return b.reshape(b.tosa.reduce_min(_around_axis(b, reduce), 1), reduce.outputs[0].shape)
+
+
 @replaces(Op.REDUCE_SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, faults=(LACKING, *_SIZE))
 def reduce_by_folding(b: Context, reduce: Operator) -> Value:
     """The two halves of the axis are combined, until one element is left."""
