@@ -81,3 +81,15 @@ def test_the_command_prints_the_scales(tmp_path, capsys):
 def test_another_value_is_refused():
     with pytest.raises(InputError, match="io must be"):
         convert(float_boundary("int8"), io="int8")
+
+
+@pytest.mark.parametrize("target", ["all", "pro-int"])
+def test_outputs_that_are_tiled_or_split_as_floats_become_codes(target):
+    m = Model()
+    y = dequantized(m, m.input("int8", (2, 3), 0.25, 5))
+    tiled = m.op("TILE", [y, m.constant([2, 1])], m.like(y, (4, 3)))
+    rows = m.op("UNPACK", [y], [m.like(y, (3,)), m.like(y, (3,))], num=2, axis=0)
+    model, x = m.output(tiled, *rows).to_bytes(), np.int8([[-128, 0, 5], [7, 20, 127]])
+    results = Runner(convert(model, io="integer", target=target)).run([x])
+    for codes, expected in zip(results, oracle_stream("litert", model, [[x]])[0], strict=True):
+        np.testing.assert_array_equal((codes - 5.0) * 0.25, expected)

@@ -4,7 +4,7 @@ from tosa_lower.armnn_graph import Network, Tensor, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor
 from tosa_lower.errors import printable
 from tosa_lower.transforms.driver import transformed
-from tosa_lower.transforms.islands import dequantize_late, quantize_early
+from tosa_lower.transforms.islands import dequantize_last, quantize_early
 from tosa_lower.transforms.settings import Settings, made_by
 
 
@@ -13,7 +13,7 @@ def with_integer_boundary(network: Network, settings: Settings) -> Network:
 
     Inputs and outputs keep their names and order. One that must stay float gets a note.
     """
-    network = transformed(network, (dequantize_late, quantize_early), settings)
+    network = transformed(network, (dequantize_last, quantize_early), settings)
     with NetworkEditor(network) as editor:
         for name, tensor in network.inputs.items():
             if tensor.info.dtype.is_float and (why := _quantize_input(editor, tensor, settings)):

@@ -12,7 +12,12 @@ from tosa_lower.editing import require_progress
 from tosa_lower.transforms.bounds import narrow_bounds
 from tosa_lower.transforms.dilation import dilate_convolution
 from tosa_lower.transforms.folding import fold_constants
-from tosa_lower.transforms.islands import dequantize_late, quantize_early, tabulate_island
+from tosa_lower.transforms.islands import (
+    dequantize_late,
+    quantize_early,
+    rank_codes,
+    tabulate_island,
+)
 from tosa_lower.transforms.masks import tabulate_mask
 from tosa_lower.transforms.padding import fold_padding
 from tosa_lower.transforms.reshaped_transposes import (
@@ -47,7 +52,13 @@ CHEAPER: tuple[Transform, ...] = (
     merge_into_table,
 )
 #: These take floats out of a quantized network.
-INTEGER: tuple[Transform, ...] = (tabulate_island, tabulate_mask, dequantize_late, quantize_early)
+INTEGER: tuple[Transform, ...] = (
+    tabulate_island,
+    tabulate_mask,
+    dequantize_late,
+    rank_codes,
+    quantize_early,
+)
 
 
 def transforms_for(settings: Settings, *, optimize: bool) -> list[Transform]:

@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from tosa_lower.arithmetic import Arithmetic, Quantizing
+from tosa_lower.arithmetic import Arithmetic
 from tosa_lower.armnn_graph import DataType, Layer, Tensor, TensorInfo, Trait, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
-from tosa_lower.rescale.scaling import quantized_codes
-from tosa_lower.transforms.folding import can_evaluate
+from tosa_lower.transforms.folding import can_evaluate, quantized
 from tosa_lower.transforms.reshapes import as_scalar, is_scalar
 from tosa_lower.transforms.settings import Settings
 
 _MOST_LAYERS = 32
+_MOST_ENTRIES = 1 << 20  # of a table that has a row for each combination of constants
+
+
+class RowTable(NamedTuple):
+    """At each position, the result for the input x is `table.flat[starts + x]`."""
+
+    table: Array
+    starts: Array
 
 
 @dataclass
@@ -35,14 +43,35 @@ class Island:
         operands = (x for layer in (*self.members, self.last) for x in layer.inputs)
         return list(dict.fromkeys(x for x in operands if x.data is not None and x.info.size != 1))
 
-    def evaluate(self, given: Mapping[Tensor, Array]) -> Array:
-        """The result as the source's kernels have it, if the sources had these values."""
+    def arrays(self, given: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
+        """Each tensor as the source's kernels have it, if the sources had these values."""
         arrays = dict(given)
         for layer in (*self.members, self.last):
-            operands = [arrays[x] if x in arrays else _elements(x) for x in layer.inputs]
+            arrays |= {x: _elements(x) for x in layer.inputs if x not in arrays}
+            operands = [arrays[x] for x in layer.inputs]
             arrays[layer.outputs[0]] = _evaluated(layer, operands, self.arithmetic)
-        result = arrays[self.last.outputs[0]]
+        return arrays
+
+    def evaluate(self, given: Mapping[Tensor, Array]) -> Array:
+        """The result, if the sources had these values."""
+        result = self.arrays(given)[self.last.outputs[0]]
         return result if given else result.reshape(self.shape)
+
+    def rows(self, least: int, most: int) -> RowTable | None:
+        """Its one source's results from `least` to `most`, with each set of constants in use."""
+        (source,), constants, length = self.sources, self.varying_constants, most - least + 1
+        arrays = np.broadcast_arrays(*(np.asarray(x.data, np.float32) for x in constants))
+        patterns = np.stack([array.ravel() for array in arrays], axis=1).view(np.int32)
+        rows, row_numbers = np.unique(patterns, axis=0, return_inverse=True)
+        if len(rows) * length > _MOST_ENTRIES:
+            return None
+        given = {
+            x: column.astype(x.info.dtype.numpy)[:, None]
+            for x, column in zip(constants, rows.view(np.float32).T, strict=True)
+        }
+        given[source] = np.arange(least, most + 1).astype(source.info.dtype.numpy)
+        starts = row_numbers.reshape(arrays[0].shape) * length - least
+        return RowTable(self.evaluate(given), np.asarray(starts, np.int32))
 
     def applied_to(self, editor: NetworkEditor, x: Tensor) -> Tensor:
         """A copy of its layers with `x` as the only source. All its constants must be scalars."""
@@ -93,6 +122,16 @@ def look_up(editor: NetworkEditor, island: Island, table: Array, *sources: Tenso
     editor.rewrite(last, layers.Cast(), found, absorbing=island.members)
 
 
+def look_up_in_rows(editor: NetworkEditor, island: Island, rows: RowTable, x: Tensor) -> None:
+    """Put a gather in the place of an island whose constants vary by position."""
+    last, plain = island.last, TensorInfo((), DataType.SIGNED32)
+    index = editor.add(layers.Cast(), x, before=last, like=plain)
+    starts = editor.constant(rows.starts, plain, before=last)
+    index = editor.add(layers.Addition(), index, starts, before=last)
+    entries = editor.constant(rows.table.ravel(), last.outputs[0].info, before=last)
+    editor.rewrite(last, layers.Gather(), entries, index, absorbing=island.members)
+
+
 def _ends_island(layer: Layer) -> bool:
     result = layer.outputs[0].info
     if layer.inputs[0].info.dtype is not DataType.FLOAT32 or not result.size:
@@ -129,15 +168,3 @@ def _evaluated(layer: Layer, operands: list[Array], arithmetic: Arithmetic) -> A
         return quantized(operands[0], result, arithmetic)
     values = operands[0] if isinstance(descriptor, layers.Cast) else descriptor.evaluate(*operands)
     return np.asarray(values).astype(result.dtype.numpy)
-
-
-def quantized(real: Array, info: TensorInfo, arithmetic: Arithmetic) -> Array:
-    """The codes of floats, as the source's kernel has them."""
-    to_even = arithmetic.quantize is Quantizing.DIVIDE_TIES_TO_EVEN
-    scale, offset = np.asarray(info.scale), np.asarray(info.offset)
-    if info.axis is not None:
-        scale, offset = info.along_axis(scale), info.along_axis(offset)
-    codes = quantized_codes(real, scale, ties_to_even=to_even) + offset
-    # NaN has no right code. LiteRT makes it the least int32, which a negative offset wraps around.
-    codes = np.where(np.isnan(real) & (offset < 0) & (not to_even), np.inf, codes)
-    return np.asarray(np.clip(codes, *info.dtype.limits)).astype(info.dtype.numpy)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from tosa_lower.armnn_graph import Descriptor, Layer, layers
+from tosa_lower.arithmetic import Arithmetic, Quantizing
+from tosa_lower.armnn_graph import DataType, Descriptor, Layer, TensorInfo, layers
 from tosa_lower.armnn_graph.edit import NetworkEditor, called_networks
 from tosa_lower.armnn_graph.tensor_info import Array
+from tosa_lower.rescale.scaling import quantized_codes
 from tosa_lower.transforms.settings import Settings
 
 MOST_GROWTH = 1 << 16  # elements; a larger result of small constants is computed at run time
@@ -27,6 +29,18 @@ def fold(editor: NetworkEditor, layer: Layer, *results: Array) -> None:
 
 def can_evaluate(descriptor: Descriptor) -> bool:
     return type(descriptor).evaluate is not Descriptor.evaluate
+
+
+def quantized(real: Array, info: TensorInfo, arithmetic: Arithmetic) -> Array:
+    """The codes of floats, as the source's kernel has them."""
+    to_even = arithmetic.quantize is Quantizing.DIVIDE_TIES_TO_EVEN
+    scale, offset = np.asarray(info.scale), np.asarray(info.offset)
+    if info.axis is not None:
+        scale, offset = info.along_axis(scale), info.along_axis(offset)
+    codes = quantized_codes(real, scale, ties_to_even=to_even) + offset
+    # NaN has no right code. LiteRT makes it the least int32, which a negative offset wraps around.
+    codes = np.where(np.isnan(real) & (offset < 0) & (not to_even), np.inf, codes)
+    return np.asarray(np.clip(codes, *info.dtype.limits)).astype(info.dtype.numpy)
 
 
 def _is_known(layer: Layer) -> bool:
@@ -52,6 +66,10 @@ def _results(editor: NetworkEditor, layer: Layer, settings: Settings) -> list[Ar
         shape = layer.inputs[0].shape
         known = shape if isinstance(descriptor, layers.Shape) else len(shape)
         return [np.array(known, info.dtype.numpy)]
+    if isinstance(descriptor, layers.Quantize) and not settings.target.has("pro-fp"):
+        (x,) = layer.inputs  # like any island there, it breaks ties as the source's kernel does
+        if x.info.dtype is DataType.FLOAT32 and info.dtype.is_narrow:
+            return [quantized(np.asarray(x.data), info, settings.arithmetic)]
     if _can_evaluate_itself(layer):
         result = descriptor.evaluate(*(np.asarray(x.data) for x in layer.inputs))
         if result is not None:

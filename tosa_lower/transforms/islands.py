@@ -13,11 +13,9 @@ from tosa_lower.armnn_graph import DataType, Descriptor, Layer, Tensor, TensorIn
 from tosa_lower.armnn_graph.descriptor import broadcast
 from tosa_lower.armnn_graph.edit import NetworkEditor, joint_origin
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.transforms.elementwise import Island, island_before, look_up
+from tosa_lower.transforms.elementwise import Island, island_before, look_up, look_up_in_rows
 from tosa_lower.transforms.folding import fold
 from tosa_lower.transforms.settings import Settings, made_by, pattern
-
-_MOST_ROWS = 4096  # of a table that has one for each combination of constants
 
 
 @pattern(Descriptor)
@@ -25,7 +23,7 @@ def tabulate_island(editor: NetworkEditor, layer: Layer, settings: Settings) -> 
     """A Quantize becomes a table, if its input is an elementwise function of at most 16 bits.
 
     For a target without floats, or where groups are fused, so does a comparison. The function may
-    then be of constants alone, or of 8 bits and constants that vary by position.
+    then be of constants alone, or of one tensor and constants that vary by position.
     """
     island = island_before(layer, settings)
     if island is None:
@@ -39,7 +37,7 @@ def tabulate_island(editor: NetworkEditor, layer: Layer, settings: Settings) -> 
             return
     if not sources:
         fold(editor, layer, island.evaluate({}))
-    elif varying and width == 1:
+    elif varying and len(sources) == 1 and width <= 2:
         _tabulate_by_position(editor, island)
     elif not varying and width <= 2 and broadcast(*(x.info for x in sources)) == island.shape:
         grids = np.meshgrid(*map(_every_code, sources), indexing="ij")
@@ -65,53 +63,68 @@ def _as_codes(editor: NetworkEditor, source: Tensor, before: Layer) -> Tensor:
 
 
 def _tabulate_by_position(editor: NetworkEditor, island: Island) -> None:
-    """The table has a row for each combination of the constants that occurs."""
-    layer, (source,), constants = island.last, island.sources, island.varying_constants
-    arrays = np.broadcast_arrays(*(np.asarray(x.data, np.float32) for x in constants))
-    patterns = np.stack([array.ravel() for array in arrays], axis=1).view(np.int32)
-    rows, row_numbers = np.unique(patterns, axis=0, return_inverse=True)
-    if len(rows) > _MOST_ROWS:
-        return
-    values = {
-        x: column.astype(x.info.dtype.numpy)[:, None]
-        for x, column in zip(constants, rows.view(np.float32).T, strict=True)
-    }
-    codes, result = _every_code(source), layer.outputs[0].info
-    table = island.evaluate({source: codes, **values})
-    least = -128 if source.info.dtype is DataType.BOOLEAN else int(codes[0])
-    starts = (row_numbers.reshape(arrays[0].shape) * 256 - least).astype(np.int32)
-    plain = TensorInfo((), DataType.SIGNED32)
-    index = editor.add(layers.Cast(), source, before=layer, like=plain)
-    start = editor.constant(np.asarray(starts), plain, before=layer)
-    index = editor.add(layers.Addition(), index, start, before=layer)
-    entries = editor.constant(table.ravel(), result, before=layer)
-    editor.rewrite(layer, layers.Gather(), entries, index, absorbing=island.members)
+    (source,) = island.sources
+    is_code = source.info.dtype.is_narrow
+    rows = island.rows(*(source.info.dtype.limits if is_code else (0, 1)))
+    if rows and is_code and len(rows.table) == 1 and source.shape == island.shape:
+        look_up(editor, island, rows.table[0], source)  # each constant repeats one value
+    elif rows:
+        look_up_in_rows(editor, island, rows, source)
 
 
 @pattern(Descriptor)
 def dequantize_late(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
-    """Data is moved as codes, and dequantized afterwards."""
-    floats = _moved_floats(layer, may_pick=settings.arithmetic.fuses_groups)
-    dequantizing = [made_by(x, layers.Dequantize, settings) for x in floats]
-    codes = [first.inputs[0] for first in dequantizing if first]
-    if not codes or len(codes) < len(floats) or len(layer.outputs) != 1:
+    """Data is moved as codes and dequantized afterwards: where floats may stay, only if cheaper."""
+    is_optional = _may_stay_float(settings)
+    floats = _moved_floats(layer, may_pick=not is_optional)
+    if floats and (not is_optional or _is_cheaper_as_codes(editor, layer, floats)):
+        _move_codes(editor, layer, floats, settings)
+
+
+@pattern(Descriptor)
+def dequantize_last(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """`dequantize_late` at any cost, for outputs whose Dequantize is then dropped."""
+    if floats := _moved_floats(layer, may_pick=False):
+        _move_codes(editor, layer, floats, settings)
+
+
+@pattern(layers.ArgMinMax)
+def rank_codes(editor: NetworkEditor, layer: Layer, settings: Settings) -> None:
+    """Narrow codes are in the order of the float32 numbers that they stand for."""
+    (x,) = layer.inputs
+    first = made_by(x, layers.Dequantize, settings)
+    if first and x.info.dtype is DataType.FLOAT32 and _has_one_scale(first.inputs[0].info):
+        editor.rewrite(layer, layer.descriptor, *first.inputs, absorbing=[first])
+
+
+def _move_codes(
+    editor: NetworkEditor, layer: Layer, floats: list[Tensor], settings: Settings
+) -> None:
+    dequantizing = list(filter(None, (made_by(x, layers.Dequantize, settings) for x in floats)))
+    codes = [first.inputs[0] for first in dequantizing]
+    if len(codes) < len(floats) or _fills_with(layer) != 0:
         return
     info = codes[0].info
-    if not (info.dtype.is_narrow and info.axis is None):
-        return
-    if not all(x.info.same_quantization(info) for x in codes) or _fills_with(layer) != 0:
-        return
-    if _may_stay_float(settings) and not _is_cheaper_as_codes(editor, layer, floats):
+    if not (_has_one_scale(info) and all(x.info.same_quantization(info) for x in codes)):
         return
     replacements = dict(zip(floats, codes, strict=True))
     operands = [replacements.get(x, x) for x in layer.inputs]
-    moved = editor.add(layer.descriptor, *operands, before=layer, like=info)
-    editor.rewrite(layer, layers.Dequantize(), moved, absorbing=list(filter(None, dequantizing)))
+    moved = editor.add_layer(layer.descriptor, operands, [info] * len(layer.outputs), before=layer)
+    origin = joint_origin(*dequantizing, layer)
+    results = [
+        editor.add(layers.Dequantize(), new, before=layer, like=old.info, origin=origin)
+        for new, old in zip(moved, layer.outputs, strict=True)
+    ]
+    editor.forward(layer, *results)
+
+
+def _has_one_scale(info: TensorInfo) -> bool:
+    return info.dtype.is_narrow and info.axis is None
 
 
 def _is_cheaper_as_codes(editor: NetworkEditor, layer: Layer, floats: list[Tensor]) -> bool:
     grows = layer.outputs[0].info.size > sum(x.info.size for x in floats)
-    return not grows and all(editor.only_user(x) for x in floats)
+    return len(layer.outputs) == 1 and not grows and all(editor.only_user(x) for x in floats)
 
 
 @pattern(layers.Quantize, backward=True)
@@ -124,7 +137,7 @@ def quantize_early(editor: NetworkEditor, layer: Layer, settings: Settings) -> N
     mover = x.producer
     if not (mover and x.shape == island.shape and settings.is_standard(mover.descriptor)):
         return
-    may_pick = settings.arithmetic.fuses_groups and not island.members  # those may change the order
+    may_pick = not (_may_stay_float(settings) or island.members)  # those may change the order
     floats, descriptor = _moved_floats(mover, may_pick=may_pick), mover.descriptor
     if not floats or not all(t.info.size for t in floats):
         return

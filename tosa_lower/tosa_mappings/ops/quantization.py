@@ -120,7 +120,7 @@ def lookup_layer(b: Context, layer: layers.Lookup, x: Operand, y: Operand | None
     if y is None and b.optimize and x.dtype is b.out.dtype:
         least, most = int(table[0]), int(table[-1])
         if least <= most and np.array_equal(table, np.clip(x.codes(), least, most)):
-            return b.tosa.clamp(x.value, least, most)
+            return b.clamp(x.value, least, most)
     if y is None:
         return lookup(b, x.value, table, b.out.dtype)
     row, column = (b.cast(operand.value, DType.INT32) for operand in (x, y))

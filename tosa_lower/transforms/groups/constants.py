@@ -6,8 +6,7 @@ from tosa_lower.armnn_graph import Descriptor, Layer, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import Movement
 from tosa_lower.armnn_graph.edit import NetworkEditor
 from tosa_lower.armnn_graph.tensor_info import Array
-from tosa_lower.transforms.elementwise import quantized
-from tosa_lower.transforms.folding import MOST_GROWTH, can_evaluate, fold
+from tosa_lower.transforms.folding import MOST_GROWTH, can_evaluate, fold, quantized
 from tosa_lower.transforms.settings import Settings, pattern
 
 

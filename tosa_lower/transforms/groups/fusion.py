@@ -10,7 +10,8 @@ from tosa_lower.armnn_graph.edit import NetworkEditor, joint_origin
 from tosa_lower.armnn_graph.layers import BinaryOperation as Operation
 from tosa_lower.armnn_graph.tensor_info import Array
 from tosa_lower.rescale import apply_scaling, scale32
-from tosa_lower.transforms.elementwise import island_before, look_up, quantized
+from tosa_lower.transforms.elementwise import island_before, look_up
+from tosa_lower.transforms.folding import quantized
 from tosa_lower.transforms.groups.constants import constant_codes, is_known, real_values
 from tosa_lower.transforms.groups.reading import GroupReader
 from tosa_lower.transforms.groups.resizing import resized

@@ -40,7 +40,8 @@ def moved(d, x):
         return floats(d, kind, [x, d.constant([2] * rank)], np.multiply(x.shape, 2))
     if kind == "SLICE":
         size = [d.int(1, n) for n in x.shape]
-        return floats(d, kind, [x, d.constant(np.subtract(x.shape, size)), d.constant(size)], size)
+        begin = np.subtract(x.shape, size).tolist()
+        return floats(d, kind, [x, *map(d.constant, (begin, size))], size)
     value = [number(d)] if kind == "PADV2" else []
     return floats(d, kind, [x, d.constant([[1, 0]] * rank), *value], np.add(x.shape, 1))
 
@@ -86,6 +87,15 @@ def embedding(d, shape):
     return floats(d, "GATHER", [table, d.x(shape, "int32", between(0, 8))], (*shape, 4))
 
 
+def below_int32_steps(d, x):
+    """Only squares grow so large that the oracle's QUANTIZE overflows."""
+    has_squares = any(line[0].startswith("SQUARE") for line in d.lines)
+    with drawing(d, "QUANTIZE"):
+        if not (has_squares and d.avoids(narrowings.QUANTIZED_PAST_INT32)):
+            return x
+    return floats(d, "MAXIMUM", [floats(d, "MINIMUM", [x, d.constant(1e4)]), d.constant(-1e4)])
+
+
 @case(
     "FLOAT_ISLAND",
     QUANTIZED,
@@ -93,11 +103,16 @@ def embedding(d, shape):
     only=dict.fromkeys(QUANTIZED.split(), "litert"),
 )
 def island(d):
+    if d.chance(0.1):
+        x = dequantized(d, d.shape(2, 3))
+        index = d.tensor("int32", x.shape[1:])
+        d.output(d.op("ARG_MAX", [x, d.constant(0)], index, output_type="int32"))
+        return
     kind = d.choice(moved_codes, joined, two_inputs, by_channel, mask, selected, embedding)
     x = kind(d, d.shape(1, 3))
     if kind is mask:  # an int32 has too many values for any but a monotone function
         x = floats(d, "MUL", [floats(d, "SUB", [d.constant(1.0), x], x.shape), number(d)])
     else:
-        x = functions(d, x)
+        x = below_int32_steps(d, functions(d, x))
     reach = 2 ** d.rng.uniform(0, 6)
     d.output(d.op("QUANTIZE", [x], d.result(x.shape, reach, "int8" if kind is mask else None)))

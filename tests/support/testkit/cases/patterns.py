@@ -66,6 +66,7 @@ def between_reshapes(d):
 
 def residual_with_an_added_axis(d):
     x = d.main(2, 3)
+    x = add(d, "REVERSE_V2", [x, d.constant([0])], d.like(x))
     shape = (x.shape[0], 1, *x.shape[1:])
     image = add(d, "RESHAPE", [x, d.constant(shape)], d.like(x, shape))
     y = add(d, "REVERSE_V2", [image, d.constant([len(x.shape)])], d.like(image))
