@@ -23,11 +23,20 @@ def recognize_shuffle(editor: NetworkEditor, layer: Layer, settings: Settings) -
         is_plain = x.info.same_quantization(result.info) and x.info.axis is None
         has_transpose = any(isinstance(step.descriptor, layers.Transpose) for step in steps)
         fits = x.info.rank == result.info.rank and 0 < result.info.size <= x.info.size
-        if not (is_plain and has_transpose and fits and x.info.size <= _MOST_ELEMENTS):
+        picks_a_slice = len(steps) > 1 and isinstance(layer.descriptor, layers.Gather)
+        is_small = x.info.size <= _MOST_ELEMENTS
+        if not (is_plain and (has_transpose or picks_a_slice) and fits and is_small):
             continue
-        if single := _single_layer(x, _sources(steps)):
+        single = _single_layer(x, _sources(steps))
+        if single and (has_transpose or _has_channels_first(editor)):
             editor.rewrite(layer, single, x, absorbing=steps[:-1])
             return
+
+
+def _has_channels_first(editor: NetworkEditor) -> bool:
+    """Only then does a chain without a transpose stand in the way of a better layout."""
+    layouts = (getattr(layer.descriptor, "data_layout", None) for layer in editor.network.layers)
+    return any(layout and layout.channels_first for layout in layouts)
 
 
 def _chain_to(last: Layer, settings: Settings) -> list[Layer]:

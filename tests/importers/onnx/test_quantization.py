@@ -16,6 +16,11 @@ INT4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
 MS = "com.microsoft"
 
 
+@pytest.fixture(autouse=True)
+def same_values_whatever_ran_before():
+    RNG.bit_generator.state = np.random.default_rng(1).bit_generator.state
+
+
 def codes(dtype, *shape):
     limits = np.iinfo(dtype)
     return RNG.integers(limits.min, limits.max, shape, dtype, endpoint=True)
@@ -210,13 +215,17 @@ BLOCK = (
     + rounded("d", "t")
     + "p = Softmax<axis=1>(dr) pq = QuantizeLinear(p, unit, z) y = DequantizeLinear(pq, unit, z)"
 )
+# Round numbers for the weights' scales would make ties common.
 OF_BLOCK = {
     "s": np.float32(0.02),
     "t": np.float32(0.05),
     "z": np.int8(-20),
     "unit": np.float32(0.01),
 }
-OF_BLOCK |= {"codes": codes("int8", 4, 4, 3, 3), "steps": np.float32([0.002, 0.001, 0.003, 0.004])}
+OF_BLOCK |= {
+    "codes": codes("int8", 4, 4, 3, 3),
+    "steps": np.float32([0.002137, 0.001093, 0.003271, 0.004049]),
+}
 OF_BLOCK |= {"bias": np.int32([50, -700, 0, 9000]), "units": OF_BLOCK["s"] * OF_BLOCK["steps"]}
 IMAGE = {"x": np.float32(RNG.normal(size=(1, 4, 8, 8)))}
 
@@ -320,3 +329,18 @@ def test_groups_in_a_branch_become_integer(condition):
             u = DequantizeLinear(x, t, z) m = Mul(u, u) q = QuantizeLinear(m, s, z) }>"""
     inputs = {"x": codes("int8", 9), "c": np.bool_(condition)}
     assert_equal(body, "int8[9] y", inputs, OF_BLOCK, target="pro-int+controlflow")
+
+
+def test_every_second_channel_is_taken_with_the_channels_last():
+    """ONNX Runtime's quantizer leaves a channel shuffle as a Reshape and a Gather."""
+    body = (
+        "r = DequantizeLinear(x, s, z) w = DequantizeLinear<axis=0>(codes, steps) c = Conv(r, w)"
+        + rounded("c", "t")
+        + "p = Reshape(cr, pairs) a = Gather<axis=2>(p, one) b = Concat<axis=1>(a, a)"
+        + rounded("b", "t")
+        + "d = Conv(br, w) y = QuantizeLinear(d, t, z)"
+    )
+    constants = OF_BLOCK | {"pairs": np.int64([1, 2, 2, 6, 6]), "one": np.int64(1)}
+    result, inputs = "int8[1,4,4,4] y", {"x": codes("int8", 1, 4, 8, 8)}
+    assert_equal(body, result, inputs, constants)
+    assert operators(convert(model_of(body, result, inputs, constants)))["TRANSPOSE"] == 2
