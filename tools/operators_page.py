@@ -1,4 +1,4 @@
-"""Write docs/operators.md from the case table that the differential test runs."""
+"""Write docs/operators.md and docs/onnx-operators.md, from the tables that the tests run."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "support"))
 
-from testkit.operators_page import page  # noqa: E402
+from testkit import onnx_operators_page, operators_page  # noqa: E402
 
 if __name__ == "__main__":
-    (ROOT / "docs" / "operators.md").write_text(page(), encoding="utf-8")
+    for name, source in (("operators", operators_page), ("onnx-operators", onnx_operators_page)):
+        (ROOT / "docs" / f"{name}.md").write_text(source.page(), encoding="utf-8")

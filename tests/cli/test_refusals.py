@@ -54,10 +54,11 @@ def refused(tmp_path, capsys):
 
 def test_a_float_model_is_told_to_quantize_first(refused):
     lines, command = refused(model(*["ADD", "TANH", "MUL"] * 20))
-    assert len(lines) == 4 and command is None
+    assert len(lines) == 5 and command is None
     assert "and 99 more (39 REVERSE_V2, 20 ADD, 20 TANH, 20 MUL): needs PRO-FP" in lines[0]
     assert "float model" in lines[1] and "quantize it first" in lines[1]
     assert "ai-edge-quantizer" in lines[2] and "representative_dataset" in lines[3]
+    assert "quantize_static" in lines[4]
 
 
 def test_floats_at_the_boundary_need_only_integer_io(refused):
@@ -76,7 +77,7 @@ def test_integer_io_is_no_cure_for_another_fault(refused):
 def test_floats_inside_are_to_be_quantized(refused, flags):
     chain = ["QUANTIZE", "ADD", "DEQUANTIZE", "POW", "ADD", "MUL", "QUANTIZE"]
     lines, command = refused(model(*chain), *flags)
-    assert len(lines) == 4 and "quantize these operators too" in lines[1]
+    assert len(lines) == 5 and "quantize these operators too" in lines[1]
     assert not any("--io" in line for line in lines)
     assert command.endswith("--outputs y1") if flags else command is None
 

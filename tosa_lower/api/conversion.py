@@ -98,6 +98,7 @@ def convert(
     plugins: Plugins = (),
     state: StateForm = "variables",
     io: Literal["source", "integer"] = "source",
+    layout: Literal["source", "nhwc"] = "source",
     shapes: Mapping[str, Sequence[int]] | None = None,
     signature: str | None = None,
     inputs: Sequence[str] = (),
@@ -109,14 +110,15 @@ def convert(
     host: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Converted:
-    """Lower a Network, or a .tflite given by its path or its bytes, to TOSA 1.0.
+    """Lower a Network, or a .tflite or .onnx model given by its path or its bytes, to TOSA 1.0.
 
     `match` says whose integer arithmetic to reproduce: "micro" or "litert" for a .tflite, and
     "onnx" or "onnxruntime" for an .onnx. Left out, it is the first of each pair. `state` keeps
-    state in TOSA variables, or makes it extra inputs and outputs. For a .tflite, `shapes` replaces
-    the shapes of inputs by name, `signature` picks a graph, and `inputs` and `outputs` cut it at
-    named tensors. `progress` is called with the number of layers done, and their total.
+    state in TOSA variables, or makes it extra inputs and outputs. For a model, `shapes` gives the
+    shapes of inputs or the sizes of named axes, `signature` picks a graph, and `inputs` and
+    `outputs` cut it at named tensors. `progress` is called with the layers done, and their total.
     `io="integer"` drops the Quantize of float inputs and the Dequantize of outputs.
+    `layout="nhwc"` gives inputs and outputs that are channels-first images their channels last.
 
     `allow_error` lets a layer take a cheaper form that is proved to be at most so many codes off.
     Like every other saving, it has no effect with `optimize=False`.
@@ -132,6 +134,8 @@ def convert(
         raise InputError(f"state must be 'variables' or 'io', not {state!r}")
     if io not in ("source", "integer"):
         raise InputError(f"io must be 'source' or 'integer', not {io!r}")
+    if layout not in ("source", "nhwc"):
+        raise InputError(f"layout must be 'source' or 'nhwc', not {layout!r}")
     loaded, target = load_plugins(plugins), Target.parse(target)
     steps, own = checked_allowance(allow_error), _OwnRewrites(tuple(transforms), tuple(passes))
     if not isinstance(source, Network):
@@ -147,6 +151,7 @@ def convert(
         **({"allow_error": steps} if steps else {}),
         state=state,
         io=io,
+        **({} if layout == "source" else {"layout": layout}),
         shapes={key: np.asarray(shape).tolist() for key, shape in (shapes or {}).items()},
         signature=signature,
         inputs=[inputs] if isinstance(inputs, str) else list(inputs),
@@ -154,7 +159,7 @@ def convert(
     )
     if isinstance(source, Network):
         if shapes or signature or inputs or outputs:
-            raise InputError("shapes, signature, inputs and outputs apply only to a .tflite")
+            raise InputError("shapes, signature, inputs and outputs apply only to a model file")
         return _lowered(source, lowering, state, options, own)
     importer = kind.importer
 
@@ -186,7 +191,7 @@ def _name_and_bytes(source: StrPath | bytes) -> tuple[str, bytes | memoryview]:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source), read_file(source)
     if not isinstance(source, bytes | bytearray | memoryview):
-        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a .tflite")
+        raise InputError(f"cannot convert a {type(source).__name__}: give a Network or a model")
     return "", source
 
 
@@ -207,6 +212,11 @@ def _lowered(
         fused = with_groups_fused(network, settings, optimize=lowering.optimize)
     is_integer = options["io"] == "integer"
     final = with_integer_boundary(fused, settings) if is_integer else fused
+    if options.get("layout") == "nhwc":
+        from tosa_lower.transforms.layout import with_channels_last_boundary
+
+        final, images = with_channels_last_boundary(final)
+        options = {**options, "channels_last": images}
     try:
         final = transformed(final, transforms, settings)
         graph = lowering.graph(final, state)

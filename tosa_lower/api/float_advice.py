@@ -8,7 +8,9 @@ from tosa_lower.armnn_graph import Layer, Network, Tensor, layers
 
 _HOW_TO_QUANTIZE = (
     "  a .tflite: with ai-edge-quantizer and its recipe static_wi8_ai8\n"
-    "  a TensorFlow model: with TFLiteConverter, a representative_dataset and TFLITE_BUILTINS_INT8"
+    "  a TensorFlow model: with TFLiteConverter, a representative_dataset and"
+    " TFLITE_BUILTINS_INT8\n"
+    "  an .onnx: with onnxruntime.quantization.quantize_static"
 )
 _QUANTIZE_FIRST = (
     "this is a float model, and the target has only integers; "

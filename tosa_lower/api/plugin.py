@@ -1,4 +1,4 @@
-"""Plug-ins: further layers, mappings and TFLite operators, for conversions that ask for them."""
+"""Plug-ins: further layers, mappings and source operators, for conversions that ask for them."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence

@@ -20,7 +20,7 @@ from tosa_lower.files import cause_of, descriptor_named
 __all__ = ["main"]
 
 _COMMANDS = {
-    "convert": "convert .tflite models to .tosa",
+    "convert": "convert .tflite and .onnx models to .tosa",
     "run": "evaluate a .tosa graph, or a partition",
     "verify": "compare a model with its TOSA graph, layer by layer",
     "inspect": "describe a model or a graph",

@@ -34,7 +34,8 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=1,224,224,3",
-        help="another shape for an input; NAME= may be left out if there is only one",
+        help="another shape for an input, where NAME= may be left out if there is only one;"
+        " or for an .onnx the size of a named axis, as in batch=4",
     )
     group.add_argument(
         "--state",
@@ -48,6 +49,13 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
         default="source",
         help="keep the types of inputs and outputs (the default), or drop the QUANTIZE of float"
         " inputs and the DEQUANTIZE of outputs",
+    )
+    group.add_argument(
+        "--layout",
+        choices=("source", "nhwc"),
+        default="source",
+        help="keep the layout of inputs and outputs (the default), or give images their channels"
+        " last, which drops their TRANSPOSE",
     )
     group.add_argument("--signature", metavar="KEY", help="the graph to take, if there are several")
     for flag, edge in (("--inputs", "start"), ("--outputs", "end")):
@@ -80,6 +88,7 @@ def conversion_arguments(args: argparse.Namespace) -> dict[str, Any]:
         "target": args.target,
         "state": args.state,
         "io": args.io,
+        **({} if args.layout == "source" else {"layout": args.layout}),
         "shapes": dict(map(named_shape, args.shape)),
         "signature": args.signature,
         "inputs": args.inputs,

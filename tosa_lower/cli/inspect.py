@@ -1,4 +1,4 @@
-"""`tosa-lower inspect`: a TOSA graph or a TFLite model, operator by operator and in summary."""
+"""`tosa-lower inspect`: a TOSA graph or a model, operator by operator and in summary."""
 
 import argparse
 import json

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="FOLDER", help="new, empty, or an earlier suite")
     add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same bytes")
-    add("--from", dest="model", metavar="MODEL", help="test each layer of a .tflite or .tosa file")
+    add("--from", dest="model", metavar="MODEL", help="test each layer of a model or a .tosa file")
     add("--match", choices=tuple(PRESETS), default=DEFAULT_MATCH, help="how --from converts")
     add(
         "--plugin",

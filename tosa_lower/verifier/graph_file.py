@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from tosa_lower import serializer
 from tosa_lower.api.conversion import convert
 from tosa_lower.api.runner import Serializable
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.serializer.preamble import UnusableDescriptionError, read_description
 from tosa_lower.tosa_ir import Description
+from tosa_lower.verifier.source_layout import restore_source_layout
 from tosa_lower.verifier.sources.base import Source
 from tosa_lower.verifier.sources.formats import open_source
 from tosa_lower.verifier.sources.integer_io import coded_tensors
@@ -33,13 +35,25 @@ class GraphFile(NamedTuple):
 
     @classmethod
     def of(cls, graph: GivenGraph) -> "GraphFile":
+        """A graph of `--layout nhwc` gets its model's layout back."""
         if isinstance(graph, GraphFile):
             return graph
         if isinstance(graph, str | os.PathLike):
-            return cls(str(graph), read_file(graph))
-        if isinstance(graph, bytes | bytearray | memoryview):
-            return cls("", graph)
-        return cls("", graph.to_bytes())
+            file = cls(str(graph), read_file(graph))
+        elif isinstance(graph, bytes | bytearray | memoryview):
+            file = cls("", graph)
+        else:
+            file = cls("", graph.to_bytes())
+        return file._in_source_layout()
+
+    def _in_source_layout(self) -> "GraphFile":
+        names = self.description.conversion.get("channels_last") if self.description else None
+        if not (names and isinstance(names, list)):
+            return self
+        graph = serializer.from_bytes(self.data, self.name or "the graph")
+        if description := graph.current_description():
+            restore_source_layout(graph, description, names)
+        return self._replace(data=serializer.to_bytes(graph))
 
     def to_bytes(self) -> bytes:
         return bytes(self.data)

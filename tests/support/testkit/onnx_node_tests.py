@@ -1,12 +1,15 @@
 """ONNX's own node tests, which the onnx package holds. The oracle is each test's stored outputs."""
 
 import traceback
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from testkit.arm import run_on_arm
+from testkit.differential import at_boundary
 from testkit.onnx_builder import in_source_type, run_on_onnxruntime
 from tosa_lower import Runner, convert
 from tosa_lower.errors import TosaLowerError
@@ -63,23 +66,28 @@ _INVERSE_TRANSFORMS = ("test_dft_inverse", "test_dft_inverse_opset19")
 _TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # that of ONNX's own test runner
 
 
+@cache
 def node_tests():
     """The folder of each test."""
     return sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
 
 
-def outcome_of(folder, on_arm=False):
-    """One of VERDICTS, and why."""
+def prepared(folder):
+    """A test's model, in which shape operands and empty inputs are constants, and its inputs."""
     model = onnx.load(folder / "model.onnx")
     given = _arrays(folder, "input", model.graph.input)
-    inputs = list(given.values())
     empty = {name for name, x in given.items() if not x.size}
-    for name in (_shape_operands(folder, model) | empty) & given.keys():
+    for name in sorted((_shape_operands(folder, model) | empty) & given.keys()):
         model.graph.initializer.append(numpy_helper.from_array(given.pop(name), name))
+    return model, given
+
+
+def outcome_of(folder, on_arm=False):
+    """One of VERDICTS, and why."""
+    model, given = prepared(folder)
     shapes = {name: x.shape for name, x in given.items() if x.ndim}
     try:
         converted = convert(model.SerializeToString(), shapes=shapes)
-        runner = Runner(converted, engine="arm") if on_arm else Runner(converted)
     except TosaLowerError as problem:
         return "refused", str(problem)
     except Exception:
@@ -87,13 +95,14 @@ def outcome_of(folder, on_arm=False):
     expected = _arrays(folder, "output", model.graph.output)
     if why := (DISPUTED | MISTAKEN).get(folder.name, ""):
         assert converted.notes or folder.name in MISTAKEN, "a disputed result needs a note"
+        inputs = list(_arrays(folder, "input", model.graph.input).values())
         outputs = _on_onnxruntime(folder, inputs)
         expected = dict(zip(expected, outputs, strict=True))
     if folder.name in _INVERSE_TRANSFORMS:
         signal = np.fft.ifft(np.float64(given["x"]) @ [1, 1j], axis=1)
         expected = {"y": np.float32(np.stack([signal.real, signal.imag], -1))}
     try:
-        got = runner.run(list(given.values()))
+        got = _run(converted, list(given.values()), on_arm)
         if model.graph.node[0].op_type == "NonMaxSuppression":  # it is padded, with a count
             got = [got[0][: got[1]]]
         for actual, wanted in zip(got, expected.values(), strict=True):
@@ -109,6 +118,12 @@ def _on_onnxruntime(folder, inputs):
         folder = folder.with_name(folder.name.replace("float16", "float32"))
         inputs = [np.float32(x)[...] if x.dtype == np.float16 else x for x in inputs]
     return run_on_onnxruntime(str(folder / "model.onnx"), inputs)
+
+
+def _run(converted, inputs, on_arm):
+    if on_arm:
+        return run_on_arm(converted.to_bytes(), list(map(at_boundary, inputs)))
+    return Runner(converted).run(inputs)
 
 
 def _shape_operands(folder, model):
@@ -145,4 +160,4 @@ def _assert_close(actual, wanted):
     if wanted.dtype.kind in "iub":
         np.testing.assert_array_equal(actual, wanted)
     else:
-        np.testing.assert_allclose(np.float64(actual), np.float64(wanted), **_TOLERANCE)
+        np.testing.assert_allclose(actual.astype(float), wanted.astype(float), **_TOLERANCE)

@@ -17,7 +17,6 @@ from tosa_lower.families import import_families
 from tosa_lower.importers.builder import LayerBuilder
 from tosa_lower.importers.onnx.model import domain_of, type_of
 from tosa_lower.importers.onnx.scope import Held, Scope, TensorSequence
-from tosa_lower.importers.onnx.tensors import elements
 
 #: Adds layers for an operator and returns its output, or a list of them. An output that is known
 #: may be an array. Those after the last that the node asks for may be left out.
@@ -158,7 +157,7 @@ class Node(LayerBuilder):
 
     def _value_of(self, given: ir.Attr) -> Any:
         if given.type is ir.AttributeType.TENSOR:
-            return elements(given.value, self.scope.session.model.folder)
+            return self.scope.session.elements_of(given.value)
         if isinstance(given.value, bytes) and self.schema:
             raise InvalidNetworkError(f"the attribute {printable(given.name)} is not UTF-8 text")
         return tuple(given.value) if given.type.name.endswith("S") else given.value

@@ -8,6 +8,7 @@ from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.layers import BinaryOperation, ComparisonOperation, UnaryOperation
 from tosa_lower.armnn_graph.tensor_info import Array, resolve_axis
+from tosa_lower.errors import InvalidNetworkError
 from tosa_lower.importers.builder import LayerBuilder
 
 Term = Tensor | Array | float
@@ -16,7 +17,10 @@ Term = Tensor | Array | float
 def alike(op: LayerBuilder, *terms: Term) -> list[Tensor]:
     """Tensors of the type of the first one among `terms`."""
     dtype = next(term for term in terms if isinstance(term, Tensor)).info.dtype
-    return [term if isinstance(term, Tensor) else op.constant(term, dtype) for term in terms]
+    try:
+        return [term if isinstance(term, Tensor) else op.constant(term, dtype) for term in terms]
+    except (OverflowError, ValueError):
+        raise InvalidNetworkError(f"a number that it needs does not fit {dtype}") from None
 
 
 def binary(op: LayerBuilder, operation: str, x: Term, y: Term) -> Tensor:

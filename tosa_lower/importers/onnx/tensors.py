@@ -26,6 +26,7 @@ _TYPES = {
     "int64": DataType.SIGNED64,
     "bool": DataType.BOOLEAN,
 }
+_ONLY_IN_EXTENSIONS = ("float8_e4m3fn", "float8_e5m2", "int4")  # of TOSA; layers lack them
 
 
 def numpy_type(code: int) -> np.dtype[np.generic]:
@@ -45,6 +46,8 @@ def data_type(dtype: np.dtype[np.generic]) -> DataType:
     """The type of a tensor that is computed. A constant may have any other until it is cast."""
     if not has_data_type(dtype):
         name = "string" if dtype.kind in "OSU" else dtype.name
+        if name in _ONLY_IN_EXTENSIONS:
+            raise UnsupportedError(f"{name} is supported only for constants")
         raise UnsupportedError(f"TOSA has no {name} tensors")
     return _TYPES[dtype.name]
 

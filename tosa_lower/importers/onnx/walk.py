@@ -104,9 +104,22 @@ def _check_against_schema(op: Node) -> None:
         )
     count = len(op.source.inputs)
     require(op.schema.min_input <= count <= op.schema.max_input, f"it cannot have {count} inputs")
+    _require_floats(op)
     for name in op.given.keys() - op.schema.attributes.keys():
         require(name.startswith("__"), f"opset {op.opset} has no attribute {printable(name)}")
         op.ignore(name)  # tools keep notes of their own under such names
+
+
+def _require_floats(op: Node) -> None:
+    """A formula for floats would run on integers too, and give nonsense."""
+    for position, (declared, value) in enumerate(
+        zip(op.schema.inputs, op.source.inputs, strict=False)
+    ):
+        held = None if value is None else op.scope.read(value)
+        dtype = held.info.dtype.numpy if isinstance(held, Tensor) else getattr(held, "dtype", None)
+        if dtype is not None and dtype.kind in "biu":
+            takes_others = any("int" in name or "bool" in name for name in declared.types)
+            require(takes_others, f"input {position} must be float, not {dtype}")
 
 
 def _is_as_in_oldest_opset(op: Node) -> bool:

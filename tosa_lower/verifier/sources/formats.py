@@ -24,6 +24,7 @@ _OPTIONS = {
     "target",
     "state",
     "io",
+    "layout",
     "optimize",
     "allow_error",
 }
