@@ -56,6 +56,13 @@ def _cast(s: Sketch, layer: Descriptor, to: DataType) -> None:
     s.add(layer, s.x(), output=TensorInfo(IMAGE, to))
 
 
+def _scaled_sum(s: Sketch, layer: Descriptor) -> None:
+    """Two terms, with one gain and with a gain for each channel; then a constant and a slope."""
+    channels = IMAGE[-1:]
+    floats = s.floats((), 0.3, 0.7), s.floats(channels), s.floats(channels, -9, 9), s.floats(())
+    s.add(layer, s.x(), s.x(), *floats, output=s.info(IMAGE))
+
+
 def _lookup(s: Sketch, layer: Descriptor) -> None:
     s.add(layer, s.x(), output=s.info(IMAGE))
 
@@ -79,6 +86,7 @@ def entries() -> Iterator[Entry]:
     yield layers.Bitcast(S8), "", (INT32,), one
     yield layers.FakeQuantization(-3, 3.5), "", (F32,), one
     yield layers.Lookup((np.arange(256) * 37).astype(np.int8)), "", (S8,), _lookup
+    yield layers.ScaledSum((255, 255), has_slope=True), "", (S8,), _scaled_sum
     tensorflow = layers.TensorFlowQuantizedAdd(x_range=(-3.1, 5.2), y_range=(0.5, 9.7))
     yield tensorflow, "pairs", (U8,), partial(_every_pair, second=None, scaled=False)
     yield tensorflow, "scalar", (U8,), _with_scalar
