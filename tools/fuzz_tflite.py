@@ -7,11 +7,9 @@ A finding is anything but success or a clear error: a traceback, a warning, a ma
 invalid TOSA, a hang, or too much memory. The smallest file of each kind is kept.
 """
 
-import argparse
 import io
 import os
 import random
-import re
 import sys
 import tempfile
 import time
@@ -23,18 +21,10 @@ from pkgutil import walk_packages
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 
+from testkit.fuzzing import Findings, arguments, replay
+
 SEEDS = 600
 STAGES = ["importers", "armnn_graph", "tosa_mappings"]
-
-
-def replay(paths):
-    from testkit.damaged_tflite import finding
-
-    found = [(path, result) for path in paths if (result := finding(path.read_bytes()))]
-    for path, (place, message) in found:
-        print(f"{path}: {place}: {message}")
-    print(f"{len(found)} of {len(paths)} files still fail")
-    return 1 if found else 0
 
 
 def fuzz(args):
@@ -48,7 +38,7 @@ def fuzz(args):
                 import_module(module.name)
     from testkit.damaged_tflite import damaged, finding, sound_model
 
-    smallest, runs, end = {}, 0, time.monotonic() + args.seconds
+    findings, end = Findings(args.output, ".tflite"), time.monotonic() + args.seconds
     corpus, rng = tempfile.TemporaryDirectory(), random.Random(args.seed)
     for index in range(SEEDS):
         Path(corpus.name, str(index)).write_bytes(sound_model(rng))
@@ -58,21 +48,10 @@ def fuzz(args):
         return damaged(sound_model(rng) if rng.random() < 0.3 else data, rng)[:max_size]
 
     def test(data):
-        nonlocal runs
-        runs += 1
-        if result := finding(data):
-            place, message = result
-            path = args.output / (re.sub(r"\W+", "_", place) + ".tflite")
-            if place not in smallest:
-                print(f"{path}: {message[:300]}", flush=True)
-            if len(data) < smallest.get(place, len(data) + 1):
-                smallest[place] = len(data)
-                args.output.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(data)
+        findings.add(data, finding(data))
         if time.monotonic() > end:  # libFuzzer's own time limit would exit without a summary
-            print(f"{runs} files, {len(smallest)} kinds of finding", flush=True)
             corpus.cleanup()
-            os._exit(1 if smallest else 0)
+            os._exit(findings.report())
 
     flags = [
         f"-seed={args.seed + 1}",
@@ -87,15 +66,12 @@ def fuzz(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--seconds", type=int, default=600)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-o", "--output", type=Path, default=Path("findings"))
-    parser.add_argument("--replay", type=Path, nargs="+", metavar="FILE", help="try these again")
-    args = parser.parse_args()
-    return replay(args.replay) if args.replay else fuzz(args)
+    args = arguments(__doc__)
+    if not args.replay:
+        return fuzz(args)
+    from testkit.damaged_tflite import finding  # `fuzz` must import it only once it is instrumented
+
+    return replay(args.replay, finding)
 
 
 if __name__ == "__main__":

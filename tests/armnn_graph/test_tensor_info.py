@@ -34,8 +34,8 @@ def test_what_has_no_meaning_is_refused(arguments, message):
         TensorInfo(*arguments)
 
 
-def test_the_types_are_arm_nns_ten():
-    assert len(DataType) == 10
+def test_the_types_are_arm_nns_ten_and_uint16():
+    assert len({*DataType} - {DataType.QASYMM_U16}) == 10
     assert [str(dtype) for dtype in DataType if dtype.is_float] == [
         "FLOAT16",
         "FLOAT32",

@@ -5,18 +5,20 @@ from collections.abc import Container
 import numpy as np
 
 from tosa_lower.errors import UnsupportedError
+from tosa_lower.families import import_families
 from tosa_lower.tosa_ir import Block, Builder, DType, Graph, Op, Operator, Target, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.operator_check import broken_constraints
 from tosa_lower.tosa_ir.quantities import Site, tensors_of
 from tosa_lower.tosa_ir.table import OPERATORS
-from tosa_lower.tosa_mappings.alternatives import axes, convolution, elementwise, windows
+from tosa_lower.tosa_mappings.alternatives import windows
 from tosa_lower.tosa_mappings.alternatives.masks import compute_with_masks
 from tosa_lower.tosa_mappings.alternatives.registry import LACKING, Form, forms_for
 from tosa_lower.tosa_mappings.context import Context, Driver
 
-_FAMILIES = (elementwise, axes, windows, convolution)  # importing them registers their forms
 _MOST_NESTING = 6  # of forms whose own operators need replacing
+
+import_families("tosa_lower.tosa_mappings.alternatives")  # which registers their forms
 
 
 def fit_to_target(graph: Graph, driver: Driver, spared: Container[Operator] = ()) -> bool:
