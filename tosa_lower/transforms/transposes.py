@@ -170,7 +170,8 @@ class _Region:
 def permuted(layer: Layer, order: Shape) -> Descriptor | None:
     """What does the work of `layer` on tensors that are transposed by `order`, if anything."""
     (data, indices), descriptor = _data_and_indices(layer), layer.descriptor
-    if not data or max(x.info.rank for x in data) != len(order):
+    widest = layer.outputs if isinstance(descriptor, layers.BroadcastTo) else data
+    if not data or max(x.info.rank for x in widest) != len(order):
         return None
     if isinstance(descriptor, layers.Gather):
         is_list = indices[0].data is not None and indices[0].info.rank == 1

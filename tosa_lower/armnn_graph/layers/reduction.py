@@ -76,7 +76,8 @@ class Reduce(Descriptor):
 
     def permuted(self, order: Shape, shape: Shape) -> Descriptor | None:
         axes = self.resolved_axes(len(shape))
-        if not _stay_in_order(axes, order):  # floats would be summed in another order
+        rounds = self.operation in (ReduceOperation.SUM, ReduceOperation.MEAN, ReduceOperation.PROD)
+        if rounds and not _stay_in_order(axes, order):  # another order would round differently
             return None
         if not (self.keep_dims or _others_stay_in_order(axes, order)):
             return None

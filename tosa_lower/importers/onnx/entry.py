@@ -1,5 +1,6 @@
 """An .onnx file as a Network."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from tosa_lower.importers.onnx.node import converters as own_converters
 from tosa_lower.importers.onnx.scope import OnnxSession, Scope, TensorSequence
 from tosa_lower.importers.onnx.tensors import data_type, numpy_type
 from tosa_lower.importers.onnx.walk import import_graph, import_nodes
+
+_LOCATION_KEY = b"\x08location"  # as protobuf writes it, after its length
 
 
 def import_model(
@@ -205,6 +208,8 @@ def _described(value: ir.Value) -> dict[str, Any]:
 
 def weight_files(data: bytes | memoryview, name: str) -> set[Path]:
     """The other files that the model `name` says hold its weights."""
+    if not re.search(_LOCATION_KEY, data):  # a large model is then not parsed twice
+        return set()
     graphs = OnnxModel(data, name).numbers
     tensors = [x.const_value for graph in graphs for x in graph.initializers.values()]
     tensors += [x.value for graph in graphs for node in graph for x in node.attributes.values()]

@@ -43,6 +43,11 @@ def _gate(d, x, shape):
     return d.add("Mul", x, d.add("Sigmoid", d.add("GlobalAveragePool", x))), shape
 
 
+def _by_peak(d, x, shape):
+    """Dynamic quantization scales an image so."""
+    return d.add("Div", x, d.add("ReduceMax", d.add("Abs", x), keepdims=0)), shape
+
+
 def _mirror(d, x, shape):
     pads = _list(d, *[0, 0, *[1] * len(shape[2:])] * 2)
     padded = d.add("Pad", x, pads, mode="reflect")
@@ -84,7 +89,7 @@ def _as_tokens(d, x, shape):
 #: None of these needs a TRANSPOSE once the channels are last.
 BLOCKS = (
     *(_convolution, _activation, _normalization, _pool, _gate, _mirror, _enlarged),
-    *(_even_and_odd_channels, _as_tokens),
+    *(_by_peak, _even_and_odd_channels, _as_tokens),
 )
 
 
