@@ -59,8 +59,8 @@ def _expected(what: str, value: object) -> InputError:
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise _expected("text in quotes", value)
-    if not value.isprintable():
-        raise _expected("one line of printable text", value)
+    if "\0" in value:  # which no path may hold
+        raise _expected("text without a null character", value)
     return value
 
 
