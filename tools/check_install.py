@@ -34,6 +34,7 @@ def check(kind: str, folder: Path) -> None:
     subprocess.run([programs / "pip", "install", "--quiet", requirement(kind, folder)], check=True)
     command = programs / "tosa-lower"
     subprocess.run([command, "convert", MODEL, "-o", "m.tosa"], check=True, cwd=folder)
+    subprocess.run([command, "check", "m.tosa", "--target", "ethos-u85"], check=True, cwd=folder)
     subprocess.run(
         [command, "run", "m.tosa", "--input", SAMPLE, "-o", "out"], check=True, cwd=folder
     )

@@ -205,6 +205,13 @@ def test_a_missing_part_or_manifest_is_named(folder, capsys):
         assert name in capsys.readouterr().err
 
 
+def test_a_part_that_is_a_link_stays_one(folder, digits):
+    (folder / PARTS[0]).rename("kept.tosa")
+    (folder / PARTS[0]).symlink_to("../kept.tosa")
+    digits.save(folder)
+    assert (folder / PARTS[0]).is_symlink() and len(Partition.load(folder).parts) == 3
+
+
 def test_a_folder_may_move(folder):
     shutil.move(folder, "elsewhere")
     assert Runner("elsewhere").run([np.load(DIGIT)])[0].argmax() == 6

@@ -65,7 +65,8 @@ def write_folder(folder: Path, stored: StoredPartition) -> None:
             serializer.write(part.graph, path)
         if initial:
             write_state(partial[-1], initial)
-        for name in earlier:
+        (folder / MANIFEST).resolve().unlink(missing_ok=True)  # it must never list a mix of both
+        for name in set(earlier) - {MANIFEST, *files}:
             (folder / name).unlink(missing_ok=True)
 
 

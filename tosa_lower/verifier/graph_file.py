@@ -12,6 +12,7 @@ from tosa_lower.files import StrPath, read_file
 from tosa_lower.serializer.preamble import UnusableDescriptionError, read_description
 from tosa_lower.tosa_ir import Description
 from tosa_lower.verifier.source_layout import restore_source_layout
+from tosa_lower.tosa_ir.spelling import split_off_file
 from tosa_lower.verifier.sources.base import Source
 from tosa_lower.verifier.sources.formats import open_source
 from tosa_lower.verifier.sources.integer_io import coded_tensors
@@ -74,6 +75,7 @@ class GraphFile(NamedTuple):
             if isinstance(value := recorded.get(key), kind)
             and value != default
             and _has_sound_items(value)
+            and not (key == "target" and split_off_file(str(value))[0])  # a graph names no file
         }
 
     @property
