@@ -42,7 +42,8 @@ def check(path):
         print(
             f"{path.stem} on {npu}: {len(taken)} + {len(parts.parts) - len(taken)} parts,",
             f"{report['share_on_target'] or 0:.2%} of the multiply-accumulates,",
-            f"{report['crossing_bytes']:,} bytes cross; outputs {'equal' if is_equal else 'DIFFER'};",
+            f"{report['crossing_bytes']:,} bytes cross;",
+            f"outputs {'equal' if is_equal else 'DIFFER'};",
             f"Vela: {problems[0] if problems else 'compiles all'}",
             flush=True,
         )

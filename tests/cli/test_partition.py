@@ -11,10 +11,10 @@ import pytest
 from testkit.arm import run_on_arm
 from testkit.partitions import run_folder_on_arm
 from testkit.vela import compiled
-from tosa_lower import Partition, Runner, convert, partition, serializer
+from tosa_lower import Partition, Plugin, Runner, convert, partition, serializer
 from tosa_lower.armnn_graph import DataType, Network, TensorInfo, layers
 from tosa_lower.cli import main
-from tosa_lower.errors import InputError, ModelFileError, TosaLowerError
+from tosa_lower.errors import InputError, ModelFileError, TosaLowerError, UnsupportedError
 from tosa_lower.tosa_ir import Builder, DType
 
 ROOT = Path(__file__).parents[2]
@@ -92,6 +92,22 @@ def test_uint8_and_floats_go_to_the_host():
     assert compiled(serializer.to_bytes(parts.parts[0].graph), "ethos-u55").problem == ""
     (y,) = Runner(parts).run([np.array([[0, 90, 130, 255]], np.uint8)])
     assert y.tolist() == [[-50, -10, 30, 77.5]]
+
+
+def test_a_layer_whose_mapping_refuses_the_target_is_lowered_for_the_host():
+    plugin = Plugin("needs floats")
+
+    @plugin.maps(layers.Softmax, override=True)
+    def softmax(b, layer, x):
+        if not b.target.has("pro-fp"):
+            raise UnsupportedError("it needs floats")
+        return b.tosa.cast(b.tosa.cast(x.value, DType.FP32), DType.INT8)
+
+    with pytest.raises(UnsupportedError, match="it needs floats") as refusal:
+        convert(DIGITS, target="ethos-u85", plugins=[plugin])
+    assert "tosa_lower.partition" in refusal.value.__notes__[0]
+    report = partition(DIGITS, "ethos-u85", plugins=[plugin]).report()
+    assert [(x["part"], x["op"]) for x in report["on_host"]] == [("01-host", "CAST")] * 2
 
 
 def test_an_earlier_partition_is_replaced_and_nothing_else(folder, capsys):

@@ -11,8 +11,8 @@ from tosa_lower.api.runner import Serializable
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.serializer.preamble import UnusableDescriptionError, read_description
 from tosa_lower.tosa_ir import Description
-from tosa_lower.verifier.source_layout import restore_source_layout
 from tosa_lower.tosa_ir.spelling import split_off_file
+from tosa_lower.verifier.source_layout import restore_source_layout
 from tosa_lower.verifier.sources.base import Source
 from tosa_lower.verifier.sources.formats import open_source
 from tosa_lower.verifier.sources.integer_io import coded_tensors
