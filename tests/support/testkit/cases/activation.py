@@ -1,7 +1,7 @@
 from testkit.cases import narrowings
 from testkit.cases.draw import between, noise, reach
 from testkit.cases.elementwise import every_code
-from testkit.cases.table import FLOATS, QUANTIZED, case, micro_is_wrong
+from testkit.cases.table import FLOATS, QUANTIZED, Known, case, micro_is_wrong
 
 
 def operand(d, reach):
@@ -63,7 +63,18 @@ def smooth(d):
     d.emit([x], d.result(x.shape, reach(x)))
 
 
-@case("GELU", f"{FLOATS} {QUANTIZED}")
+@case(
+    "GELU",
+    f"{FLOATS} {QUANTIZED}",
+    known=(
+        Known(
+            "LiteRT fills its int16 table with the C library's erfc or tanh, whose last bit varies "
+            "by platform. Here they are correctly rounded.",
+            lambda d: d.dtype == "int16",
+            bound=1,
+        ),
+    ),
+)
 def gelu(d):
     x = operand(d, 5)
     d.emit([x], d.result(x.shape, reach(x)), approximate=d.chance())

@@ -227,6 +227,12 @@ PARTIAL_SUMS = narrowing(
     "LiteRT clamps each partial sum, so that inf + 1 - inf is 0. Both modes follow TFLite Micro, "
     "which does not.",
 )
+FIRST_ELEMENT = narrowing(
+    "REDUCE_MAX REDUCE_MIN",
+    "NaN and infinities, where the result is one element",
+    "Over every axis, LiteRT on one thread starts from the first element, so a NaN there wins. "
+    "Both modes follow TFLite Micro, which starts from the finite float at the far end.",
+)
 HARD_SWISH_OVERFLOW = narrowing(
     "HARD_SWISH", "Huge floats", "The oracles multiply by 6 first, and overflow from 5.7e37 on."
 )

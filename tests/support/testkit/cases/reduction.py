@@ -33,6 +33,8 @@ def total(d):
 def extreme(d):
     x = d.main(1, values=wide)
     operands, shape, _, options = reduced(d, x)
+    if d.dtype == "float32" and math.prod(shape) == 1:
+        d.omit(narrowings.FIRST_ELEMENT, "nan", "infinite")
     d.emit(operands, d.like(x, shape), **options)
 
 
