@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from testkit.onnx_builder import assert_matches_onnxruntime, text_model
-from testkit.onnx_single import floats, pick, seeded
+from testkit.onnx_cases.sketch import Sketch
 from tosa_lower import convert
 from tosa_lower.errors import InvalidNetworkError, LimitError, UnsupportedError
 from tosa_lower.tosa_ir import Op
@@ -130,20 +130,22 @@ def test_unrolling_has_a_limit(monkeypatch):
         convert(loop("n300", "yes", KEEPS_ON, GROWS))
 
 
-@seeded(8)
-def test_scan(rng):
-    steps, axis = pick(rng, 1, 3, 150), pick(rng, 0, 1, -1)
-    x = np.moveaxis(floats(rng, steps, 2), 0, axis)
+@pytest.mark.parametrize("steps", [1, 3, 150])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_scan(steps, axis):
+    d = Sketch("Scan", f"{steps} {axis}")
+    x, w = d.values((2, steps, 2), np.float32, least=-1, most=1)
+    x = np.moveaxis(x, 0, axis)
     model = model_of(f"""(float[2] s, float{list(x.shape)} x, float[{steps},2] w)
         => (float[] last, float[] y, float[] z) {{ last, y, z = Scan(s, x, w) <
         num_scan_inputs = 2, scan_input_axes = [{axis}, 0],
-        scan_output_axes = [0, {pick(rng, 0, -1)}],
-        scan_input_directions = {rng.integers(0, 2, 2).tolist()},
-        scan_output_directions = {rng.integers(0, 2, 2).tolist()},
+        scan_output_axes = [0, {d.choice([0, -1])}],
+        scan_input_directions = {d.numbers(2, 0, 1)},
+        scan_output_directions = {d.numbers(2, 0, 1)},
         body = b (float[2] v, float[2] p, float[2] q) => (float[2] next, float[2] t, float[2] d) {{
             t = Mul(v, q) next = Add(t, p) d = Sub(p, s) }}> }}""")
     assert has(model, Op.WHILE_LOOP) == (steps == 150)
-    assert_matches_onnxruntime(model, floats(rng, 2), x, floats(rng, steps, 2))
+    assert_matches_onnxruntime(model, X[0, :2], x, w)
 
 
 def test_scan_of_opset_8_has_batches_with_lengths():

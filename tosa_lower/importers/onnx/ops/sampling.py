@@ -82,7 +82,8 @@ def affine_grid(op: Node) -> Tensor:
     fits = len(sizes) in (2, 3) and theta.shape == (shape[0], len(sizes), len(sizes) + 1)
     require(fits and min(sizes) > 0, f"{theta.info} does not fit the size {list(shape)[:6]}")
     op.session.budget.reserve(32 * prod(sizes))
-    lines = [np.linspace(-1, 1, n) * (1 if is_aligned else (n - 1) / n) for n in sizes]
+    # As in ONNX Runtime, the only point of an aligned axis is its last.
+    lines = [np.linspace(1, -1, n)[::-1] * (1 if is_aligned else (n - 1) / n) for n in sizes]
     columns = [*reversed(np.meshgrid(*lines, indexing="ij")), np.ones(sizes)]
     points = op.constant(np.stack(columns, -1).reshape(1, prod(sizes), -1), theta.info)
     grid = op.layer(layers.BatchMatMul(transpose_y=True), points, theta)
