@@ -20,7 +20,7 @@ __all__ = [
 ]
 
 _LONGEST_NAME, _KEPT_HEAD = 80, 24
-_NAMES = r"""'--[^']*'|--\w+[= ]"[^"]*"|"(?P<quoted>[^"]*)"|%(?P<value>[^\s,()]+)"""
+_NAMES = r"""did you mean .*|'--[^']*'|--\w+[= ]"[^"]*"|"(?P<quoted>[^"]*)"|%(?P<value>[^\s,()]+)"""
 
 
 class TosaLowerError(Exception):
@@ -88,7 +88,7 @@ def shortened(name: str) -> str:
 
 
 def abridged(line: str) -> str:
-    """A line with each "name" and %name in it shortened. Suggested flags stay whole."""
+    """A line with each "name" and %name in it shortened. What is to be typed stays whole."""
     if len(line) <= _LONGEST_NAME:
         return line
     return re.sub(_NAMES, _abridged_match, line)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from testkit import fixed_shapes, keras_loops
 from testkit.tflite_builder import Model
 from testkit.verifying import DIGITS, adder, change_constant, damaged, dense, find, statuses
 from tosa_lower import Runner, convert, serializer
@@ -300,3 +301,46 @@ def test_a_layer_at_a_time_gives_the_same_report(monkeypatch, tmp_path, of_dump)
     monkeypatch.setattr(windows, "WINDOW_BYTES", 1)
     assert verify(DIGITS, graph, **options) == whole
     assert whole.first_divergence.operator == 2
+
+
+@pytest.mark.parametrize("form", ["slices", "strided"])
+def test_a_loop_that_writes_its_list_by_slices_passes(form):
+    model = keras_loops.recurrent(form)
+    assert verify(model, convert(model), samples=2).ok
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slices_of_varying_length_pass(seed):
+    m, stream = fixed_shapes.joined_slices(np.random.default_rng(seed))
+    assert verify(m.to_bytes(), convert(m.to_bytes()), data=stream).ok
+
+
+def test_a_product_of_rank_eight_passes():
+    m = Model()
+    x = m.input("float32", (256,))
+    high = m.op("RESHAPE", [x, m.constant([2] * 8)], m.like(x, (2,) * 8))
+    gains = m.constant(np.arange(1, 17, dtype=np.float32).reshape((2, 1) * 4))
+    product = floats(m, "MUL", [high, gains])
+    model = m.output(m.op("RESHAPE", [product, m.constant([256])], m.like(x))).to_bytes()
+    assert verify(model, convert(model), samples=1).ok
+
+
+def test_an_int16_gelu_that_only_the_c_library_rounds_otherwise_is_excused():
+    m = Model()
+    x = m.input("int16", (1, 1 << 16), scale=6.2727871e-05)
+    model = m.output(m.op("GELU", [x], m.tensor("int16", x.shape, 6.1453546e-05))).to_bytes()
+    data = [[np.arange(-1 << 15, 1 << 15, dtype=np.int16)[None]]]
+    assert statuses(verify(model, data=data)) in (["exact"], ["excused"])  # by the platform
+    graph = damaged(model, 0, Op.TABLE, 1, lambda table: table + (np.arange(513) == 300))
+    assert statuses(verify(model, graph, data=data)) == ["differs"]
+
+
+def test_an_inner_tie_fails_only_if_it_reaches_an_output():
+    m = Model()
+    x = m.input("float32", (1, 2))
+    codes = m.op("QUANTIZE", [floats(m, "NEG", [x])], m.tensor("int8", x.shape, 1.0))
+    model = m.output(m.op("RELU", [codes], m.like(codes))).to_bytes()
+    report = verify(model, data=[[np.float32([[2.5, 4.5]])]])
+    assert (report.verdict, "fell on a tie" in report.layers[1].remark) == ("close", True)
+    found = verify(model, data=[[np.float32([[-2.5, 4.5]])]]).first_divergence
+    assert (found.operator, found.known.kind) == (1, "quantize-tie")

@@ -68,10 +68,11 @@ def test_a_folded_layer_is_not_compared_and_tabled_ones_are_judged_as_one():
     real = m.op("DEQUANTIZE", [x], m.tensor("float32", x.shape))
     root = m.op("SQRT", [m.op("ADD", [real, offset], m.like(real))], m.like(real))
     model = m.output(m.op("QUANTIZE", [root], m.tensor("int8", x.shape, 0.05))).to_bytes()
-    report = verify(model, match="litert", exhaustive=True)
+    report = verify(model, match="litert")
     assert statuses(report) == ["not compared", *["exact"] * 4]
-    assert [layer.evidence for layer in report.layers] == [None, *["proved"] * 4]
     assert "folded" in report.layers[0].remark
+    report = verify(model, match="litert", exhaustive=True)
+    assert [layer.evidence for layer in report.layers] == ["proved"] * 5
 
 
 def test_litert_stands_in_for_micro_and_the_conversion_follows_it():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, NoReturn, TextIO
 
-from tosa_lower.errors import InputError, printable
+from tosa_lower.errors import InputError, abridged, printable
 
 
 class Terminated(KeyboardInterrupt):
@@ -29,7 +29,7 @@ def remark(text: str, end: str = "\n") -> None:
 
 def complain(message: str) -> None:
     """Print an error on standard error."""
-    remark("tosa-lower: " + "\n".join(map(printable, message.split("\n"))))
+    remark("tosa-lower: " + "\n".join(printable(abridged(x)) for x in message.split("\n")))
 
 
 def warn(message: str) -> None:

@@ -14,7 +14,7 @@ from tosa_lower.cli.conversion_options import (
 from tosa_lower.cli.destinations import GRAPH, Destinations
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.trades import trade_lines
-from tosa_lower.errors import InputError, TosaLowerError, naming, printable
+from tosa_lower.errors import InputError, TosaLowerError, abridged, naming, printable
 from tosa_lower.files import atomic_write, is_stream, read_file, write_chunks
 
 if TYPE_CHECKING:
@@ -183,7 +183,7 @@ def _summary(report: dict[str, Any]) -> str:
     for role in ("input", "output"):
         quantized = [entry for entry in report[f"{role}s"] if "scale" in entry]
         lines += [f"{role}: {tensor_line(entry)}" for entry in quantized]
-    lines += [f"note: {note}" for note in report["notes"]]
+    lines += [f"note: {abridged(note)}" for note in report["notes"]]
     lines += trade_lines(report["trades"])
     return "\n".join(map(printable, lines))
 

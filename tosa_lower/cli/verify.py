@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     checks(
         "--exhaustive",
         action="store_true",
-        help="prove each elementwise integer layer on every input",
+        help="prove each integer layer, and so the network, on every input",
     )
     checks("--arm", action="store_true", help="run the graph on Arm's reference model as well")
     checks(

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from tosa_lower import serializer
 from tosa_lower.api.conversion import convert
@@ -15,7 +14,6 @@ from tosa_lower.verifier.compare.arm_check import ArmCheck
 from tosa_lower.verifier.compare.bounds import Bounds
 from tosa_lower.verifier.compare.comparison import LayerComparison
 from tosa_lower.verifier.compare.dumped import files_of_taps
-from tosa_lower.verifier.compare.exhaustive import Proof, Prover
 from tosa_lower.verifier.compare.float_weights import FloatWeightsGap
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.probe import EvaluatorSettings
@@ -31,6 +29,7 @@ from tosa_lower.verifier.diagnose.reproducer import write_reproducer
 from tosa_lower.verifier.graph_file import GraphFile
 from tosa_lower.verifier.inputs.dumps import Dump
 from tosa_lower.verifier.inputs.streams import Streams
+from tosa_lower.verifier.proof.network import NetworkProof
 from tosa_lower.verifier.report import caveats
 from tosa_lower.verifier.report.listing import Listing
 from tosa_lower.verifier.report.report import Report
@@ -69,7 +68,13 @@ class Pipeline:
             bounds = Bounds(pairing, of_dumps=bool(self.dumps))
             judge = self.judge.allowing(bounds.steps)
             comparison = LayerComparison(
-                pairing, panel, judge, self.settings, of_dumps=bool(self.dumps), bounds=bounds
+                pairing,
+                panel,
+                judge,
+                self.settings,
+                of_dumps=bool(self.dumps),
+                bounds=bounds,
+                tolerates_ties=file.match != source.match_for_ties,
             )
         bench, tally = Bench(pairing, panel, judge, self.settings), comparison.tally
         report = Report(
@@ -85,13 +90,14 @@ class Pipeline:
         )
         self._sample(bench, comparison, file, report)
         at_ties = dict(self._ties(bench, tally, file)) if streams.seed is not None else {}
-        proofs = dict(self._proofs(bench, tally)) if self.exhaustive else {}
+        proof = NetworkProof(bench, tally, self.progress) if self.exhaustive else None
         report.outputs, report.layers = tally.outputs(), list(tally.layers())
         bounds.apply(report, source.options.get("allow_error"))
-        self._complete_layers(report, bench, tally, proofs)
+        self._complete_layers(report, bench, tally, proof)
         if streams.seed is not None:
             caveats.add_ties(report, pairing, at_ties)
         self._explain(report, bench, tally)
+        report.proved = bool(proof and report.verdict == "exact" and proof.is_whole(report.layers))
         if report.ok:  # a wrong layer, where there is one, tells more
             with naming(file.name):
                 pairing.check_description()
@@ -164,26 +170,15 @@ class Pipeline:
                 tally.add_fault(result.fault)
             yield tap, result.at_ties
 
-    def _proofs(self, bench: Bench, tally: Tally) -> Iterator[tuple[int, Proof]]:
-        pairing = bench.pairing
-        progress = partial(self.progress, "runs to prove one layer")
-        prover = Prover(*bench, progress)
-        for done, tap in enumerate(pairing.taps, start=1):
-            if proof := prover.prove(tap):
-                yield self.source.producers[tap.tensor], proof
-                if proof.fault:
-                    tally.add_fault(proof.fault)
-            self.progress("proving layers", done, len(pairing.taps))
-
     def _complete_layers(
-        self, report: Report, bench: Bench, tally: Tally, proofs: dict[int, Proof]
+        self, report: Report, bench: Bench, tally: Tally, proof: NetworkProof | None
     ) -> None:
         pairing = bench.pairing
-        for layer in report.layers:
-            if layer.evidence and (proof := proofs.get(layer.operator)):
-                is_proved = proof.is_proved and layer.status not in ("differs", "excused")
-                layer.evidence, layer.remark = "proved" if is_proved else "sampled", proof.remark
+        if proof:
+            proof.mark_tapped(report.layers)
         add_units(pairing, report.layers)
+        if proof:
+            proof.mark_untapped(report.layers)
         for layer in report.layers:
             if layer.evidence:
                 layer.oracle = bench.panel.judges.get(layer.operator, report.oracle)

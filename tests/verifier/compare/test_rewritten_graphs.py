@@ -28,7 +28,7 @@ REWRITES = {
     ),
     "shared": (rewrites.result_shared, [EXACT] * 4),
     "shared silently": (partial(rewrites.result_shared, False), [EXACT, UNSEEN, EXACT, EXACT]),
-    "folded": (rewrites.constant_folded, [UNSEEN, EXACT, EXACT]),
+    "folded": (rewrites.constant_folded, [EXACT] * 3),
     "dense": (rewrites.transpose_after_dense, [EXACT] * 2),
 }
 
@@ -117,9 +117,9 @@ def test_cancelled_layers_are_named_with_the_one_that_checks_them():
 def test_a_fused_table_and_a_layer_held_transposed_are_proved():
     made = rewrites.island_tabulated()
     report = check(made, made.graph(), exhaustive=True)
-    assert [layer.evidence for layer in report.layers] == ["proved"] * 3 + ["sampled"]
+    assert report.proved
     made = rewrites.transpose_sunk()
-    assert check(made, made.graph(), exhaustive=True).layers[3].evidence == "proved"
+    assert check(made, made.graph(), exhaustive=True).proved
 
 
 def test_a_transposed_element_is_traced_and_placed_as_the_source_has_it():

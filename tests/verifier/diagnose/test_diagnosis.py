@@ -173,7 +173,8 @@ def test_an_overflow_in_the_oracle_that_reaches_no_output_is_excused():
     plain = {"match": "litert", "optimize": False}  # else the two layers are one table
     report = verify(model, convert(model, **plain).to_bytes(), match="litert")
     assert (report.verdict, statuses(report)) == ("close", ["excused", "exact"])
-    assert "an operand, in operator 0 MUL" in report.warnings[0]
+    assert "wrong in operator 0 MUL" in report.warnings[0]
+    assert "its quantized MUL overflows" in str(report)
     graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, **plain)
     assert verify(model, graph, match="litert").first_divergence.known is None
 

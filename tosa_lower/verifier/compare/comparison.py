@@ -30,9 +30,10 @@ class LayerComparison:
         *,
         of_dumps: bool,
         bounds: Bounds,
+        tolerates_ties: bool,
     ) -> None:
         self._pairing, self._judge = pairing, judge
-        self.tally = Tally(pairing, judge, bounds.reached)
+        self.tally = Tally(pairing, judge, bounds.reached, tolerates_ties=tolerates_ties)
         self._traded = bounds.reached
         self._rounding = NetworkRounding(pairing, judge, settings)
         self._windows: list[tuple[Window, Reference, GraphObserver | DumpObserver]] = []

@@ -24,20 +24,26 @@ from tosa_lower.verifier.sources.base import Tensors
 _MOST_DISTURBANCES = 16
 # The tolerance is far above real rounding. For whole networks it is scaled down to near that.
 _ROUNDING_SHARE = 1 / 20
-_MARGIN = 3
+_MARGIN = 6
+_ELEMENTS_AT_ONCE = 1 << 16
 
 
 def disturbed(array: Array, share: float, rng: np.random.Generator, floor: float = 0) -> Array:
-    """Each float moved by up to `share` of its magnitude, or of `floor`."""
+    """Each float moved by up to `share` of its magnitude, or of `floor`.
+
+    Half of that is common to a row, as is the error of a sum by which a softmax divides its row.
+    """
     if not is_float(array):
         return array
-    change = np.atleast_1d(rng.random(array.shape, np.float32))
-    change -= 0.5
-    change *= 2 * share
-    change *= np.maximum(magnitudes(array), floor)
-    with np.errstate(over="ignore"):
-        moved = (array + change.reshape(array.shape)).astype(array.dtype, copy=False)
-    return np.where(np.isfinite(moved), moved, array)
+    rows = array.reshape(-1, array.shape[-1] if array.ndim else 1)
+    moved, step = rows.copy(), max(_ELEMENTS_AT_ONCE // rows.shape[1], 1)
+    for start in range(0, len(rows), step):
+        part = moved[start : start + step]
+        change = rng.random(part.shape, np.float32) - rng.random((len(part), 1), np.float32)
+        with np.errstate(over="ignore"):
+            changed = part + change * share * np.maximum(magnitudes(part), floor)
+            np.copyto(part, changed, "unsafe", np.isfinite(changed.astype(part.dtype, copy=False)))
+    return moved.reshape(array.shape)
 
 
 def widen(

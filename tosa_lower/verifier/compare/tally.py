@@ -12,11 +12,11 @@ from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import is_float
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.tap import Tap
-from tosa_lower.verifier.compare.tolerance import Judge
+from tosa_lower.verifier.compare.tolerance import Judge, tie_clearance
 from tosa_lower.verifier.results import Difference, Known, LayerResult, OutputResult, Status
-from tosa_lower.verifier.sources.base import Source, Tensors
+from tosa_lower.verifier.sources.base import OperatorTrait, Source, Tensors
 
-_Kind = Literal["wrong", "excused", "drift", "output"]
+_Kind = Literal["wrong", "excused", "tie", "drift", "output"]
 
 
 class Observation(NamedTuple):
@@ -56,6 +56,19 @@ class Fault:
     channel: int | None = None
     finding: str = ""
 
+    def is_at_inner_ties(self, source: Source) -> bool:
+        """Whether a Quantize is one code off, and only for computed floats that lie on a tie."""
+        tensor, info = self.tap.tensor, self.tap.info
+        if OperatorTrait.QUANTIZES not in source.traits(tensor) or self.difference.largest != 1:
+            return False
+        operand = source.operators[source.producers[tensor]].inputs[0]
+        x = self.steps[-1].get(operand)
+        if x is None or not is_float(x) or operand in source.inputs or not info.dtype.is_narrow:
+            return False
+        steps = x.astype(np.float64) / info.along_axis(info.scale) + info.along_axis(info.offset)
+        distance = np.abs(steps - (self.expected.astype(np.float64) + self.actual) / 2)
+        return bool((distance[self.expected != self.actual] < tie_clearance(info)).all())
+
     def of_the_oracle(self, source: Source) -> Known | None:
         """The explanation, if it is the oracle that is plainly wrong."""
         tensor, operands = self.tap.tensor, self.steps[-1]
@@ -67,6 +80,8 @@ class _TapTally:
     in_network: Difference = field(default_factory=Difference)
     alone: Difference = field(default_factory=Difference)
     is_wrong: bool = False
+    #: Why the oracle is at fault, or why a difference is no fault.
+    excuse: str = ""
     #: Checksums of the oracle's results. Two are enough to show that they vary.
     checksums: set[int] = field(default_factory=set)
     is_uniform: bool = True
@@ -86,10 +101,14 @@ class _TapTally:
 class Tally:
     """The differences at every tap so far, and the earliest fault of each kind."""
 
-    def __init__(self, pairing: Pairing, judge: Judge, traded: Container[int] = ()) -> None:
+    def __init__(
+        self, pairing: Pairing, judge: Judge, traded: Container[int] = (), *, tolerates_ties: bool
+    ) -> None:
         """`traded` has the tensors that an allowed error can reach, and so may drift."""
         self._traded, self._strict = traded, judge.allowing({})
         self._pairing, self._judge, source = pairing, judge, pairing.source
+        #: The graph does not claim to quantize a float on a tie as the oracle does.
+        self._tolerates_ties = tolerates_ties
         self._tallies = {tap: _TapTally() for tap in pairing.taps}
         self._order = {tap: position for position, tap in enumerate(pairing.taps)}
         taps = pairing.taps if source.whole.is_stateful else ()
@@ -132,8 +151,14 @@ class Tally:
             place = tap, self._sample, self._step, self._steps(tap, seen.operands)
             if alone.differing:
                 results = seen.right_alone[tap.tensor], seen.alone[tap]
-                self.add_fault(Fault(*place, *results, alone, undefined, allowed))
-                continue
+                fault = Fault(*place, *results, alone, undefined, allowed)
+                if not (self._tolerates_ties and fault.is_at_inner_ties(self._pairing.source)):
+                    self.add_fault(fault)
+                    continue
+                remedy = f"only --match {self._pairing.source.match_for_ties} is exact"
+                tally.excuse, self.has_flips = f"a float fell on a tie, where {remedy}", True
+                alone = replace(alone, differing=0)
+                self._keep("tie", fault)
             tally.alone += alone
             if in_network.differing and not is_float(right):
                 self.has_flips = True
@@ -144,9 +169,10 @@ class Tally:
     def add_fault(self, fault: Fault) -> None:
         tally = self._tallies[fault.tap]
         tally.alone += fault.difference
-        is_excused = not fault.undefined and fault.of_the_oracle(self._pairing.source) is not None
-        tally.is_wrong |= not is_excused
-        self._keep("excused" if is_excused else "wrong", fault)
+        known = None if fault.undefined else fault.of_the_oracle(self._pairing.source)
+        tally.is_wrong |= not known
+        tally.excuse = known.explanation if known else ""
+        self._keep("excused" if known else "wrong", fault)
 
     def add_output(self, tap: Tap, actual: Array, right: Tensors, allowed: Array) -> None:
         """Hold a float output of the whole network to the gaps that rounding explains."""
@@ -155,6 +181,9 @@ class Tally:
         if difference.differing:
             fault = Fault(tap, self._sample, self._step, [], right[tap.tensor], actual, difference)
             self._keep("output", replace(fault, allowed=allowed, is_drift=True))
+
+    def differs(self, tap: Tap) -> bool:
+        return bool(self._tallies[tap].alone.differing)
 
     @property
     def has_wrong_layer(self) -> bool:
@@ -171,6 +200,7 @@ class Tally:
         counts: dict[_Kind, bool] = {
             "wrong": True,
             "excused": bool(differing),
+            "tie": bool(differing),
             "drift": any(difference.relative is None for difference in differing),
             "output": True,
         }
@@ -210,6 +240,8 @@ class Tally:
         layer.alone = sum((tally.alone for tally in tallies), Difference())
         layer.status = _status(layer.in_network, layer.alone, any(t.is_wrong for t in tallies))
         layer.evidence = "sampled"
+        if layer.status != "differs":
+            layer.remark = next((tally.excuse for tally in tallies if tally.excuse), "")
         if all(tap.info.dtype.is_narrow for tap in taps):
             total = max(layer.in_network.elements, 1)
             lowest, highest = sum(t.lowest for t in tallies), sum(t.highest for t in tallies)

@@ -10,13 +10,12 @@ from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tolerance import tie_clearance
 from tosa_lower.verifier.compare.trial import Bench, Trial
 from tosa_lower.verifier.results import Difference
 from tosa_lower.verifier.sources.base import OperatorTrait
 
 _MOST_RUNS = 256
-# Of the number of codes: a distance from a tie that float32's rounding cannot bridge.
-_CLEARANCE = 2.0**-21
 
 
 class TieResult(NamedTuple):
@@ -55,5 +54,5 @@ def _near_ties(info: TensorInfo, side: int) -> Iterator[Array]:
     runs = min(-(-(high - low) // info.size), _MOST_RUNS)
     codes = np.linspace(low, high - 1, runs * info.size).round().reshape(runs, *info.shape)
     for run in codes:
-        steps = run - info.along_axis(info.offset) + 0.5 + side * _CLEARANCE * (high - low)
+        steps = run - info.along_axis(info.offset) + 0.5 + side * tie_clearance(info)
         yield np.asarray(steps * info.along_axis(info.scale))

@@ -5,6 +5,7 @@ from copy import copy
 
 import numpy as np
 
+from tosa_lower.armnn_graph import TensorInfo
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import gaps, is_float, magnitude, magnitudes
 from tosa_lower.verifier.results import Difference
@@ -19,6 +20,12 @@ _NARROW_UNITS = 4
 # counts as no less than this share of theirs (for sums), or of one (for curves such as TANH).
 _LEAST_SHARE = 0.01
 _TINY = float(np.finfo(np.float32).tiny)
+
+
+def tie_clearance(info: TensorInfo) -> float:
+    """In codes, a distance from a Quantize's tie that float32's rounding cannot bridge."""
+    low, high = info.dtype.limits
+    return (high - low) * 2.0**-21
 
 
 class Judge:

@@ -48,6 +48,7 @@ def add_units(pairing: Pairing, layers: Sequence[LayerResult]) -> None:
             member.unit = member.unit or last.unit
             if member.operator in fused and _rank(last) > _rank(member):
                 member.status, member.evidence = last.status, last.evidence
+                member.remark = last.remark
                 member.in_network, member.alone = last.in_network, last.alone
                 member.unit = last.unit
 

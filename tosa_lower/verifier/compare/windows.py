@@ -10,7 +10,7 @@ from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.sources.base import Part
 
 #: A window's tensors take at most this much, unless one layer's are larger.
-WINDOW_BYTES = 48 << 20
+WINDOW_BYTES = 16 << 20
 # Of each tapped tensor: three between the oracle and us, and our results in the network and alone.
 _COPIES_HELD = 5
 

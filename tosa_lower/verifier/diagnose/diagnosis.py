@@ -14,7 +14,6 @@ from tosa_lower.tosa_ir import Graph, Op, Operator, RoundingMode
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import at_boundary, from_boundary, gaps
-from tosa_lower.verifier.compare.exhaustive import is_elementwise
 from tosa_lower.verifier.compare.layer_graph import LayerGraph, run_stream
 from tosa_lower.verifier.compare.locations import has_role
 from tosa_lower.verifier.compare.probe import Reading
@@ -76,7 +75,7 @@ class Diagnosis:
             inputs = zip(self._layer.graph.main.inputs, self._layer.inputs, strict=False)
             unsigned = {value for value, tap in inputs if tap.info.dtype.numpy == np.uint8}
             trace_element(element, self._layer.graph, self._reading.values, unsigned)
-        if is_elementwise(self._source, self._part):  # the trace loses its inputs at a table
+        if self._source.is_elementwise(self._part):  # the trace loses its inputs at a table
             for tensor in self._part.inputs:
                 operand = np.broadcast_to(self._fault.steps[-1][tensor], expected.shape)
                 element.inputs.setdefault(
@@ -129,6 +128,8 @@ class Diagnosis:
         made_by, cured_by = self._modes_giving(fault.actual), self._modes_giving(fault.expected)
         if made_by and cured_by:
             return match_difference(self._source, self._part, self._oracle, cured_by[0])
+        if made_by and (plain_fault := fault.of_the_oracle(self._source)):
+            return plain_fault
         # A damaged graph may equal another oracle by chance, so ask only for a result that a
         # new conversion, or a device, gives.
         other = self._agreeing_oracle() if made_by or self._dump else None
@@ -136,7 +137,7 @@ class Diagnosis:
             other = self._source.matches[made_by[0]]
         if other:
             return oracle_difference(self._source, self._oracle, other, self._dump is not None)
-        return fault.of_the_oracle(self._source) if made_by else None
+        return None
 
     def _findings(self, is_unexplained: bool) -> Iterator[str]:
         fault = self._fault

@@ -9,9 +9,9 @@ from tosa_lower.tosa_ir import Graph, Op, Operator, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import gaps
-from tosa_lower.verifier.compare.exhaustive import ELEMENTWISE_OPS
 from tosa_lower.verifier.compare.locations import has_role
 from tosa_lower.verifier.compare.tally import Fault
+from tosa_lower.verifier.proof.formula import ELEMENTWISE_OPS, OPERANDS_WITH_ELEMENTS
 from tosa_lower.verifier.results import Element
 
 _MOST_STEPS = 12
@@ -19,8 +19,6 @@ _MOST_TERMS = 6
 _MOST_INPUTS = 64
 _RELABEL = (Op.RESHAPE, Op.IDENTITY)
 _MOVE = (*_RELABEL, Op.PAD, Op.SLICE, Op.TRANSPOSE)
-# The operands after these are parameters, such as a shift or a zero point.
-_OPERANDS_WITH_ELEMENTS = {Op.RESCALE: 1, Op.TABLE: 1, Op.NEGATE: 1, Op.MUL: 2}
 
 Index = tuple[int, ...]
 
@@ -88,7 +86,7 @@ class _Tracer:
                 shown.append(f"... ({window.size} elements)")
             yield f"{op.op.name}: {', '.join(shown)} -> {result}"
         elif op.op in ELEMENTWISE_OPS and len(self._seen) < 4 * _MOST_STEPS:
-            count = _OPERANDS_WITH_ELEMENTS.get(op.op, len(op.inputs))
+            count = OPERANDS_WITH_ELEMENTS.get(op.op, len(op.inputs))
             places = [
                 (v, tuple(np.minimum(index, np.subtract(v.shape, 1)))) for v in op.inputs[:count]
             ]

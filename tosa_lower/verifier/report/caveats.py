@@ -91,7 +91,7 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
         )
     if excused := [layer for layer in report.layers if layer.status == "excused"]:
         yield (
-            f"the oracle overflows, or misreads an operand, in {operator_list(excused)};"
+            f"the oracle is wrong in {operator_list(excused)};"
             " the results there differ, but are the true ones"
         )
     source = pairing.source

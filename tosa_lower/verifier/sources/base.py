@@ -5,7 +5,7 @@ operator by its traits, so that nothing outside the format's folder names an ope
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from enum import Flag, auto
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -14,10 +14,12 @@ from tosa_lower import provenance
 from tosa_lower.api.conversion import convert
 from tosa_lower.arithmetic import Match
 from tosa_lower.armnn_graph import Network, TensorInfo
+from tosa_lower.armnn_graph.layers import StandIn
 from tosa_lower.errors import UnsupportedError, printable
 from tosa_lower.files import StrPath
 from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.verifier.results import Known
+from tosa_lower.verifier.sources.sums import Summing
 
 Tensors = dict[int, Array]
 
@@ -34,6 +36,8 @@ class OperatorTrait(Flag):
     TRANSPOSES = auto()
     #: It copies or resamples elements, so with some shapes it gives its first operand back.
     MOVES = auto()
+    #: It treats each row along the last axis on its own, and keeps the shape.
+    ALONG_ROWS = auto()
     #: It adds many terms, so a float result near zero keeps their rounding error.
     SUMS = auto()
     #: A curve whose float result near zero is only as precise as one near 1.
@@ -190,6 +194,15 @@ class Source(ABC):
         """How many rows there are to choose from, if an operator uses a tensor as indices."""
         return None
 
+    def only_copies(self, operator: int) -> bool:
+        """Whether each element of its results is one of its computed operands', or a constant."""
+        op = self.operators[operator]
+        return OperatorTrait.COPIES in op.traits and self.operands(operator) == [op.inputs[0]]
+
+    def summing(self, operator: int, constant: Callable[[int], Array]) -> Summing | None:
+        """How an operator sums codes, if it does. `constant` gives a tensor that it needs."""
+        return None
+
     def why_unverifiable(self) -> str:
         """Why no oracle at all can run this model, where that is known without trying."""
         return ""
@@ -247,12 +260,32 @@ class Source(ABC):
         return self.tensors[tensor].name in self._needed_names
 
     def is_plain(self, tensor: int) -> bool:
-        return self.tensors[tensor].is_plain
+        """One that a layer only stands in for, as a slice of varying length, has no one shape."""
+        imported = self._imported.get(self.tensors[tensor].name)
+        layer = imported and imported.producer
+        return self.tensors[tensor].is_plain and not (
+            layer and isinstance(layer.descriptor, StandIn)
+        )
 
     def operands(self, operator: int) -> list[int]:
         """The inputs of an operator that are computed from the model's."""
         inputs = self.operators[operator].inputs
         return [t for t in inputs if self.is_plain(t) and not self.is_constant(t)]
+
+    @cached_property
+    def computed_tensors(self) -> frozenset[int]:
+        """The plain tensors that depend on an input or on state."""
+        tensors = (*self.inputs, *self.producers)
+        return frozenset(t for t in tensors if self.is_plain(t) and not self.is_constant(t))
+
+    def is_elementwise(self, part: Part) -> bool:
+        """Whether each element of the result depends only on the inputs' elements in its place."""
+        operators = [self.operators[index] for index in self.computing(part)]
+        # An input of the part is not among these if only its shape is used.
+        read = {tensor for op in operators for tensor in op.inputs}
+        return read >= {*part.inputs} and all(
+            OperatorTrait.ELEMENTWISE in op.traits for op in operators
+        )
 
     def computing(self, part: Part) -> list[int]:
         """The operators of a part that do more than prepare its constants."""

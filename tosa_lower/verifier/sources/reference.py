@@ -100,7 +100,8 @@ class Reference:
                 if not panel.do_without(name):
                     raise
             except OracleError as problem:
-                problems[name] = problem
+                # A copy has no traceback, whose frames would keep the window's tensors alive.
+                problems[name] = type(problem)(str(problem))
             else:
                 for first in list(problems.values())[:1]:
                     panel.refusals.setdefault(operator, source.refusal_cause(str(first)))

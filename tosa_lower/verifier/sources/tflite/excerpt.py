@@ -112,8 +112,6 @@ class _SubgraphCopy:
         for name, called in op.subgraph_fields().items():
             numbers = [writer.subgraph(index) for index in integers(called)]
             setattr(options, name, numbers[0] if isinstance(called, int) else numbers)
-        if weights and hasattr(options, "quantSpec"):  # it describes the integer weights
-            options.quantSpec = None
         setattr(made, "builtinOptions" if made.builtinOptions else "builtinOptions2", options)
         self.table.operators.append(made)
 

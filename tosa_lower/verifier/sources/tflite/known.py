@@ -58,6 +58,33 @@ def oracle_overflow(
     is_ours_off = (abs(actual - true) > 1) & (actual != expected)
     if is_ours_off.any() or not (abs(expected - true) > 1).any():
         return None
+    return _overflow(op)
+
+
+def overflowing_sum(
+    source: Source, op: FileOperator, operands: Mapping[int, Array], expected: Array, actual: Array
+) -> Known | None:
+    """For a MEAN or SUM that differs only where the kernel's scaled sum leaves 32 bits."""
+    if op.type not in ("MEAN", "SUM") or op.inputs[0] not in operands:
+        return None
+    x, y, axes = (
+        source.info(op.inputs[0]),
+        source.info(op.outputs[0]),
+        source.constant(op.inputs[1]),
+    )
+    if axes is None or not (x.is_quantized and y.is_quantized and x.rank):
+        return None
+    reduced = tuple({axis % x.rank for axis in axes.ravel().tolist()})
+    total = x.dequantize(operands[op.inputs[0]]).sum(reduced, np.float64).reshape(expected.shape)
+    steps = total / np.asarray(y.scale) / (x.size // y.size if op.type == "MEAN" else 1)
+    # The sum is shifted left before it meets a multiplier, which is no less than a quarter.
+    overflows = np.abs(steps) >= 1 << 28
+    true = np.where(overflows, np.clip(steps, *y.dtype.limits), expected)
+    is_true = (actual == true).all() and (actual != expected).any()
+    return _overflow(op) if is_true else None
+
+
+def _overflow(op: FileOperator) -> Known:
     return Known(
         "oracle-overflow",
         f"The oracle is wrong here: with these scales, its quantized {op.type} overflows 32 bits."

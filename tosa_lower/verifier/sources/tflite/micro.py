@@ -50,6 +50,10 @@ def fault_in(subgraph: FileSubgraph, op: FileOperator) -> str:
             return "it does not pad with the zero point"
         case "STRIDED_SLICE" if any(t.data is None for place, t in x.items() if place):
             return "it reads a slice's bounds before they are computed"
+        case "SLICE" if 2 in x and x[2].data is None:
+            return "it cannot resize a slice whose size is computed"
+        case "ADD" | "SUB" | "MUL" | "DIV" if len(y.shape) > 6:
+            return "it broadcasts wrongly above rank 6"
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if activation != _TANH or x.keys() & {*_LSTM_EXTRAS}:
             return "it ignores peepholes, projection, layer normalization and other activations"
     return ""

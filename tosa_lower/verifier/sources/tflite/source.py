@@ -1,7 +1,7 @@
 """A .tflite file as a `Source`."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import cast
@@ -24,8 +24,9 @@ from tosa_lower.verifier.sources.base import (
     Part,
     Source,
 )
-from tosa_lower.verifier.sources.tflite import detection, known, micro
-from tosa_lower.verifier.sources.tflite.excerpt import write_model
+from tosa_lower.verifier.sources.sums import Summing
+from tosa_lower.verifier.sources.tflite import c_library, detection, known, micro
+from tosa_lower.verifier.sources.tflite.excerpt import FloatWeights, write_model
 from tosa_lower.verifier.sources.tflite.file import (
     ABSENT,
     FileOperator,
@@ -35,6 +36,7 @@ from tosa_lower.verifier.sources.tflite.file import (
     integers,
 )
 from tosa_lower.verifier.sources.tflite.oracles import TIMEOUT_SECONDS, TITLES, Oracle, OracleName
+from tosa_lower.verifier.sources.tflite.summing import SummingReader
 from tosa_lower.verifier.sources.tflite.traits import builtin_traits
 from tosa_lower.verifier.sources.tflite.weights import WeightReader, dynamic_range_weights
 
@@ -132,11 +134,7 @@ class TfliteSource(Source):
         self, part: Part, oracle: str, shapes: Mapping[int, Shape], *, unchanged: bool
     ) -> Oracle:
         weights = None if unchanged else self._weights.float_weights
-        subgraph = detection.with_unused_rows_cleared(self._subgraph(part))
-        if oracle == "micro":
-            subgraph = micro.with_int8_dense_layers(subgraph)
-        model = write_model(self._file, subgraph, weights, {**self._shapes, **shapes})
-        return Oracle(cast(OracleName, oracle), model, TIMEOUT_SECONDS)
+        return self._loaded(self._subgraph(part), oracle, weights, {**self._shapes, **shapes})
 
     @cached_property
     def has_float_weights(self) -> bool:
@@ -158,6 +156,20 @@ class TfliteSource(Source):
         if op.type == "EMBEDDING_LOOKUP" and op.inputs[0] == tensor:
             return self.info(op.inputs[1]).shape[0]
         return None
+
+    def only_copies(self, operator: int) -> bool:
+        op, operands = self._main.operators[operator], self.operands(operator)
+        if op.type == "SPLIT":
+            return operands == [op.inputs[1]]
+        if op.type not in ("CONCATENATION", "PACK"):
+            return super().only_copies(operator)
+        result = self.info(op.outputs[0])  # an operand with another scale is requantized
+        is_plain = not getattr(op.options, "fusedActivationFunction", 0)
+        return is_plain and all(self.info(t).same_quantization(result) for t in op.inputs)
+
+    def summing(self, operator: int, constant: Callable[[int], Array]) -> Summing | None:
+        op = self._main.operators[operator]
+        return SummingReader(self, self._main.tensors, op, constant, self._loaded).read()
 
     def why_unverifiable(self) -> str:
         for _, op in self._file.with_called(self._main, self._subgraph(self.whole).operators):
@@ -191,8 +203,25 @@ class TfliteSource(Source):
         if tensor not in self.producers:
             return None
         op = self._main.operators[self.producers[tensor]]
-        overflow = known.oracle_overflow(self, op, operands, expected, actual)
-        return overflow or known.misread_alpha(self, op, operands, actual)
+        return (
+            known.oracle_overflow(self, op, operands, expected, actual)
+            or known.overflowing_sum(self, op, operands, expected, actual)
+            or known.misread_alpha(self, op, operands, actual)
+            or c_library.rounded_table(self, op, operands, expected, actual)
+        )
+
+    def _loaded(
+        self,
+        subgraph: FileSubgraph,
+        oracle: str,
+        weights: FloatWeights | None = None,
+        shapes: Mapping[int, Shape] | None = None,
+    ) -> Oracle:
+        subgraph = detection.with_unused_rows_cleared(subgraph)
+        if oracle == "micro":
+            subgraph = micro.with_int8_dense_layers(subgraph)
+        model = write_model(self._file, subgraph, weights, shapes)
+        return Oracle(cast(OracleName, oracle), model, TIMEOUT_SECONDS)
 
     def _subgraph(self, part: Part) -> FileSubgraph:
         operators = [self._main.operators[index] for index in part.operators]

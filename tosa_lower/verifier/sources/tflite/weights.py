@@ -48,6 +48,8 @@ def dynamic_range_weights(subgraph: FileSubgraph, op: FileOperator) -> list[int]
         return []
     if not op.outputs or subgraph.tensors[op.outputs[0]].type != "FLOAT32":
         return []
+    if getattr(op.options, "quantSpec", None) is not None and len(op.options.quantSpec):
+        return []  # a conversion rounds the activations as this tells the kernel to
     stored = [t for t in op.inputs if t != ABSENT and subgraph.tensors[t].data is not None]
     return [t for t in stored if subgraph.tensors[t].type in _INTEGERS]
 

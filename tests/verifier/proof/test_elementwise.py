@@ -6,7 +6,7 @@ from testkit.verifying import DIGITS, adder, damaged
 from tosa_lower.armnn_graph import DataType, TensorInfo
 from tosa_lower.tosa_ir import Op
 from tosa_lower.verifier import verify
-from tosa_lower.verifier.compare.enumeration import Enumeration
+from tosa_lower.verifier.proof.enumeration import Enumeration
 
 
 @pytest.mark.parametrize(
@@ -37,10 +37,7 @@ def test_every_code_meets_every_element_of_a_constant(shape):
     assert met.all()
 
 
-def test_only_elementwise_layers_are_proved():
-    report = verify(DIGITS, samples=1, exhaustive=True)
-    assert [layer.operator for layer in report.layers if layer.evidence == "proved"] == [3]
-    assert "1 layer proved, 7 sampled, 0 not compared" in str(report)
+def test_nothing_is_proved_unless_it_is_asked_for():
     assert {layer.evidence for layer in verify(DIGITS, samples=1).layers} == {"sampled"}
 
 

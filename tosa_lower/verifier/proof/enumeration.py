@@ -1,16 +1,29 @@
 """Arrays of a layer's own shapes that, run by run, hold every combination of codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
 import numpy as np
 
 from tosa_lower.armnn_graph import TensorInfo
 from tosa_lower.tosa_ir.types import Array, Shape
+from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
 
 def code_count(info: TensorInfo) -> int:
     return 1 << (8 * info.dtype.numpy.itemsize) if info.dtype.is_integer else 2
+
+
+def fixed_axes(source: Source, operators: Iterable[int], rank: int) -> list[bool]:
+    """The axes of a result along which a constant or scale of elementwise operators varies."""
+    fixed = [False] * rank
+    for op in (source.operators[index] for index in operators):
+        for tensor in (*op.inputs, *op.outputs) if OperatorTrait.ELEMENTWISE in op.traits else ():
+            info = source.info(tensor)
+            for axis, size in enumerate(info.shape):
+                if size > 1 and (source.is_constant(tensor) or axis == info.axis):
+                    fixed[axis - info.rank] = True
+    return fixed
 
 
 def _numbered(shape: Shape, axes: Sequence[bool]) -> Array:

@@ -1,0 +1,1 @@
+"""Proving that a layer of a graph equals its oracle on every input."""
