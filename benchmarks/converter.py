@@ -94,6 +94,9 @@ def growth(folder: Path) -> None:
         steps: dict[str, list[list[object]]] = {
             "convert": [[OURS, "convert", "m.tflite", "-o", "m.tosa"]],
             "run": [[OURS, "run", "m.tosa", "--input", "x.npy", "-o", "out"]],
+            "run, compiled": [
+                [OURS, "run", "m.tosa", "--input", "x.npy", "-o", "out", "--engine", "compiled"]
+            ],
         }
         times.append(fastest(steps, folder, 2))
     for name, small in times[0].items():

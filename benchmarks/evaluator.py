@@ -1,9 +1,11 @@
-"""Time the evaluator beside Arm's reference model and LiteRT, and print the ratios.
+"""Time the evaluator beside XNNPACK, ONNX Runtime and Arm's reference model, and print the ratios.
 
     python benchmarks/evaluator.py [--models FOLDER] [--write-docs]
+    python benchmarks/evaluator.py --quick [NETWORK...]
 
 Contestants take turns, and each one's best time counts, so that a busy moment spoils no ratio.
---write-docs replaces the figures and the chart in docs/performance.md. Needs the `all` extra.
+--quick times only the compiled engine and its peer. --write-docs replaces the figures and the chart
+in docs/performance.md. Needs the `all` extra.
 """
 
 import argparse
@@ -16,32 +18,22 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
-import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from evaluator_chart import chart
-from tosa_tools import tosa_reference_model
+from evaluator_contestants import ALL_CORES, ARM, GROUPS, NUMPY, OURS, Group, contestants
 
-from tosa_lower import Runner, convert, serializer
+from tosa_lower import convert
 from tosa_lower.cli.progress import tracked
-from tosa_lower.reference_runner.threads import available_cores
-from tosa_lower.tosa_ir import Builder, DType
 
 ROOT = Path(__file__).resolve().parent.parent
-LARGE = ("mobilenet_v2_int8", "ssd_mobilenet_v3_int8", "deeplab_v3_uint8")
-MODELS = (*LARGE, "kws_int8", "resnet8_int8", "vww_int8")
-TURN_SECONDS = 0.15
-SETTLE_SECONDS = 0.15  # long enough for the last contestant's threads to stop spinning
+FIRST_CALLED = Path("models", "mobilenet_v2_int8.tflite")
+TURN_SECONDS = 0.1
+SETTLE_SECONDS = 0.05  # for the last contestant's threads to stop spinning
 
-ARM, NUMPY = "Arm's model", "NumPy engine"
-OURS, OPTIMIZED, XNNPACK = "compiled engine", "LiteRT optimized", "XNNPACK"
-KERNELS = {
-    OPTIMIZED: OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    XNNPACK: OpResolverType.BUILTIN,
-}
+# Seconds, by group, network and contestant.
+Times = dict[Group, dict[str, dict[str, float]]]
 
 FIRST_CALL = """
 import json, re, sys, time
@@ -53,10 +45,6 @@ runner.run([np.ones(v.shape, v.dtype.numpy) for v in runner.inputs])
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())
 print(json.dumps([time.perf_counter() - start, int(peak[1]) * 1024 / 1e6]))
 """
-
-
-def on(name: str, threads: int) -> str:
-    return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
 
 
 @contextmanager
@@ -74,36 +62,6 @@ def silenced() -> Iterator[None]:
             os.close(copy)
 
 
-def litert(model: Path, kernels: OpResolverType, threads: int, inputs: list) -> Callable:
-    peer = Interpreter(str(model), experimental_op_resolver_type=kernels, num_threads=threads)
-    peer.allocate_tensors()
-    for detail, x in zip(peer.get_input_details(), inputs, strict=True):
-        peer.set_tensor(detail["index"], x.view(detail["dtype"]))
-    return peer.invoke
-
-
-def contestants(model: Path, cores: int) -> dict[str, Callable]:
-    data, rng = convert(model).to_bytes(), np.random.default_rng(0)
-    plain = Runner(data, engine="numpy", threads=1)
-    inputs = [rng.integers(-128, 128, value.shape, np.int8) for value in plain.inputs]
-    ours = {on(NUMPY, 1): partial(plain.run, inputs)}
-    for threads in sorted({1, cores}):
-        ours[on(OURS, threads)] = partial(
-            Runner(data, engine="compiled", threads=threads).run, inputs
-        )
-    arm = partial(tosa_reference_model.run, data, inputs)
-    expected, _ = arm()
-    for run in ours.values():
-        for got, wanted in zip(run(), expected, strict=True):
-            np.testing.assert_array_equal(got, wanted)
-    peers = {
-        on(name, threads): litert(model, kernels, threads, inputs)
-        for name, kernels in KERNELS.items()
-        for threads in sorted({1, cores})
-    }
-    return {ARM: arm, **ours, **peers}
-
-
 def best_seconds(runs: dict[str, Callable], rounds: int) -> dict[str, float]:
     best = dict.fromkeys(runs, float("inf"))
     for _ in range(rounds):
@@ -116,121 +74,96 @@ def best_seconds(runs: dict[str, Callable], rounds: int) -> dict[str, float]:
     return best
 
 
-def first_calls(model: Path) -> list[list[str]]:
+def first_calls(model: Path) -> str:
     """A new process each: importing, reading, checking, planning and one run."""
-    rows = []
+    figures = []
     with tempfile.TemporaryDirectory() as folder:
         convert(model).save(graph := Path(folder, "graph.tosa"))
-        for label, engine, tries in (
-            (NUMPY, "numpy", 3),
-            (f"{OURS}, cold cache", "compiled", 1),
-            (f"{OURS}, warm cache", "compiled", 3),
-        ):
+        for engine, tries in (("numpy", 3), ("compiled", 1), ("compiled", 5)):
             command = [sys.executable, "-c", FIRST_CALL, graph, engine]
             env = {**os.environ, "NUMBA_CACHE_DIR": folder}
             seconds, peak = min(
                 json.loads(subprocess.check_output(command, env=env)) for _ in range(tries)
             )
-            rows.append([label, f"{seconds:.2f} s", f"{peak:.0f} MB"])
-    return rows
-
-
-def chain(layers: int) -> bytes:
-    """Pointwise convolutions, each with its RESCALE."""
-    b, rng = Builder(), np.random.default_rng(0)
-    x = b.input("x", DType.INT8, (1, 4, 4, 8))
-    for _ in range(layers):
-        weight = b.const(rng.integers(-127, 128, (8, 1, 1, 8), np.int8))
-        x = b.rescale(b.conv2d(x, weight, b.const(np.zeros(8, np.int32))), DType.INT8, 1 << 30, 38)
-    return serializer.to_bytes(b.graph(x))
-
-
-def growth(rounds: int) -> list[list[str]]:
-    graphs, x = (
-        {layers: chain(layers) for layers in (2_000, 20_000)},
-        np.ones((1, 4, 4, 8), np.int8),
-    )
-
-    def from_bytes(data: bytes, engine: str) -> None:
-        Runner(data, engine=engine).run([x])
-
-    rows = []
-    for label, engine in ((NUMPY, "numpy"), (OURS, "compiled")):
-        first = {layers: partial(from_bytes, data, engine) for layers, data in graphs.items()}
-        timed = {"reading, planning and one run": best_seconds(first, min(rounds, 2))}
-        later = {n: partial(Runner(data, engine=engine).run, [x]) for n, data in graphs.items()}
-        timed["a later run"] = best_seconds(later, max(rounds, 2))
-        del later
-        for what, seconds in timed.items():
-            short, long = seconds.values()
-            rows.append(
-                [f"{label}: {what}", figure(1e3 * short), figure(1e3 * long), f"{long / short:.1f}"]
-            )
-    return rows
-
-
-def figure(number: float) -> str:
+            figures.append(f"{seconds:.2f} s and {peak:.0f} MB")
+    plain, cold, warm = figures
     return (
-        f"{number:,.0f}" if number >= 100 else f"{number:#.3g}" if number >= 1 else f"{number:.2f}"
+        f"The first call on {model.stem} takes {cold} with a cold cache,\n"
+        f"{warm} with a warm one, and {plain} on the NumPy engine."
     )
 
 
-def table(header: list[str], rows: list[list[str]]) -> str:
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+def ratios(networks: dict[str, dict[str, float]], of: str, to: str) -> dict[str, float]:
+    return {network: seconds[of] / seconds[to] for network, seconds in networks.items()}
 
 
-def speed_tables(times: dict[str, dict[str, float]], cores: int) -> list[str]:
-    names = list(times[MODELS[0]])
-    absolute = [[name, *(figure(1e3 * times[m][name]) for m in MODELS)] for name in names]
-    pairs = [
-        (on(OURS, cores), ARM),
-        (on(NUMPY, 1), ARM),
-        (on(OURS, cores), on(OPTIMIZED, 1)),
-        *((on(OURS, n), on(peer, n)) for peer in KERNELS for n in (1, cores)),
+def table(times: Times) -> str:
+    rows = [
+        ["Networks", "Peer", "Compiled engine", "Its range", "On all cores", NUMPY, ARM],
+        ["---", "---", *["---:"] * 5],
     ]
-    relative = []
-    for ours, peer in dict.fromkeys(pairs):
-        ratios = [times[model][peer] / times[model][ours] for model in MODELS]
-        relative.append([f"{ours} against {peer}", *map(figure, [*ratios, geometric_mean(ratios)])])
-    return [
-        table(["Milliseconds for a run", *MODELS], absolute),
-        table(["Times as fast", *MODELS, "geometric mean"], relative),
-    ]
+    for group, networks in times.items():
+        ours = ratios(networks, OURS, group.peer).values()
+        means = [
+            geometric_mean(ratios(networks, contestant, group.peer).values())
+            for contestant in (OURS, ALL_CORES, NUMPY, ARM)
+        ]
+        mean, *others = (f"{mean:.2f}" if mean < 10 else f"{mean:.0f}" for mean in means)
+        spread = f"{min(ours):.2f} to {max(ours):.2f}"
+        rows.append([f"{group.title} ({len(networks)})", group.peer, mean, spread, *others])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def write_docs(report: str, times: dict[str, dict[str, float]]) -> None:
+def print_times(times: Times) -> None:
+    for group, networks in times.items():
+        ours = ratios(networks, OURS, group.peer)
+        print(f"{group.title}: {geometric_mean(ours.values()):.2f} times {group.peer}'s time")
+        for network, seconds in networks.items():
+            listed = "; ".join(f"{name} {1e3 * s:.3f} ms" for name, s in seconds.items())
+            print(f"  {ours[network]:5.2f} {network}: {listed}")
+
+
+def write_docs(report: str, times: Times) -> None:
     page = ROOT / "docs" / "performance.md"
     marked = re.compile(
         r"(<!-- evaluator figures -->\n).*(<!-- end of evaluator figures -->)", re.S
     )
     page.write_text(marked.sub(lambda m: f"{m[1]}\n{report}\n\n{m[2]}", page.read_text()))
-    large = {model: times[model] for model in LARGE}
-    page.with_name("evaluator-speed.svg").write_text(chart(large, ours=(NUMPY, OURS)))
+    drawn = {
+        f"{group.title}, against {group.peer}": ratios(networks, OURS, group.peer)
+        for group, networks in times.items()
+        if group.peer != ARM
+    }
+    page.with_name("evaluator-speed.svg").write_text(chart(drawn))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path, default=ROOT.parent / "shared" / "models")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--models", type=Path, default=ROOT.parent / "shared", metavar="FOLDER")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contestant")
-    parser.add_argument("--write-docs", action="store_true")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--quick", nargs="*", metavar="NETWORK")
+    modes.add_argument("--write-docs", action="store_true")
     args = parser.parse_args()
-    paths = {model: args.models / f"{model}.tflite" for model in MODELS}
-    if missing := [str(path) for path in paths.values() if not path.is_file()]:
-        parser.error(f"{missing[0]} is missing; --models names the folder with {', '.join(MODELS)}")
+    chosen = [
+        (group, args.models / file)
+        for group in GROUPS
+        for file in group.files.split()
+        if not args.quick or Path(file).stem in args.quick
+    ]
+    if missing := [path for _, path in chosen if not path.is_file()]:
+        parser.error(f"{missing[0]} is missing; --models names the folder that holds the networks")
     os.environ["PATH"] = ""  # on a fatal error, Arm's model starts any debugger that it finds
-    cores, times = available_cores(), {}
-    for model, path in tracked(paths.items(), "timing the models"):
+    times: Times = {}
+    for group, path in tracked(chosen, "timing the networks"):
         with silenced():
-            times[model] = best_seconds(contestants(path, cores), args.rounds)
-    sections = speed_tables(times, cores)
-    header = [f"First call on {LARGE[0]}", "time", "peak memory"]
-    sections.append(table(header, first_calls(paths[LARGE[0]])))
-    header = ["Growth, in milliseconds", "2,000 layers", "20,000 layers", "ratio"]
-    sections.append(table(header, growth(args.rounds)))
-    print(report := "\n\n".join(sections))
-    if args.write_docs:
-        write_docs(report, times)
+            runs = contestants(path, group.peer, only_peer=args.quick is not None)
+            times.setdefault(group, {})[path.stem] = best_seconds(runs, args.rounds)
+    print_times(times)
+    if args.quick is None:
+        print(report := f"{table(times)}\n\n{first_calls(args.models / FIRST_CALLED)}")
+        if args.write_docs:
+            write_docs(report, times)
 
 
 if __name__ == "__main__":

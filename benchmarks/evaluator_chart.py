@@ -1,9 +1,9 @@
-"""The evaluator benchmark's chart: a dot for each time, on a logarithmic axis."""
+"""The evaluator benchmark's chart: a dot for each network's ratio, on a logarithmic axis."""
 
 from html import escape
-from math import ceil, floor, log10
+from math import ceil, floor, log2
 
-WIDTH, LEFT, RIGHT, ROW = 760, 215, 70, 19
+WIDTH, LEFT, RIGHT, ROW = 760, 230, 60, 19
 INK, MUTED, GRID, ACCENT = "#1f2328", "#6e7781", "#e3e6ea", "#0b62d6"
 
 
@@ -11,31 +11,33 @@ def _text(x: float, y: float, words: str, fill: str = INK, extra: str = "") -> s
     return f'<text x="{x:.0f}" y="{y:.0f}" fill="{fill}" {extra}>{escape(words)}</text>'
 
 
-def chart(times: dict[str, dict[str, float]], ours: tuple[str, ...]) -> str:
-    """`times` is seconds by model and contestant. Names that start as in `ours` stand out."""
-    decades = [log10(1e3 * seconds) for row in times.values() for seconds in row.values()]
-    low, high = floor(min(decades)), ceil(max(decades))
+def chart(groups: dict[str, dict[str, float]]) -> str:
+    """`groups` holds our time over the peer's, by heading and network."""
+    octaves = [0, *(log2(ratio) for group in groups.values() for ratio in group.values())]
+    low, high = floor(min(octaves)), ceil(max(octaves))
 
-    def position(milliseconds: float) -> float:
-        return LEFT + (log10(milliseconds) - low) / (high - low) * (WIDTH - LEFT - RIGHT)
+    def position(ratio: float) -> float:
+        return LEFT + (log2(ratio) - low) / (high - low) * (WIDTH - LEFT - RIGHT)
 
     bold, marks, y = 'font-weight="600"', [], 50
-    for model, row in times.items():
+    for heading, group in groups.items():
         y += ROW + 8
-        marks.append(_text(16, y, model, extra=bold))
-        for name, seconds in sorted(row.items(), key=lambda entry: entry[1]):
+        marks.append(_text(16, y, heading, extra=bold))
+        for network, ratio in group.items():
             y += ROW
-            x, colour = position(1e3 * seconds), ACCENT if name.startswith(ours) else MUTED
+            x = position(ratio)
             marks += [
-                _text(LEFT - 10, y, name, colour, 'text-anchor="end"'),
-                f'<circle cx="{x:.0f}" cy="{y - 4}" r="5" fill="{colour}"/>',
-                _text(x + 10, y, f"{1e3 * seconds:,.{int(seconds < 0.1)}f}", colour),
+                _text(LEFT - 10, y, network, MUTED, 'text-anchor="end"'),
+                f'<circle cx="{x:.0f}" cy="{y - 4}" r="5" fill="{ACCENT}"/>',
+                _text(x + 10, y, f"{ratio:.2f}", ACCENT),
             ]
-    axis = [_text(16, 24, "Milliseconds for one run (logarithmic; left is faster)", extra=bold)]
-    for decade in range(low, high + 1):
-        x = position(10**decade)
-        axis.append(f'<path d="M{x:.0f} 56V{y + 10}" stroke="{GRID}"/>')
-        axis.append(_text(x, 48, f"{10**decade:,g}", MUTED, 'text-anchor="middle"'))
+    title = "The compiled engine's time over its peer's, at one thread each (left is faster)"
+    axis = [_text(16, 24, title, extra=bold)]
+    for octave in range(low, high + 1):
+        x = position(2**octave)
+        axis.append(f'<path d="M{x:.0f} 56V{y + 10}" stroke="{GRID if octave else MUTED}"/>')
+        label = f"{2**octave}" if octave >= 0 else f"1/{2**-octave}"
+        axis.append(_text(x, 48, label, MUTED, 'text-anchor="middle"'))
     size = f'width="{WIDTH}" height="{y + 24}"'
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
