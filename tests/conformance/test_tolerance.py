@@ -65,6 +65,27 @@ def test_inexact_rounding_of_unsigned_data_may_straddle_the_sign_bit():
     assert allows(expected, [126, 127, -128, -127]) == [False, True, True, False]
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda b, x: x,
+        lambda b, x: b.abs(x),
+        lambda b, x: b.negate(b.negate(x)),
+        lambda b, x: b.maximum(x, x),
+        lambda b, x: b.clamp(x, 0, 1e5),
+        lambda b, x: b.reduce_max(x, 0),
+        lambda b, x: b.max_pool2d(x, kernel=(1, 1)),
+    ],
+)
+def test_a_sum_that_only_rounding_puts_on_a_tie_leaves_its_integer_open(step):
+    """Arm's runner keeps the sum in float64, where it is just below 27321.5."""
+    b, dims = Builder(), (1, 1, 1, 1)
+    total = b.add(b.input("x", FP32, dims), b.const(np.full(dims, -0.0005), FP32))
+    graph = b.graph(b.cast(step(b, total), DType.INT16))
+    (expected,) = expectations(graph, [np.full(dims, 27321.5, np.float32)])
+    assert expected.limits.ravel().tolist() == [27321, 27322]
+
+
 def test_inputs_whose_integer_result_is_open_are_replaced():
     b = Builder()
     graph = b.graph(b.cast(b.exp(b.input("x", FP32, (3,))), DType.INT8))

@@ -36,7 +36,12 @@ def fitted(values: Array, dtype: DType, what: str) -> Array:
 
 
 def widened(x: Array) -> Array:
-    """Integers as int64, and floats as float32, which holds every narrower float exactly."""
+    """Integers as int64, and floats as float32, which holds every narrower float exactly.
+
+    No tensor is float64, but the unrounded limits of a conformance test are, and must stay so.
+    """
+    if x.dtype == np.float64:
+        return x
     return x.astype(np.int64 if x.dtype.kind == "i" else np.float32, copy=False)
 
 
