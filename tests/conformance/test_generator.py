@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from testkit.tosa_graphs import arm_program, make_case, recipe_names, small_network
-from tosa_lower import serializer
+from tosa_lower import Runner, serializer
 from tosa_lower.armnn_graph import Descriptor, layers
 from tosa_lower.conformance import conform, generate
-from tosa_lower.conformance.case import Case
+from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.mistakes import MISTAKES
+from tosa_lower.conformance.runs import later_runs
 from tosa_lower.conformance.solving import aim_at_rounding_steps
 from tosa_lower.conformance.stepping import evaluate, evaluate_with
 from tosa_lower.conformance.suite import find_tests
@@ -167,6 +168,7 @@ def test_each_layer_of_a_model_is_tested_with_its_own_weights(tmp_path):
         "add",
         "fully_connected",
         "softmax",
+        "network",
     }
     first = json.loads((tmp_path / names[0] / "manifest.json").read_text())
     assert first["source"] == 'operator 0 CONV_2D "stem"'
@@ -177,10 +179,26 @@ def test_each_layer_of_a_model_is_tested_with_its_own_weights(tmp_path):
 def test_a_tosa_file_can_be_the_model(tmp_path):
     serializer.write(small_network(location=""), tmp_path / "m.tosa")
     names = generate(tmp_path / "suite", model=tmp_path / "m.tosa")
-    assert [name.split("/")[1] for name in names] == ["conv2d"] * 2 + ["reshape"] * 2
+    assert [name.split("/")[1] for name in names] == ["conv2d"] * 2 + ["reshape"] * 2 + ["network"]
     with pytest.raises(ModelFileError):
         generate(tmp_path / "none", model=tmp_path / "suite" / "suite.json")
     assert not (tmp_path / "none").exists()
+
+
+@pytest.mark.parametrize("name", recipe_names("operator/variable/variable_int8_")[1:])
+def test_later_runs_follow_the_runner_and_notice_forgotten_state(name):
+    case = make_case(name)
+    runner = Runner(case.graph, engine="numpy")
+    runner.run(case.inputs)
+    runs = later_runs(Recipe("operator", "", "", None, runs=5), case)
+    assert len(runs) == 4
+    forgotten = []
+    for inputs, expected in runs:
+        kept = runner.run(inputs)
+        assert not any(e.mismatches(x).any() for e, x in zip(expected, kept, strict=True))
+        afresh = evaluate(case.graph, inputs)
+        forgotten += [e.mismatches(x).any() for e, x in zip(expected, afresh, strict=True)]
+    assert any(forgotten) == ("never_written" not in name)
 
 
 def test_the_base_install_is_enough(tmp_path):

@@ -16,6 +16,9 @@ from tosa_lower.tosa_ir.types import Array, Shape
 
 Kind = Literal["operator", "invalid", "layer", "model"]
 
+#: The runs of a test of state.
+RUNS = 5
+
 
 class NoTestError(Exception):
     """A recipe has no test to give, as when the target cannot run its layer."""
@@ -35,6 +38,8 @@ class Recipe(NamedTuple):
     make: Callable[[np.random.Generator], Case]
     #: The functions of its graph's CUSTOM operators.
     custom: CustomFunctions = NO_FUNCTIONS
+    #: How often a backend that keeps its variables between runs is to run the graph.
+    runs: int = 1
 
     @property
     def name(self) -> str:

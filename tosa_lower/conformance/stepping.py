@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.reference_runner.evaluator import CustomFunctions, Evaluator
+from tosa_lower.reference_runner.evaluator import CustomFunctions, Evaluator, Variables
 from tosa_lower.tosa_ir import DType, Graph, Limits, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
@@ -69,10 +69,17 @@ class _Mistaken(Evaluator):
         return wrong
 
 
-def _run(evaluator: Evaluator, inputs: Sequence[Array], wanted: Sequence[Value]) -> list[Array]:
-    variables = {
-        v.variable or "": v.data for v in evaluator.graph.variables() if v.data is not None
-    }
+def initial_variables(graph: Graph) -> Variables:
+    return {v.variable or "": v.data for v in graph.variables() if v.data is not None}
+
+
+def _run(
+    evaluator: Evaluator,
+    inputs: Sequence[Array],
+    wanted: Sequence[Value],
+    variables: Variables | None = None,
+) -> list[Array]:
+    variables = initial_variables(evaluator.graph) if variables is None else variables
     return [np.array(array, order="C") for array in evaluator.run(inputs, variables, wanted)]
 
 
@@ -81,9 +88,13 @@ def evaluate(
     inputs: Sequence[Array],
     wanted: Sequence[Value] | None = None,
     custom: CustomFunctions = NO_FUNCTIONS,
+    variables: Variables | None = None,
 ) -> list[Array]:
-    """The outputs, or other `wanted` tensors, of a valid graph's first run."""
-    return _run(Evaluator(graph, Limits(), custom), inputs, wanted or graph.main.outputs)
+    """The outputs, or other `wanted` tensors, of a valid graph.
+
+    The run starts from `variables` and updates them. Without them it is the graph's first run.
+    """
+    return _run(Evaluator(graph, Limits(), custom), inputs, wanted or graph.main.outputs, variables)
 
 
 def evaluate_with(

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
+
+import numpy as np
 
 from tosa_lower.conformance import samples
-from tosa_lower.conformance.case import Draft, Recipe, drafted, row_recipe
+from tosa_lower.conformance.case import RUNS, Draft, Recipe, drafted, row_recipe
 from tosa_lower.tosa_ir import Block, DType, Op, Value
 from tosa_lower.tosa_ir.signature import Row
 from tosa_lower.tosa_ir.table import OPERATORS
+from tosa_lower.tosa_ir.types import Shape
 
 _SHAPE = (3, 5)
 
@@ -69,6 +73,65 @@ def _update(d: Draft, op: Op, row: Row) -> Value:
     return d.reverse(history, 1)
 
 
+def _history(d: Draft, row: Row, shape: Shape) -> Value:
+    """A row goes in on each run, and the oldest comes out."""
+    state = d.variable("state", samples.anything(d.rng, row.input, shape), row.input)
+    history = d.concat([d.read(state), d.sample(row.input, (1, shape[1]))], 0)
+    d.write(state, d.slice(history, (1, 0), shape))
+    return d.slice(history, (0, 0), (1, shape[1]))
+
+
+def _exchange(d: Draft, row: Row) -> list[Value]:
+    """Two variables with equal initial values, one of which takes the other's on each run."""
+    initial = samples.anything(d.rng, row.input, _SHAPE)
+    first, second = (d.variable(name, initial, row.input) for name in ("first", "second"))
+    old = [d.read(first), d.read(second)]
+    d.write(first, d.sample(row.input, _SHAPE))
+    d.write(second, old[0])
+    return old
+
+
+def _written_twice(d: Draft, row: Row) -> list[Value]:
+    """No output of this run depends on the last write, which must not be dropped for that."""
+    state = d.variable("state", np.zeros(_SHAPE), row.input)
+    before = d.read(state)
+    d.write(state, d.sample(row.input, _SHAPE))
+    between = d.read(state)
+    d.write(state, d.reverse(between, 1))
+    return [before, between]
+
+
+def _never_written(d: Draft, row: Row) -> Value:
+    state = d.variable("state", samples.anything(d.rng, row.input, _SHAPE), row.input)
+    return d.concat([d.reverse(d.read(state), 0), d.sample(row.input, _SHAPE)], 0)
+
+
+def _accumulated(d: Draft, row: Row) -> Value:
+    state = d.variable("sum", np.zeros(_SHAPE), row.input)
+    x = d.feed(samples.moderate(d.rng, row.input, _SHAPE), row.input)
+    if row.input.is_float:
+        total = d.add(d.read(state), x)
+    else:
+        wide = d.add(d.cast(d.read(state), DType.INT32), d.cast(x, DType.INT32))
+        total = d.rescale(wide, row.input, 3 << 29, 31)
+    d.write(state, total)
+    return total
+
+
+def _stateful_recipes() -> Iterator[Recipe]:
+    drafts: dict[str, tuple[Any, ...]] = {
+        "history": (_history, _SHAPE),
+        "long_history": (_history, (2, 2053)),
+        "exchange": (_exchange,),
+        "written_twice": (_written_twice,),
+        "never_written": (_never_written,),
+        "accumulated": (_accumulated,),
+    }
+    for row, (name, (draft, *rest)) in product(OPERATORS[Op.VARIABLE].rows, drafts.items()):
+        variant = f"{row.input}_{name}_runs"
+        yield drafted("operator", Op.VARIABLE.name, variant, draft, row, *rest)._replace(runs=RUNS)
+
+
 def recipes() -> Iterator[Recipe]:
     for dtype, taken in product((DType.INT8, DType.INT32, DType.FP16, DType.FP32), (True, False)):
         variant = f"{dtype}_{'then' if taken else 'else'}"
@@ -81,3 +144,4 @@ def recipes() -> Iterator[Recipe]:
             yield row_recipe(op, row, "once", _variable)
             if op is Op.VARIABLE_WRITE:
                 yield row_recipe(op, row, "update", _update)
+    yield from _stateful_recipes()

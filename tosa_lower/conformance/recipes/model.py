@@ -13,9 +13,10 @@ from tosa_lower.api.conversion import convert
 from tosa_lower.api.plugin import Plugin, functions_of
 from tosa_lower.arithmetic import Match
 from tosa_lower.conformance import samples
-from tosa_lower.conformance.case import Case, NoTestError, Recipe
+from tosa_lower.conformance.case import RUNS, Case, NoTestError, Recipe
 from tosa_lower.conformance.solving import aim_at_rounding_steps, decided
 from tosa_lower.conformance.stepping import evaluate
+from tosa_lower.conformance.tolerance.expectation import expectations
 from tosa_lower.errors import UnpredictableError, naming
 from tosa_lower.files import read_file
 from tosa_lower.reference_runner.evaluator import CustomFunctions
@@ -136,10 +137,25 @@ def _case(
         raise NoTestError from None
 
 
+def _whole(graph: Graph, custom: CustomFunctions, path: str, rng: Generator) -> Case:
+    """The network as it will be deployed, where its layers share memory and may be fused."""
+    inputs = [_model_input(rng, value) for value in graph.main.inputs]
+    # Few distinct floats, so that none is likely to leave the rounding of a Quantize open.
+    inputs = [
+        (np.rint(x * 64) / 64).astype(x.dtype) if value.dtype.is_float else x
+        for x, value in zip(inputs, graph.main.inputs, strict=True)
+    ]
+    with naming(path):
+        expected = expectations(graph, inputs, custom)
+    if all(output.allows_anything for output in expected):
+        raise NoTestError
+    return Case(graph, inputs)
+
+
 def model_recipes(
     path: str, target: Target, match: str, seed: int, plugins: Sequence[Plugin] = ()
 ) -> list[Recipe]:
-    """For each layer, a test on the network's own activations, and one on solved inputs."""
+    """A test of each layer on the network's activations, one on solved inputs, and one of all."""
     graph, custom = _load(path, target, match, plugins), functions_of(plugins)
     layers, editor = _layers(graph.main), BlockEditor(graph.main)
     owners = {v: index for index, run in enumerate(layers) for o in run for v in o.outputs}
@@ -160,4 +176,5 @@ def model_recipes(
         for variant in ("activations", "solved"):
             make = partial(_case, layer, sources, activations, custom, variant)
             recipes.append(Recipe("model", subject, f"{index:04}_{variant}", make, custom))
-    return recipes
+    whole, runs = partial(_whole, graph, custom, path), RUNS if graph.variables() else 1
+    return [*recipes, Recipe("model", "NETWORK", "whole", whole, custom, runs)]

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.conformance.stepping import NO_FUNCTIONS, evaluate
+from tosa_lower.conformance.stepping import NO_FUNCTIONS, evaluate, initial_variables
 from tosa_lower.conformance.tolerance import pointwise, sums
 from tosa_lower.conformance.tolerance.floats import Interval, representable_part, ulp
 from tosa_lower.conformance.tolerance.propagation import (
     RESIZE_SHARE,
     RESIZE_ULPS,
     allowed_outputs,
+    extremes,
     is_inexact,
 )
 from tosa_lower.reference_runner.evaluator import CustomFunctions
@@ -25,6 +26,13 @@ class Expectation(NamedTuple):
     dtype: DType
     result: Array
     limits: Array | None = None
+
+    @property
+    def allows_anything(self) -> bool:
+        if self.limits is None:
+            return False
+        least, greatest = extremes(self.dtype)
+        return bool((self.limits[0] == least).all() and (self.limits[1] == greatest).all())
 
     def mismatches(self, actual: Array) -> Array:
         """Which elements of an array of this type and shape are not allowed."""
@@ -58,11 +66,21 @@ def expectations(
     graph: Graph, inputs: Sequence[Array], custom: CustomFunctions = NO_FUNCTIONS
 ) -> list[Expectation]:
     """Raises UnpredictableError where the specification defines no result."""
-    results = evaluate(graph, inputs, custom=custom)
-    intervals = allowed_outputs(graph, inputs, custom)
+    return expectations_of_runs(graph, [inputs], custom)[0]
+
+
+def expectations_of_runs(
+    graph: Graph, runs: Sequence[Sequence[Array]], custom: CustomFunctions = NO_FUNCTIONS
+) -> list[list[Expectation]]:
+    """For the inputs of each run in turn, with the variables that the run before it left."""
+    variables, types = initial_variables(graph), [value.dtype for value in graph.main.outputs]
+    results = [evaluate(graph, inputs, custom=custom, variables=variables) for inputs in runs]
+    intervals = allowed_outputs(graph, runs, custom)
+    if intervals is None:
+        return [list(map(Expectation, types, outputs)) for outputs in results]
     return [
-        Expectation(v.dtype, results[i], _limits(intervals[i], v.dtype) if intervals else None)
-        for i, v in enumerate(graph.main.outputs)
+        list(map(Expectation, types, outputs, map(_limits, allowed, types)))
+        for outputs, allowed in zip(results, intervals, strict=True)
     ]
 
 
@@ -83,8 +101,9 @@ def _operator_rule(operator: Operator, inputs: Sequence[Array]) -> dict[str, Any
     if op is Op.REDUCE_PRODUCT:
         count = operator.inputs[0].shape[attributes["axis"]]
         return {"mode": "REDUCE_PRODUCT", "reduce_product_info": {"n": count}}
-    if op is Op.RESIZE and inputs:
-        return _absolute(float(np.abs(inputs[0]).max()), RESIZE_SHARE, RESIZE_ULPS)
+    if op is Op.RESIZE:
+        image = inputs[0] if inputs else np.asarray(operator.inputs[0].data)
+        return _absolute(float(np.abs(image).max()), RESIZE_SHARE, RESIZE_ULPS)
     return {"mode": "EXACT"}
 
 

@@ -45,11 +45,15 @@ def _point(array: Array, dtype: DType) -> Interval:
     return Interval(array, array)
 
 
+def extremes(dtype: DType) -> tuple[float, float]:
+    if dtype.is_float:
+        return -np.inf, np.inf
+    return (0, 1) if dtype is DType.BOOL else dtype.limits
+
+
 def _anything(value: Value) -> Interval:
-    if value.dtype.is_float:
-        return Interval(np.full(value.shape, -np.inf), np.full(value.shape, np.inf))
-    ends = (0, 1) if value.dtype is DType.BOOL else value.dtype.limits
-    return Interval(*(np.full(value.shape, end, value.dtype.numpy) for end in ends))
+    held = np.float64 if value.dtype.is_float else value.dtype.numpy
+    return Interval(*(np.full(value.shape, end, held) for end in extremes(value.dtype)))
 
 
 def _kernel(operator: Operator, arrays: Sequence[Array]) -> Array:
@@ -196,11 +200,11 @@ class _Propagation:
 
 
 def allowed_outputs(
-    graph: Graph, inputs: Sequence[Array], custom: CustomFunctions = NO_FUNCTIONS
-) -> list[Interval] | None:
-    """What each output of a valid graph may be, or None when every operator is exact."""
+    graph: Graph, runs: Sequence[Sequence[Array]], custom: CustomFunctions = NO_FUNCTIONS
+) -> list[list[Interval]] | None:
+    """What each output of a valid graph may be in each run; None when every operator is exact."""
     if not any(is_inexact(o) for block in graph.blocks.values() for o in block.operators):
         return None
-    pairs = zip(inputs, graph.main.inputs, strict=True)
+    propagation, types = _Propagation(graph, custom), [v.dtype for v in graph.main.inputs]
     with np.errstate(all="ignore"):
-        return _Propagation(graph, custom).block(graph.main, [_point(x, v.dtype) for x, v in pairs])
+        return [propagation.block(graph.main, list(map(_point, inputs, types))) for inputs in runs]
