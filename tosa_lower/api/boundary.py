@@ -135,7 +135,7 @@ def ports_of(graph: Graph) -> tuple[list[Port], list[Port]]:
     why = "the graph has no description"
     if graph.description_fault:
         why = f"the graph's description cannot be used ({graph.description_fault})"
-    unsigned = _unsigned_values(graph)
+    unsigned = unsigned_values(graph)
 
     def port(value: Value) -> Port:
         dtype = np.dtype(f"u{value.dtype.itemsize}") if value in unsigned else value.dtype.numpy
@@ -144,7 +144,7 @@ def ports_of(graph: Graph) -> tuple[list[Port], list[Port]]:
     return list(map(port, main.inputs)), list(map(port, main.outputs))
 
 
-def _unsigned_values(graph: Graph) -> set[Value]:
+def unsigned_values(graph: Graph) -> set[Value]:
     """Without a description, only a RESCALE shows that a tensor is unsigned."""
     found: set[Value] = set()
     for operator in graph.main.operators:

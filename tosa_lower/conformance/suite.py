@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from tosa_lower import serializer
 from tosa_lower.api.arrays import load_npy, save_npy
+from tosa_lower.api.boundary import unsigned_values
 from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.tolerance.expectation import Expectation, arm_rule
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import atomic_write
-from tosa_lower.tosa_ir import DType, Graph, Report
+from tosa_lower.tosa_ir import DType, Graph, Report, Value
 from tosa_lower.tosa_ir.features import PROFILES
 from tosa_lower.tosa_ir.types import Array
 
+# Readers ignore keys that they do not know, so a new key needs no new version.
 FORMAT_VERSION = 1
 MANIFEST, DESCRIPTOR, GRAPH = "manifest.json", "desc.json", "test.tosa"
 SUITE_FILE, RESULTS_FILE, JUNIT_FILE = "suite.json", "results.json", "results.xml"
@@ -142,12 +144,18 @@ def _descriptor(case: Case, report: Report, expected: Sequence[Expectation]) -> 
     return descriptor
 
 
+def tensor_entry(value: Value, unsigned: Container[Value]) -> dict[str, Any]:
+    is_signed = value.dtype is not DType.BOOL and value not in unsigned
+    return {"type": str(value.dtype), "shape": list(map(int, value.shape)), "signed": is_signed}
+
+
 def write_test(
     suite: Path, recipe: Recipe, case: Case, report: Report, expected: Sequence[Expectation]
 ) -> None:
     """An invalid test has no `expected`."""
     folder, block = suite / recipe.name, case.graph.main
-    outputs: list[dict[str, Any]] = [{"type": str(value.dtype)} for value in block.outputs]
+    unsigned = unsigned_values(case.graph)
+    outputs = [tensor_entry(value, unsigned) for value in block.outputs]
     for index, (output, expectation) in enumerate(zip(outputs, expected, strict=False)):
         output["expected"] = f"expected-{index}.npy"
         if expectation.limits is not None:
@@ -160,7 +168,7 @@ def write_test(
         subject=recipe.subject,
         source=next((o.location for o in reversed(block.operators) if o.location), ""),
         needs=[*report.profiles, *report.extensions],
-        inputs=[{"type": str(value.dtype)} for value in block.inputs],
+        inputs=[tensor_entry(value, unsigned) for value in block.inputs],
         outputs=outputs,
     )
     serializer.write(case.graph, folder / GRAPH)
