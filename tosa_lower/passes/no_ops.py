@@ -25,11 +25,14 @@ def _rescales_nothing(operator: Operator) -> bool:
     )
     # A wider value may be too large for the shift, which is an error that must stay.
     keeps_type = x.dtype is operator.outputs[0].dtype and x.dtype.bits <= 16
-    is_unit = (shift >= 17).all() and (multiplier == 2.0**shift).all()
-    return bool(is_signed and keeps_type and is_unit and input_zp == output_zp)
+    if not (is_signed and keeps_type and input_zp == output_zp):
+        return False
+    return bool((shift >= 17).all() and (multiplier == 2.0**shift).all())
 
 
 def _changes_nothing(operator: Operator) -> bool:
+    if not operator.inputs:
+        return False
     if operator.op is Op.RESCALE:
         return _rescales_nothing(operator)
     if operator.op in _SAME_WHEN_SHAPE_IS:

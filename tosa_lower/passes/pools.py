@@ -5,6 +5,7 @@ from dataclasses import replace
 from tosa_lower.tosa_ir import Block, Op, Operator, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 
+_POOLS = (Op.AVG_POOL2D, Op.MAX_POOL2D)
 _CHANNELS = 16  # that an NPU takes at once
 _MOST_ROWS = 256  # the tallest window that every NPU takes
 
@@ -36,7 +37,7 @@ def spread_global_pools(block: Block) -> bool:
 
 
 def _is_worth_spreading(operator: Operator) -> bool:
-    if operator.op not in (Op.AVG_POOL2D, Op.MAX_POOL2D):
+    if operator.op not in _POOLS:
         return False
     image, attributes = operator.inputs[0], operator.attributes
     _, height, width, channels = image.shape

@@ -229,8 +229,8 @@ def _mapped(b: Context, entry: Entry, descriptor: Descriptor, inputs: list[Opera
     results = list(returned) if isinstance(returned, Sequence) else [returned]
     if not all(isinstance(result, Value) for result in results):
         raise MappingError(f"{blame} returned {type(returned).__name__}, not TOSA values")
-    found, expected = ([f"{t.dtype}{list(t.shape)}" for t in side] for side in (results, b.outs))
-    if found != expected:
+    if [(v.dtype, tuple(v.shape)) for v in results] != [(t.dtype, t.shape) for t in b.outs]:
+        found, expected = ([f"{t.dtype}{list(t.shape)}" for t in ts] for ts in (results, b.outs))
         raise MappingError(f"{blame} returned {', '.join(found)}, not {', '.join(expected)}")
     if entry.owner is not standard and _has_stray_value(b.tosa.block, inputs, results):
         raise MappingError(f"{blame} used a value that is neither an operand nor made in its block")
