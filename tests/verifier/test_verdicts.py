@@ -93,6 +93,22 @@ def test_swapped_names_fail(role):
     assert caught.value.exit_status == 1
 
 
+def test_an_output_that_is_left_as_signed_codes_fails():
+    graph = convert(adder("uint8"), match="litert").graph
+    graph.main.outputs[0] = graph.main.operators.pop().inputs[0]
+    assert graph.main.outputs[0].name == "y:int8"
+    assert verify(adder("uint8"), serializer.to_bytes(graph)).outputs[0].difference.largest == 128
+
+
+def test_arms_model_gets_a_graph_with_an_open_batch_at_the_models_shape():
+    m = Model()
+    x = m.input("float32", (1, 4))
+    model = m.output(floats(m, "ABS", [x])).to_bytes()
+    graph = convert(model).graph
+    graph.main.inputs[0].shape = graph.main.outputs[0].shape = (-1, 4)
+    assert verify(model, serializer.to_bytes(graph), samples=1, arm=True).ok
+
+
 def test_a_wrong_scale_in_the_description_fails():
     graph = convert(DIGITS).graph
     (image,) = graph.description.inputs

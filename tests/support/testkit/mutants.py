@@ -92,8 +92,11 @@ def operator(rng, graph, op):
 
 
 def wire(rng, graph, op):
-    """An operand is another tensor of the same type."""
+    """An operand, or an output of the graph, is another tensor of the same type."""
     place, main = int(rng.integers(len(op.inputs))), graph.main
+    if op.outputs[0] in main.outputs and op.inputs[place].type == op.outputs[0].type:
+        main.outputs[main.outputs.index(op.outputs[0])] = op.inputs[place]
+        return f"the graph gives its operand {place} as an output instead"
     old, earlier = op.inputs[place], main.operators[: main.operators.index(op)]
     values = [*main.inputs, *(value for other in earlier for value in other.outputs)]
     others = [v for v in values if v is not old and v.type == old.type and not v.is_constant]

@@ -7,7 +7,7 @@ import numpy as np
 
 from testkit.tflite_builder import Model
 from tosa_lower import convert, serializer
-from tosa_lower.tosa_ir import Op, Operator
+from tosa_lower.tosa_ir import Builder, DType, Graph, Op, Operator
 
 DIGITS = Path(__file__).parents[3] / "examples" / "digits_int8.tflite"
 #: The operators of DIGITS that have weights.
@@ -33,6 +33,13 @@ def damaged(model, layer, op, position, change, **options):
     graph = convert(model, **options).graph
     change_constant(graph, find(graph, layer, op), position, change)
     return serializer.to_bytes(graph)
+
+
+def graph_with(dtype, shape, build):
+    """The bytes of a graph from another producer, with one input and one output."""
+    b = Builder()
+    b.block.outputs.append(build(b, b.input("x", DType[dtype.upper()], shape)))
+    return serializer.to_bytes(Graph({"main": b.block}))
 
 
 def dense(m, x, units, name=None, seed=0):

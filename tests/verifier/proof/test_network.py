@@ -10,13 +10,14 @@ from testkit.cases import CASES
 from testkit.mutants import ESCAPED, FAILED, built_subjects, fate, mutants
 from testkit.networks import Layers, image_network
 from testkit.tflite_builder import Model
-from testkit.verifying import DIGITS, change_constant, damaged, find
+from testkit.verifying import DIGITS, change_constant, damaged, find, graph_with
 from tosa_lower import convert, serializer
-from tosa_lower.tosa_ir import Op, RoundingMode
+from tosa_lower.tosa_ir import DType, Op, RoundingMode
 from tosa_lower.verifier import verify
 from tosa_lower.verifier.proof import witness
 from tosa_lower.verifier.proof.algebra import ValueRange
 from tosa_lower.verifier.report.text import headline
+from tosa_lower.verifier.sources import sums
 
 SHARED = Path(__file__).parents[4] / "shared" / "models"
 
@@ -186,6 +187,55 @@ def test_what_may_overflow_or_round_freely_is_not_proved():
     model = one_convolution()
     report = proving(model, changed(model, 0, Op.RESCALE, rounding_mode=RoundingMode.INEXACT_ROUND))
     assert not report.proved
+
+
+def test_a_copy_from_the_wrong_place_fails_whatever_its_type():
+    m = Model()
+    x = m.input("int32", (8,))
+    model = m.output(m.op("SLICE", [x, m.constant([2]), m.constant([3])], m.like(x, (3,))))
+    graph = convert(model.to_bytes()).graph
+    find(graph, 0, Op.SLICE).inputs[1].data = np.array([1])
+    assert not proving(model.to_bytes(), serializer.to_bytes(graph)).ok
+
+
+def relu_of_first(count):
+    """The first `count` of four codes, through a RELU."""
+    m = Model()
+    x = m.input("int8", (4,), scale=0.1)
+    first = m.op("SLICE", [x, m.constant([0]), m.constant([count])], m.like(x, (count,)))
+    return m.output(m.op("RELU", [first], m.like(first))).to_bytes()
+
+
+@pytest.mark.parametrize(("count", "is_proved"), [(4, True), (3, False)])
+def test_a_layer_that_drops_results_is_not_proved(count, is_proved):
+    """No input is tried at a dropped element, where an operator could be undefined."""
+
+    def build(b, x):
+        positive = b.maximum(b.cast(x, DType.INT32), b.const([0], DType.INT32))
+        return b.cast(b.slice(positive, [0], [count]), DType.INT8)
+
+    report = proving(relu_of_first(count), graph_with("int8", (4,), build))
+    assert report.proved is is_proved
+    assert is_proved or "drops some results of its MAXIMUM" in str(report)
+
+
+def test_a_function_that_backends_may_approximate_is_not_proved():
+    def build(b, x):
+        floats = b.maximum(b.cast(x, DType.FP32), b.const([0], DType.FP32))
+        return b.cast(b.reciprocal(b.reciprocal(floats)), DType.INT8)
+
+    report = proving(relu_of_first(4), graph_with("int8", (4,), build))
+    assert (report.ok, report.proved) == (True, False)
+    assert "a backend may approximate RECIPROCAL" in str(report)
+
+
+def test_the_real_kernel_must_add_the_terms_that_were_proved(monkeypatch):
+    """The two sides share the code for windows, so a fault in it must not prove a wrong graph."""
+    options = {"stride_h": 1, "stride_w": 1, "filter_height": 2, "filter_width": 2}
+    model = without_zero_point(lambda m, x: m.op("MAX_POOL_2D", [x], m.like(x), **options))
+    sliding = sums.sliding
+    monkeypatch.setattr(sums, "sliding", lambda *sizes: sliding(*sizes[:-1], 0))
+    assert not proving(model, changed(model, 0, Op.MAX_POOL2D, pad=(1, 0, 0, 1))).ok
 
 
 def test_an_overflow_in_the_oracles_mean_is_named_and_fails_nothing():

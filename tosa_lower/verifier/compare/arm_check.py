@@ -17,7 +17,8 @@ from tosa_lower.verifier.sources.base import Tensors
 class ArmCheck:
     """Arm's model gets a copy of the graph with every tap as an output, and once the file itself.
 
-    It starts each call from the first state, so it can follow only a stream's first step.
+    It starts each call from the first state, so it can follow only a stream's first step. It takes
+    no file with open shapes.
     """
 
     def __init__(self, bench: Bench, data: bytes) -> None:
@@ -42,7 +43,8 @@ class ArmCheck:
     def _problem(self, given: Tensors) -> str:
         pairing, source = self._pairing, self._pairing.source
         inputs = [tap.to_graph(given[tap.tensor]) for tap in pairing.inputs] + pairing.states
-        plain = run_on_arm(self._data, inputs) if not self.result.inputs else []
+        takes_file = not (self.result.inputs or pairing.has_open_shapes)
+        plain = run_on_arm(self._data, inputs) if takes_file else []
         results = run_on_arm(self._tapped, inputs)
         if any(gaps(a, b).any() for a, b in zip(plain, results, strict=False)):
             return "it gives other outputs for the file than for the graph that we read from it"

@@ -8,7 +8,16 @@ from tosa_lower.api.describing import boundary_tensor
 from tosa_lower.errors import TosaLowerError, printable
 from tosa_lower.reference_runner.boundary import describe, fits
 from tosa_lower.reference_runner.evaluator import ANY_LEVEL
-from tosa_lower.tosa_ir import BoundaryTensor, Graph, Limits, Op, Value, check, resolve_shapes
+from tosa_lower.tosa_ir import (
+    BoundaryTensor,
+    Graph,
+    Limits,
+    Op,
+    Operator,
+    Value,
+    check,
+    resolve_shapes,
+)
 from tosa_lower.tosa_ir.edit import BlockEditor
 from tosa_lower.tosa_ir.types import Array
 from tosa_lower.tosa_mappings.operand import TensorType
@@ -33,6 +42,8 @@ class Pairing:
         self.states = _extra_states(source, graph)
         _check_boundary(source, "input", source.inputs, graph.main.inputs, len(self.states))
         shapes = [source.info(tensor).shape for tensor in source.inputs]
+        #: Whether the file leaves a size open, so that it is compared at the model's shapes alone.
+        self.has_open_shapes = any(size < 0 for x in graph.main.inputs for size in x.shape)
         self.graph = resolve_shapes(graph, shapes + [x.shape for x in self.states])
         check(self.graph, ANY_LEVEL).raise_if_invalid()
         limits.enforce(self.graph)
@@ -101,6 +112,13 @@ class Pairing:
         groups = self.locations.groups_with.get(self.source.producers.get(tap.tensor, -1), set())
         return set(self.locations.group(self.editor.producer(tap.value))).union(*groups)
 
+    def unread_operators(self) -> list[Operator]:
+        """Those that lead to no tap, output or variable, so that no comparison sees them."""
+        main = self.graph.main
+        wanted = [*(tap.value for tap in self.taps), *main.outputs, *self.graph.variables()]
+        read = set(self.editor.upstream(wanted))
+        return [op for op in main.operators if op.inputs and op.outputs and op not in read]
+
     def is_namesake(self, name: str, tap: Tap) -> bool:
         """Whether the graph uses a name for something other than a tap's tensor."""
         if (value := self._named.get(name)) is None:
@@ -119,7 +137,11 @@ class Pairing:
         """The inner taps, and one for each output that is more than a reshape of one of them."""
         source, taps = self.source, list(search.found)
         tapped = {tap.tensor for tap in (*self.inputs, *taps)}
-        plain = {(tap.tensor, tap.value) for tap in (*self.inputs, *taps) if not tap.is_transposed}
+        plain = {
+            (tap.tensor, tap.value)
+            for tap in (*self.inputs, *taps)
+            if not (tap.is_transposed or tap.is_shifted)
+        }
         for output in self.outputs:
             if (output.tensor, search.root(output.value)) not in plain:
                 taps.append(output)

@@ -11,7 +11,7 @@ from tosa_lower.verifier.arrays import from_boundary, gaps
 from tosa_lower.verifier.proof import algebra, wiring
 from tosa_lower.verifier.proof.algebra import UnprovableError
 from tosa_lower.verifier.proof.enumeration import Enumeration, code_count, fixed_axes
-from tosa_lower.verifier.proof.formula import Formula
+from tosa_lower.verifier.proof.formula import Formula, require_all_read
 from tosa_lower.verifier.proof.outcome import Proof
 from tosa_lower.verifier.proof.unit import Unit
 from tosa_lower.verifier.sources.base import Tensors
@@ -21,7 +21,6 @@ _MOST_CASES = 1 << 16
 _MOST_ELEMENTS = 1 << 29  # over all runs of one layer
 _ELEMENTS_PER_RUN = 1 << 17
 _MOST_AXES = 4  # that every kernel broadcasts
-_TANGLED = "it cannot be taken apart from the layers around it"
 
 
 class ElementwiseProof:
@@ -44,9 +43,10 @@ class ElementwiseProof:
         after = wiring.places_from(unit, self._result, [i for i in rest if i > last])
         places = after.get(unit.tap.tensor)
         if places is None or not _is_permutation(places, prod(self._shape)):
-            raise UnprovableError(_TANGLED)
+            raise UnprovableError(wiring.TANGLED)
         output = unit.layer.graph.main.outputs[0]
-        self._formula = Formula(unit.graph(combine=False), output, np.argsort(places))
+        self._graph = unit.graph(combine=False)
+        self._formula = Formula(self._graph, output, np.argsort(places))
         self._leaves = {node: self._operand_of(sums) for node, sums in self._formula.leaves}
         self._fixed = self._fixed_on_either_side()
 
@@ -60,7 +60,8 @@ class ElementwiseProof:
         oracle, enumeration = unit.oracle(part, shapes), self._enumeration(shapes)
         is_equal = True
         for done, arrays in enumerate(enumeration):
-            progress(done, len(enumeration))
+            if done:
+                progress(done, len(enumeration))
             operands = dict(zip(self._operands, arrays, strict=True))
             expected = oracle.run(operands)[self._result].reshape(-1, size)
             if (worst := self._worst_run(operands, expected)) is None:
@@ -71,6 +72,10 @@ class ElementwiseProof:
         if not is_equal:
             allowance = "tolerance" if unit.tap.info.dtype.is_float else "its bound"
             return Proof(False, f"not equal, but within {allowance} on all {self._cases:,} inputs")
+        if op := self._formula.approximate_op:
+            remark = f"equal on all {self._cases:,} inputs, but a backend may approximate {op.name}"
+            return Proof(False, remark)
+        require_all_read(self._graph, [self._formula])
         what = "pairs" if len(self._operands) > 1 else "codes"
         where = ", in every position" if any(self._fixed) else ""
         return Proof(True, f"all {self._cases:,} {what}{where}")
@@ -92,7 +97,7 @@ class ElementwiseProof:
             return np.broadcast_to(numbers, self._shape).ravel()
         places = wiring.places_from(self._unit, operand, self._core).get(self._result)
         if places is None or not _is_permutation(places, info.size):
-            raise UnprovableError(_TANGLED)
+            raise UnprovableError(wiring.TANGLED)
         return places
 
     def _operand_of(self, ours: LinearForm) -> tuple[int, int]:
@@ -115,7 +120,7 @@ class ElementwiseProof:
             for axis in range(grid.ndim):
                 fixed[axis] |= bool(gaps(grid, np.roll(grid, 1, axis)).any())
         if self._has_copies and any(fixed):
-            raise UnprovableError(_TANGLED)
+            raise UnprovableError(wiring.TANGLED)
         return fixed
 
     def _enumeration(self, shapes: dict[int, Shape]) -> Enumeration:

@@ -1,6 +1,6 @@
 """The elementwise operators that lead from a graph's sums to its result, as a function."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,10 @@ ELEMENTWISE_OPS = frozenset(
 )
 #: The operands after these are parameters, such as a shift or a zero point.
 OPERANDS_WITH_ELEMENTS = {Op.RESCALE: 1, Op.TABLE: 1, Op.NEGATE: 1, Op.MUL: 2}
+# TOSA bounds the error of these, and leaves their last bits to the backend.
+_APPROXIMATE_OPS = frozenset(
+    {Op.ERF, Op.SIGMOID, Op.TANH, Op.POW, Op.COS, Op.EXP, Op.LOG, Op.RECIPROCAL, Op.RSQRT, Op.SIN}
+)
 
 
 class SeveralFormulasError(UnprovableError):
@@ -54,6 +58,12 @@ class Formula:
             self._node(value, places)
         except RecursionError:
             raise UnprovableError("it has too many operators") from None
+        #: For each value on the way, which of its elements are read.
+        self.reads: dict[Value, Array] = {}
+        for read, found in self._known.items():
+            self.reads[read] = np.zeros(read.size, bool)
+            for read_places, _ in found:
+                self.reads[read][read_places] = True
         self._known.clear()
 
     @property
@@ -63,6 +73,11 @@ class Formula:
     @property
     def varying_constants(self) -> list[Array]:
         return [t.constant for t in self.nodes if t.constant is not None and t.constant.size > 1]
+
+    @property
+    def approximate_op(self) -> Op | None:
+        """One whose result may differ from backend to backend."""
+        return next((t.op.op for t in self.nodes if t.op and t.op.op in _APPROXIMATE_OPS), None)
 
     def evaluate(
         self, leaves: Mapping[FormulaNode, Array], elements: Array, *, may_wrap: bool = True
@@ -135,6 +150,15 @@ def formulas(graph: GraphSums, value: Value, places: Array) -> Iterator[Formula]
         yield formula
 
 
+def require_all_read(graph: GraphSums, pieces: Sequence[Formula]) -> None:
+    """An element that is computed and then dropped may still make the whole result undefined."""
+    for value, op in graph.producers.items():
+        if value in graph.constants or value in graph.sums or graph.copies(op):
+            continue
+        if not np.any([f.reads[value] for f in pieces if value in f.reads], axis=0).all():
+            raise UnprovableError(f"the graph drops some results of its {op.op.name}")
+
+
 def _constant(value: Value, data: Array, places: Array) -> FormulaNode:
     flat = np.ravel(data)
     is_uniform = flat.tobytes() == flat[:1].tobytes() * flat.size
@@ -183,9 +207,8 @@ def _keeps_order(node: FormulaNode, op: Operator) -> bool:
         case Op.MUL | Op.INTDIV:
             return last is not None and bool((last >= 0).all())
         case Op.TABLE:
-            is_int8 = (
-                node.operands[0].value.dtype.bits == 8
-            )  # a wider one's slopes can be undefined
+            # A wider table's slopes can be undefined between the ends of the range.
+            is_int8 = node.operands[0].value.dtype.bits == 8
             return is_int8 and bool((np.diff(node.parameters[0].astype(np.int64)) >= 0).all())
         case _:
             return False

@@ -31,9 +31,10 @@ class NetworkProof:
             progress("proving layers", done, len(pairing.taps))
 
     def is_whole(self, layers: Sequence[LayerResult]) -> bool:
-        is_stateful = self._pairing.source.whole.is_stateful
+        if self._pairing.source.whole.is_stateful or self._pairing.unread_operators():
+            return False
         is_sampled = any(layer.evidence == "sampled" for layer in layers)
-        return not (is_stateful or is_sampled) and all(p.is_proved for p in self._proofs.values())
+        return not is_sampled and all(proof.is_proved for proof in self._proofs.values())
 
     def mark_tapped(self, layers: Sequence[LayerResult]) -> None:
         """A layer is proved if every tap of its results is."""

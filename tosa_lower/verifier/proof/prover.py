@@ -15,6 +15,7 @@ from tosa_lower.verifier.proof.stress import stress
 from tosa_lower.verifier.proof.summing import prove_sums
 from tosa_lower.verifier.proof.unit import Unit
 from tosa_lower.verifier.sources.base import OperatorTrait
+from tosa_lower.verifier.sources.sums import NOTHING
 
 
 def prove(bench: Bench, tap: Tap, progress: Callable[[int, int], None]) -> Proof:
@@ -44,8 +45,9 @@ def _proved(unit: Unit, progress: Callable[[int, int], None]) -> Proof:
     others = [i for i in others if OperatorTrait.ELEMENTWISE not in source.operators[i].traits]
     if not others:
         return ElementwiseProof(unit).run(progress)
-    summing = source.summing(others[0], unit.constant) if len(others) == 1 else None
-    if summing is None:
+    if len(others) > 1:
+        raise UnprovableError("the graph has no tensor between it and the layers before it")
+    if (summing := source.summing(others[0], unit.constant)) is None:
         raise UnprovableError("it is not elementwise, a copy, or one sum with constant weights")
     return prove_sums(unit, others[0], summing)
 
@@ -64,9 +66,17 @@ def _of_copies(unit: Unit) -> Proof:
         ours = graph.sums[output]
     else:
         raise UnprovableError("the graph does more than copy elements")
-    is_same = algebra.copied_unknowns(ours) == algebra.copied_unknowns(theirs)
+    our_reads, their_reads = algebra.copied_unknowns(ours), algebra.copied_unknowns(theirs)
+    is_same = our_reads == their_reads
     is_same &= (ours.offset - theirs.offset) % (1 << (8 * output.dtype.itemsize)) == 0
-    if not is_same.all():
-        index = list(map(int, np.unravel_index(is_same.argmin(), output.shape)))
-        raise UnprovableError(f"element {index} is not the same copy or constant in the graph")
-    return Proof(True, "each element comes from the same place" if unit.cuts else "a constant")
+    if is_same.all():
+        return Proof(True, "each element comes from the same place" if unit.cuts else "a constant")
+    element = is_same.argmin()
+    index = list(map(int, np.unravel_index(element, output.shape)))
+    finding = f"element {index} is not the same copy or constant in the graph"
+    # Zeros show a wrong constant, and one other value among them a wrong place.
+    for unknown in (NOTHING, our_reads[element], their_reads[element]):
+        marked = np.arange(unit.size) == unknown
+        if fault := unit.attempt(marked * (1 if unit.span.high else -1)):
+            return Proof(False, finding, fault)
+    raise UnprovableError(finding)

@@ -21,7 +21,7 @@ from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.proof import algebra, steps, wiring, witness
 from tosa_lower.verifier.proof.algebra import UnprovableError, ValueRange
 from tosa_lower.verifier.proof.enumeration import code_count
-from tosa_lower.verifier.proof.formula import Formula, formulas, never_falls
+from tosa_lower.verifier.proof.formula import Formula, formulas, never_falls, require_all_read
 from tosa_lower.verifier.proof.outcome import Proof
 from tosa_lower.verifier.proof.unit import Unit
 from tosa_lower.verifier.sources.sums import NOTHING, LinearForm, Summing
@@ -30,7 +30,6 @@ _STEPS_AT_ONCE = 1 << 19
 _MOST_STEPS = 1 << 27
 _MOST_ENUMERATED = 1 << 25
 _MOST_ATTEMPTS = 24
-_TANGLED = "it cannot be taken apart from the layers around it"
 
 
 class _ModelSide(NamedTuple):
@@ -45,7 +44,9 @@ class _ModelSide(NamedTuple):
 def prove_sums(unit: Unit, operator: int, summing: Summing) -> Proof:
     model, output = _model_side(unit, operator, summing), unit.layer.graph.main.outputs[0]
     count, overflows = 0, False
-    for formula in formulas(unit.graph(combine=True), output, np.arange(output.size)):
+    graph = unit.graph(combine=True)
+    pieces = list(formulas(graph, output, np.arange(output.size)))
+    for formula in pieces:
         piece = _StepComparison(unit, model, formula)
         if fault := piece.find_fault():
             return Proof(False, fault.finding or "its sums are not the model's", fault)
@@ -53,6 +54,12 @@ def prove_sums(unit: Unit, operator: int, summing: Summing) -> Proof:
         overflows |= piece.overflows
     if overflows:
         return Proof(False, "not proved: the oracle overflows on the largest sums")
+    if op := next(filter(None, (formula.approximate_op for formula in pieces)), None):
+        raise UnprovableError(f"a backend may approximate {op.name}")
+    require_all_read(graph, pieces)
+    # The oracle has so far run only small models. Its real kernel must add the same terms.
+    if fault := unit.attempt(unit.random_unknowns()):
+        return Proof(False, "its oracle does not add the terms that the model describes", fault)
     return Proof(True, f"equal sums, and equal results on both sides of {count:,} steps")
 
 
@@ -65,11 +72,11 @@ def _model_side(unit: Unit, operator: int, summing: Summing) -> _ModelSide:
     places = wiring.places_from(unit, result, after).get(unit.tap.tensor)
     is_chain = all(len(source.operands(index)) == 1 for index in after)
     if summing.operand not in known or places is None or (places == NOTHING).any() or not is_chain:
-        raise UnprovableError(_TANGLED)
+        raise UnprovableError(wiring.TANGLED)
     tables = []
     for index in (index for index in after if not source.only_copies(index)):
         if (table := wiring.table_of(unit, index)) is None or (np.diff(table) < 0).any():
-            raise UnprovableError(_TANGLED)
+            raise UnprovableError(wiring.TANGLED)
         tables.append((table, source.info(source.operands(index)[0]).dtype.limits[0]))
 
     def ask(channels: Array, sums: Array) -> Array:

@@ -99,6 +99,11 @@ class Unit:
         """A tensor that depends on no input, as the oracle has it."""
         return self.oracle(self.part_of([], [tensor])).run({})[tensor]
 
+    def random_unknowns(self) -> Array:
+        rng = np.random.default_rng(0)
+        codes = [rng.integers(*_limits(c.info), c.info.size, endpoint=True) for c in self.cuts]
+        return np.concatenate(codes) - self.zero_point
+
     def attempt(self, unknowns: Array) -> Fault | None:
         """Run the real layer on both sides, with these values of the unknowns."""
         codes = unknowns + self.zero_point

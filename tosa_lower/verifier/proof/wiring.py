@@ -12,6 +12,8 @@ from tosa_lower.verifier.proof.unit import Unit
 from tosa_lower.verifier.sources.base import OperatorTrait
 from tosa_lower.verifier.sources.sums import LinearForm
 
+TANGLED = "it cannot be taken apart from the layers around it"
+
 
 def follow(
     unit: Unit, known: dict[int, LinearForm], operators: Iterable[int], *, shifts: bool
