@@ -73,6 +73,8 @@ class LayerResult:
     #: The error in codes that the graph claims at most, for its "output" or each of its "gates".
     bound: int | None = None
     bound_applies_to: str | None = None
+    #: How many of its elements are not the oracle's because a code fell the other way at a tie.
+    ties: int = 0
 
 
 @dataclass
@@ -164,6 +166,11 @@ class VerifyResults:
     @property
     def ok(self) -> bool:
         return self.verdict in ("exact", "close", "bounded")
+
+    @property
+    def ties(self) -> int:
+        """How many elements fell the other way at a tie, over all layers and inputs."""
+        return sum(layer.ties for layer in self.layers)
 
     def oracle_of(self, operator: int | None) -> str:
         """The oracle that judged a source operator."""

@@ -150,7 +150,7 @@ def _converting_for_an_oracle(pipeline: Pipeline) -> Report:
     """Use the default oracle if it can judge the whole model. Otherwise convert for another."""
     source = pipeline.source
     (match, first), *others = source.matches.items()
-    if not others:
+    if not any(source.oracles[name].stands_in for _, name in others):
         return pipeline.run(Panel.following(source, match), match)
     try:
         if refusal := source.foreseen_refusal(first, source.whole):

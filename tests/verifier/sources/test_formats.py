@@ -3,19 +3,27 @@
 import ast
 from pathlib import Path
 
+import onnx
+import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import tosa_lower
 
 PACKAGE = Path(tosa_lower.__file__).parent
-# The table of formats, and the public path of TFLite's oracles.
-MAY_IMPORT_A_FORMAT = {"verifier/sources/formats.py", "verifier/oracles.py"}
-OPERATORS = {name for name in vars(schema.BuiltinOperator) if name.isupper()}
-WORDS = ("tflite", "litert", "xnnpack", "micro")
+TABLE = "verifier/sources/formats.py"
+# Each format's operators and words, and the other files that may name it.
+FORMATS = {
+    "tflite": (
+        {name for name in vars(schema.BuiltinOperator) if name.isupper()},
+        ("tflite", "litert", "xnnpack", "micro"),
+        {TABLE, "verifier/oracles.py"},  # the public path of its oracles
+    ),
+    "onnx": ({operator.name for operator in onnx.defs.get_all_schemas()}, ("onnx",), {TABLE}),
+}
 
 
-def formats_words(path):
-    """The strings and imports of a file that belong to TFLite. Docstrings may give examples."""
+def formats_words(path, operators, words):
+    """The strings and imports of a file that belong to a format. Docstrings may give examples."""
     tree = ast.parse(path.read_text())
     docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     for node in ast.walk(tree):
@@ -27,12 +35,16 @@ def formats_words(path):
             texts = [str(node.value)]
         else:
             continue
-        yield from (t for t in texts if t in OPERATORS or any(w in t.lower() for w in WORDS))
+        if isinstance(node, ast.Constant) and texts[0] in operators:
+            yield texts[0]
+        yield from (text for text in texts if any(word in text.lower() for word in words))
 
 
-def test_only_its_own_folder_names_tflites_operators_oracles_or_modules():
+@pytest.mark.parametrize("name", FORMATS)
+def test_only_its_own_folder_names_a_formats_operators_oracles_or_modules(name):
+    operators, words, others = FORMATS[name]
     files = {p.relative_to(PACKAGE).as_posix(): p for p in (PACKAGE / "verifier").rglob("*.py")}
-    found = {name for name, path in files.items() if any(formats_words(path))}
-    own = {name for name in found if name.startswith("verifier/sources/tflite/")}
-    assert "verifier/sources/tflite/traits.py" in own
-    assert found - own == MAY_IMPORT_A_FORMAT
+    found = {key for key, path in files.items() if any(formats_words(path, operators, words))}
+    folders = tuple(f"verifier/sources/{folder}/" for folder in FORMATS)
+    assert f"verifier/sources/{name}/traits.py" in found
+    assert {key for key in found if not key.startswith(folders)} == others

@@ -40,6 +40,22 @@ def import_model(
     `shapes` has the shapes of inputs, or the sizes of named axes. `inputs` and `outputs` cut the
     network at named tensors. `converters` imports further operators.
     """
+    selection: dict[str, Any] = {"shapes": shapes, "inputs": inputs, "outputs": outputs}
+    scope = imported_scope(data, name, signature=signature, converters=converters, **selection)
+    return scope.network
+
+
+def imported_scope(
+    data: bytes | memoryview,
+    name: str,
+    *,
+    signature: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    converters: Mapping[str, Converter] | None = None,
+) -> Scope:
+    """What `import_model` gives, with what each of the main graph's values has become."""
     with naming(name), np.errstate(all="ignore"):
         if signature is not None:
             raise InputError("an ONNX model has one graph, and no signatures")
@@ -68,7 +84,7 @@ def import_model(
         network.inputs = {key: network.inputs[key] for key in order if key in network.inputs}
         if inputs or outputs:
             cuts.drop_unused_inputs(network, cut_at)
-        return network
+        return scope
 
 
 def _values(graph: ir.Graph) -> dict[str, ir.Value]:

@@ -4,18 +4,22 @@ from tosa_lower.tosa_ir.types import Array
 from tosa_lower.verifier.arrays import gaps, is_float
 from tosa_lower.verifier.compare.bounds import Bounds
 from tosa_lower.verifier.compare.dumped import dumped_tensors
+from tosa_lower.verifier.compare.following import FollowingObserver, by_tensor
 from tosa_lower.verifier.compare.observers import DumpObserver, GraphObserver
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.probe import EvaluatorSettings
 from tosa_lower.verifier.compare.rounding import NetworkRounding
 from tosa_lower.verifier.compare.tally import Observation, Tally
 from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tie_rule import TieRule
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.compare.windows import Window, windows_of
 from tosa_lower.verifier.inputs.dumps import Dump
 from tosa_lower.verifier.sources.base import Tensors
 from tosa_lower.verifier.sources.panel import Panel
 from tosa_lower.verifier.sources.reference import Reference
+
+_Observer = GraphObserver | DumpObserver | FollowingObserver
 
 
 class LayerComparison:
@@ -33,13 +37,17 @@ class LayerComparison:
         tolerates_ties: bool,
     ) -> None:
         self._pairing, self._judge = pairing, judge
-        self.tally = Tally(pairing, judge, bounds.reached, tolerates_ties=tolerates_ties)
-        self._traded = bounds.reached
+        ties = TieRule(panel)
+        self.tally = Tally(pairing, judge, ties, bounds.reached, tolerates_ties=tolerates_ties)
         self._rounding = NetworkRounding(pairing, judge, settings)
-        self._windows: list[tuple[Window, Reference, GraphObserver | DumpObserver]] = []
+        self._windows: list[tuple[Window, Reference, _Observer]] = []
         for window in windows_of(pairing, settings.limits):
             graph = GraphObserver(pairing, window, judge, settings, exact_gates=not of_dumps)
-            observer = DumpObserver(window, pairing, panel, graph, bounds) if of_dumps else graph
+            observer: _Observer = graph
+            if of_dumps:
+                observer = DumpObserver(window, pairing, panel, graph, bounds)
+            elif pairing.source.has_ties:
+                observer = FollowingObserver(window, pairing, panel, graph)
             self._windows.append((window, Reference(panel, window.part), observer))
 
     def add(self, inputs: Tensors, sample: int, step: int, dump: Dump | None = None) -> Tensors:
@@ -63,7 +71,7 @@ class LayerComparison:
             tally.add(seen)
             for tap in self._float_outputs(seen):
                 outputs[tap], allowed[tap] = seen.in_network[tap], self._own_rounding(tap, seen)
-            ours = ours | {t.tensor: x for t, x in seen.in_network.items() if pairing.is_cut(t)}
+            ours = ours | by_tensor(seen.in_network, pairing)
             right, ours = ({t: x for t, x in d.items() if t in window.kept} for d in (right, ours))
             del seen
         self._judge_outputs(outputs, allowed, right)
@@ -88,7 +96,7 @@ class LayerComparison:
             found = {
                 tap: gaps(array, right[tap.tensor])
                 for tap, array in outputs.items()
-                if tap.tensor not in self._traded
+                if not tally.may_drift(tap.tensor)
             }
             self._rounding.allow(allowed, found, tally.inexact_taps(), tally.has_flips)
         for tap, array in outputs.items():

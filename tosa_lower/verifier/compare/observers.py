@@ -55,7 +55,7 @@ class GraphObserver:
     def observe(self, right: Tensors, ours: Tensors) -> Observation:
         """`ours` has what the graph computed before this window."""
         before = self._whole.remember()
-        results, undefined = self._step(self._whole, ours, ())
+        results, undefined = self.in_network(ours)
         if not self._has_diverged:  # so far, every layer has had the right operands
             given = {tap: ours[tap.tensor] for tap in self._window.inputs}
             if not undefined and _is_identical(given | results, right):
@@ -65,6 +65,10 @@ class GraphObserver:
         alone, undefined = self.alone(right)
         allowed = self.allowed(right, alone, alone, right)
         return Observation(right, results, right, right, alone, undefined, allowed)
+
+    def in_network(self, ours: Tensors) -> tuple[Results, dict[Tap, str]]:
+        """Each layer's result as the graph stands, and why any of them is undefined."""
+        return self._step(self._whole, ours, ())
 
     def alone(self, operands: Tensors) -> tuple[Results, dict[Tap, str]]:
         """Each layer's result from `operands`, and why any of them is undefined."""

@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tosa_lower.tosa_ir.types import Array
-from tosa_lower.verifier.arrays import is_float
+from tosa_lower.verifier.arrays import gaps, is_float
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tie_rule import TieRule
 from tosa_lower.verifier.compare.tolerance import Judge, tie_clearance
 from tosa_lower.verifier.results import Difference, Known, LayerResult, OutputResult, Status
 from tosa_lower.verifier.sources.base import OperatorTrait, Source, Tensors
@@ -80,6 +81,7 @@ class _TapTally:
     in_network: Difference = field(default_factory=Difference)
     alone: Difference = field(default_factory=Difference)
     is_wrong: bool = False
+    ties: int = 0
     #: Why the oracle is at fault, or why a difference is no fault.
     excuse: str = ""
     #: Checksums of the oracle's results. Two are enough to show that they vary.
@@ -102,13 +104,22 @@ class Tally:
     """The differences at every tap so far, and the earliest fault of each kind."""
 
     def __init__(
-        self, pairing: Pairing, judge: Judge, traded: Container[int] = (), *, tolerates_ties: bool
+        self,
+        pairing: Pairing,
+        judge: Judge,
+        tie_rule: TieRule,
+        traded: Container[int] = (),
+        *,
+        tolerates_ties: bool,
     ) -> None:
         """`traded` has the tensors that an allowed error can reach, and so may drift."""
         self._traded, self._strict = traded, judge.allowing({})
         self._pairing, self._judge, source = pairing, judge, pairing.source
         #: The graph does not claim to quantize a float on a tie as the oracle does.
-        self._tolerates_ties = tolerates_ties
+        self._tolerates_ties = tolerates_ties and not source.has_ties
+        self._tie_rule = tie_rule
+        #: In this run, what comes from codes that are not the oracle's, and so may drift too.
+        self._after_ties: set[int] = set()
         self._tallies = {tap: _TapTally() for tap in pairing.taps}
         self._order = {tap: position for position, tap in enumerate(pairing.taps)}
         taps = pairing.taps if source.whole.is_stateful else ()
@@ -135,22 +146,24 @@ class Tally:
         self.has_flips &= step > 0
         del self._history[step:]
         self._look_for_numbers(inputs)
+        self._after_ties.clear()
 
     def add(self, seen: Observation) -> None:
         self._look_for_numbers(seen.right)
+        self._after_ties |= self._tie_rule.reached(seen.in_network, seen.right, self._after_ties)
         for tap, ours in seen.in_network.items():
             tally, right = self._tallies[tap], seen.right[tap.tensor]
             tally.watch(right)
             in_network = alone = self._strict.compare(tap.tensor, ours, seen.right)
-            allowed = seen.allowed.get(tap)
-            if seen.alone is not seen.in_network or seen.right_alone is not seen.right:
-                alone = self._judge.compare(tap.tensor, seen.alone[tap], seen.right_alone, allowed)
+            allowed, right_alone = seen.allowed.get(tap), self._with_ties_settled(tap, seen)
+            if seen.alone is not seen.in_network or right_alone is not seen.right:
+                alone = self._judge.compare(tap.tensor, seen.alone[tap], right_alone, allowed)
             if undefined := seen.undefined.get(tap, ""):
                 alone = alone.undefined()
             tally.in_network += in_network
             place = tap, self._sample, self._step, self._steps(tap, seen.operands)
             if alone.differing:
-                results = seen.right_alone[tap.tensor], seen.alone[tap]
+                results = right_alone[tap.tensor], seen.alone[tap]
                 fault = Fault(*place, *results, alone, undefined, allowed)
                 if not (self._tolerates_ties and fault.is_at_inner_ties(self._pairing.source)):
                     self.add_fault(fault)
@@ -165,6 +178,18 @@ class Tally:
                 self._keep("drift", Fault(*place, right, ours, in_network, is_drift=True))
         operands = [tensor for part in self._stateful.values() for tensor in part.inputs]
         self._history.append({tensor: seen.operands[tensor] for tensor in operands})
+
+    def _with_ties_settled(self, tap: Tap, seen: Observation) -> Tensors:
+        expected = seen.right_alone[tap.tensor]
+        settled = self._tie_rule.settled(tap.tensor, seen.operands, expected, seen.alone[tap])
+        if settled is expected:
+            return seen.right_alone
+        self._tallies[tap].ties += int(np.count_nonzero(gaps(settled, expected)))
+        return seen.right_alone | {tap.tensor: settled}
+
+    def may_drift(self, tensor: int) -> bool:
+        """Whether an allowed error, or in this run a tie, has reached a tensor."""
+        return tensor in self._traded or tensor in self._after_ties
 
     def add_fault(self, fault: Fault) -> None:
         tally = self._tallies[fault.tap]
@@ -242,6 +267,9 @@ class Tally:
         layer.evidence = "sampled"
         if layer.status != "differs":
             layer.remark = next((tally.excuse for tally in tallies if tally.excuse), "")
+        layer.ties = sum(tally.ties for tally in tallies)
+        if layer.ties and not layer.alone.differing:
+            layer.status, layer.remark = "close", "some codes fell the other way at a tie"
         if all(tap.info.dtype.is_narrow for tap in taps):
             total = max(layer.in_network.elements, 1)
             lowest, highest = sum(t.lowest for t in tallies), sum(t.highest for t in tallies)
@@ -255,7 +283,7 @@ class Tally:
         self.blind -= {t for t in self.blind if t in right and np.isfinite(right[t]).any()}
 
     def _keep(self, kind: _Kind, fault: Fault) -> None:
-        if fault.is_drift and fault.tap.tensor in self._traded:
+        if fault.is_drift and self.may_drift(fault.tap.tensor):
             return
         kept = self._earliest.setdefault(kind, fault)
         if self._order[fault.tap] < self._order[kept.tap]:

@@ -19,6 +19,7 @@ _NARROW_UNITS = 4
 # A result that comes out near zero still has the rounding error of its operands, so the magnitude
 # counts as no less than this share of theirs (for sums), or of one (for curves such as TANH).
 _LEAST_SHARE = 0.01
+_SPECTRAL_SHARE = 0.1  # of its largest element, for a Fourier transform
 _TINY = float(np.finfo(np.float32).tiny)
 
 
@@ -87,6 +88,8 @@ class Judge:
     def _floor(self, tensor: int, right: Mapping[int, Array]) -> Array | float:
         """The magnitude whose rounding error even an element near zero has."""
         source = self._source
+        if OperatorTrait.SPECTRAL in source.traits(tensor):
+            return _SPECTRAL_SHARE * magnitude(right[tensor])
         if OperatorTrait.INTERPOLATES not in source.traits(tensor):
             return self.curve_floor(tensor)
         # An oracle rounds the sample's position, which lets in a little of a neighbouring pixel.

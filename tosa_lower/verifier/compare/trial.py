@@ -13,6 +13,7 @@ from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.probe import EvaluatorSettings, Probe
 from tosa_lower.verifier.compare.tally import Fault
 from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tie_rule import TieRule
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.sources.base import Part
 from tosa_lower.verifier.sources.panel import Panel
@@ -35,6 +36,7 @@ class Trial:
         self._bench, self._tap = bench, tap
         self._part = part or bench.pairing.part(tap)
         self._reference = Reference(bench.panel, self._part)
+        self._tie_rule = TieRule(bench.panel)
 
     def run(self, operands: Mapping[int, Array]) -> Fault | None:
         """The fault that these operands show, if any. One that is left out is all zeros."""
@@ -46,6 +48,7 @@ class Trial:
         right, output = self._reference.run(given), layer.graph.main.outputs[0]
         values, _, failures = self._probe.step(layer.arguments([given])[0], [output])
         actual = from_boundary(values[output], right[tap.tensor].dtype)
+        right[tap.tensor] = self._tie_rule.settled(tap.tensor, given, right[tap.tensor], actual)
         difference = self._bench.judge.compare(tap.tensor, actual, right)
         if undefined := failures.get(output, ""):
             difference = difference.undefined()

@@ -18,6 +18,7 @@ from tosa_lower.verifier.compare.layer_graph import LayerGraph, run_stream
 from tosa_lower.verifier.compare.locations import has_role
 from tosa_lower.verifier.compare.probe import Reading
 from tosa_lower.verifier.compare.tally import Fault
+from tosa_lower.verifier.compare.tie_rule import TieRule
 from tosa_lower.verifier.compare.trial import Bench
 from tosa_lower.verifier.diagnose.element_trace import trace_element, worst_element
 from tosa_lower.verifier.diagnose.known import float_drift, match_difference, oracle_difference
@@ -42,6 +43,7 @@ class Diagnosis:
         self._pairing, self._source, self._fault = pairing, pairing.source, fault
         self._oracle, self._judge, self._settings, self._dump = oracle, judge, settings, dump
         self._part, self._layer = pairing.part(fault.tap), LayerGraph(pairing, fault.tap)
+        self._tie_rule = TieRule(panel)
 
     def divergence(self, listing: Listing) -> Divergence:
         fault, source = self._fault, self._source
@@ -86,8 +88,10 @@ class Diagnosis:
     def _same(self, result: Array, wanted: Array) -> bool:
         tensor = self._fault.tap.tensor
         result = from_boundary(result, wanted.dtype)
-        right = {**self._fault.steps[-1], tensor: wanted}
         result, allowed = result.reshape(wanted.shape), self._fault.allowed
+        if wanted is self._fault.expected:
+            wanted = self._tie_rule.settled(tensor, self._fault.steps[-1], wanted, result)
+        right = {**self._fault.steps[-1], tensor: wanted}
         return not self._judge.compare(tensor, result, right, allowed).differing
 
     @cached_property

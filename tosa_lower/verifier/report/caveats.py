@@ -67,6 +67,7 @@ def notes(report: VerifyResults, panel: Panel, file: GraphFile) -> Iterator[str]
                 f"{first} cannot judge {operator_list(layers)} ({cause}), so there the oracle is"
                 f" {source.oracles[name].title}"
             )
+    yield from source.notes()
     cuts = {key: value for key, value in file.options.items() if source.options.get(key) == value}
     if report.match is None and (flags := [_FLAGS[key] for key in cuts if key in _FLAGS]):
         yield f"the graph was converted with {', '.join(flags)}, so the model is taken that way"
@@ -109,5 +110,6 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
             " give more inputs, or real ones with --input"
         )
     drift = sum((output.difference for output in report.outputs), Difference())
-    if report.ok and report.verdict != "bounded" and (drift.relative or 0) > report.tolerance:
+    is_rounding = report.ok and report.verdict != "bounded" and not report.ties
+    if is_rounding and (drift.relative or 0) > report.tolerance:
         yield f"rounding adds up past the tolerance in the outputs, but explains them: {drift}"

@@ -70,6 +70,11 @@ def _claim(report: VerifyResults) -> str:
         return f"the network is proved: {subject} equals {oracle} on every input"
     if any(layer.status == "excused" for layer in report.layers):
         return f"{subject} agrees with {oracle} on {inputs}, except where the oracle is wrong"
+    if report.ties:
+        return (
+            f"each layer of {subject} agrees with {oracle} on {inputs}, but for"
+            f" {_counted(report.ties, 'code')} at a tie, which later layers inherit"
+        )
     if any(layer.in_network and layer.in_network.largest for layer in report.layers):
         return f"each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
     return f"{subject} equals {oracle} on {inputs}"
@@ -85,7 +90,7 @@ def summary_lines(report: VerifyResults) -> Iterator[str]:
     statuses = Counter(layer.status for layer in report.layers)
     phrases: dict[Status, str] = {
         "exact": "exact",
-        "close": "within tolerance",
+        "close": "within tolerance or at ties" if report.ties else "within tolerance",
         "bounded": "within an allowed error",
         "differs": "wrong",
         "inherits": "only inheriting an error",

@@ -58,6 +58,10 @@ class OperatorTrait(Flag):
     OVERWRITES_STATE = auto()
     #: It is no part of the format, so no oracle runs it.
     CUSTOM = auto()
+    #: Each element of the result is one of its first operand's, chosen by value.
+    PICKS = auto()
+    #: A Fourier transform, whose every element has the rounding error of the largest.
+    SPECTRAL = auto()
 
 
 class ModelTensor(NamedTuple):
@@ -93,6 +97,8 @@ class OracleInfo(NamedTuple):
     match: Match
     #: Its kernels round in their own ways for speed, and no conversion follows them.
     is_optimized: bool = False
+    #: It may run what another oracle of its format refuses.
+    stands_in: bool = True
 
 
 class LoadedPart(Protocol):
@@ -186,6 +192,10 @@ class Source(ABC):
         """Whether a conversion computes in floats where the oracles quantize as they run."""
         return False
 
+    def notes(self) -> Iterable[str]:
+        """What a reader must know of how the oracles were set up."""
+        return ()
+
     def warnings(self) -> Iterable[str]:
         """What weakens the evidence of the runs so far."""
         return ()
@@ -225,7 +235,26 @@ class Source(ABC):
         """The explanation, if the oracle's `expected` is plainly wrong and `actual` is right."""
         return None
 
+    def may_tie(self, tensor: int) -> bool:
+        """Whether these are rounded codes, of which one right at a tie may fall either way."""
+        return False
+
+    def tie_neighbours(
+        self, part: Part, oracle: str, operands: list[Array]
+    ) -> tuple[Array, Array] | None:
+        """A part's codes with every tie rounded down, and up. None if `oracle` must be equalled."""
+        return None
+
     # What is the same for every format.
+
+    @cached_property
+    def has_ties(self) -> bool:
+        return bool(self.roundings(self.whole))
+
+    def roundings(self, part: Part) -> list[int]:
+        """The tensors that a part computes and that `may_tie`, in order."""
+        results = (t for index in part.operators for t in self.operators[index].outputs)
+        return [tensor for tensor in results if self.may_tie(tensor)]
 
     def info(self, tensor: int) -> TensorInfo:
         """A tensor's type, with the shape that follows from the shapes of the inputs."""

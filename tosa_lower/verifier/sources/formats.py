@@ -8,10 +8,11 @@ from tosa_lower.api.plugin import load_plugin
 from tosa_lower.errors import InputError
 from tosa_lower.files import StrPath, read_file
 from tosa_lower.verifier.sources.base import ModelFile, Source
+from tosa_lower.verifier.sources.onnx.format import OnnxFormat
 from tosa_lower.verifier.sources.tflite.source import TfliteSource
 
 #: A file that no format recognizes goes to the first, which says what is wrong with it.
-FORMATS: tuple[type[Source], ...] = (TfliteSource,)
+FORMATS: tuple[type[Source], ...] = (TfliteSource, OnnxFormat)
 #: Every oracle of every format, by its name.
 ORACLES = {name: info for source in FORMATS for name, info in source.oracles.items()}
 

@@ -24,7 +24,8 @@ class Panel:
     @classmethod
     def following(cls, source: Source, match: Match) -> "Panel":
         """The oracle that a conversion follows; then the others, with optimized kernels last."""
-        others = sorted(source.oracles, key=lambda name: source.oracles[name].is_optimized)
+        others = [name for name, oracle in source.oracles.items() if oracle.stands_in]
+        others.sort(key=lambda name: source.oracles[name].is_optimized)
         return cls(source, list(dict.fromkeys([source.matches[match], *others])))
 
     @property

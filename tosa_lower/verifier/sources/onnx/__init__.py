@@ -1,0 +1,1 @@
+"""ONNX models, with ONNX Runtime as their oracle."""
