@@ -14,7 +14,7 @@ from tosa_lower.tosa_ir.builder.core import Parameter, as_elements
 from tosa_lower.tosa_ir.signature import Row
 from tosa_lower.tosa_ir.types import Array, Shape
 
-Kind = Literal["operator", "invalid", "layer", "model"]
+Kind = Literal["operator", "invalid", "layer", "model", "shrunk"]
 
 #: The runs of a test of state.
 RUNS = 5

@@ -1,19 +1,19 @@
 """Naming the likely cause of wrong outputs, by finding a known mistake that gives the same."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from tosa_lower.api.arrays import load_npy
 from tosa_lower.conformance.generator import ProgressCallback
 from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.results import Result, Results
 from tosa_lower.conformance.stepping import Mistake, PendingOperator, evaluate_with
-from tosa_lower.conformance.suite import Test, as_type
-from tosa_lower.errors import InputError, UnpredictableError, UnsupportedError
+from tosa_lower.conformance.suite import Test
+from tosa_lower.conformance.tracing import given_outputs
+from tosa_lower.errors import UnpredictableError, UnsupportedError
 from tosa_lower.reference_runner.ops.arithmetic import RequireError
 from tosa_lower.tosa_ir import Graph, Op, Operator
 from tosa_lower.tosa_ir.types import Array
@@ -46,18 +46,18 @@ def _candidates(graph: Graph) -> Iterator[Mistake]:
             yield mistake
 
 
-def _same(given: Array, wrong: Array | None) -> bool:
-    return wrong is not None and np.array_equal(given, wrong, equal_nan=True)
+def _same(wrong: Array, given: Array | None) -> bool:
+    return given is not None and np.array_equal(wrong, given, equal_nan=True)
 
 
 def explanations(test: Test) -> list[tuple[str, str]]:
     """Each mistake, and where, that gives exactly the outputs that the backend left."""
-    graph, inputs = test.graph(), test.inputs()
-    try:
-        pairs = zip(test.result_files, test.output_types, strict=True)
-        given = [as_type(load_npy(path), dtype) for path, dtype in pairs]
-    except InputError:
-        return []
+    return mistakes_giving(given_outputs(test), test.graph(), test.inputs())
+
+
+def mistakes_giving(
+    given: Sequence[Array | None], graph: Graph, inputs: Sequence[Array]
+) -> list[tuple[str, str]]:
     found = []
     for mistake in _candidates(graph):
         with suppress(UnpredictableError, RequireError, UnsupportedError):  # the last for CUSTOM

@@ -152,7 +152,7 @@ def _claim(folder: Path, description: dict[str, object]) -> None:
     suite.write_record(folder / suite.SUITE_FILE, "suite", options=description, complete=False)
 
 
-def _chosen(what: str, given: Iterable[object], known: Iterable[str]) -> tuple[str, ...]:
+def chosen_names(what: str, given: Iterable[object], known: Iterable[str]) -> tuple[str, ...]:
     spellings = {name.lower(): name for name in known}
     words = [given] if isinstance(given, str) else given
     names = [getattr(word, "name", str(word)).lower() for word in words]
@@ -200,9 +200,9 @@ def generate(
     try:
         subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
         options = options._replace(
-            kinds=_chosen("kind", kinds, get_args(Kind)),
-            operators=_chosen("operator", operators, subjects),
-            types=_chosen("type", types, (str(t) for t in DType if t is not DType.SHAPE)),
+            kinds=chosen_names("kind", kinds, get_args(Kind)),
+            operators=chosen_names("operator", operators, subjects),
+            types=chosen_names("type", types, (str(t) for t in DType if t is not DType.SHAPE)),
         )
         return _generate(options, Path(folder).absolute(), jobs, shard, progress)
     finally:

@@ -97,6 +97,16 @@ def evaluate(
     return _run(Evaluator(graph, Limits(), custom), inputs, wanted or graph.main.outputs, variables)
 
 
+def all_elements(graph: Graph, inputs: Sequence[Array]) -> dict[Value, Array]:
+    """Every tensor of the entry block in a valid graph's first run, variables aside."""
+    results = [v for o in graph.main.operators for v in o.outputs if v.variable is None]
+    known = {value: value.data for value in results if value.data is not None}
+    known.update(zip(graph.main.inputs, inputs, strict=True))
+    if computed := [value for value in results if value.data is None]:
+        known.update(zip(computed, evaluate(graph, inputs, computed), strict=True))
+    return known
+
+
 def evaluate_with(
     mistake: Mistake, graph: Graph, inputs: Sequence[Array]
 ) -> tuple[list[Array], list[Operator]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tosa_lower.errors import shortened
 from tosa_lower.reference_runner.ops.quantization import zero_points
 from tosa_lower.tosa_ir import Graph, Op, Operator, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
@@ -17,8 +18,11 @@ from tosa_lower.verifier.results import Element
 _MOST_STEPS = 12
 _MOST_TERMS = 6
 _MOST_INPUTS = 64
+_MOST_SHOWN_INPUTS = 8
 _RELABEL = (Op.RESHAPE, Op.IDENTITY)
 _MOVE = (*_RELABEL, Op.PAD, Op.SLICE, Op.TRANSPOSE)
+_CONVOLUTIONS = (Op.CONV2D, Op.CONV3D, Op.DEPTHWISE_CONV2D, Op.TRANSPOSE_CONV2D)
+_REDUCTIONS = frozenset(op for op in Op if op.name.startswith("REDUCE_")) | {Op.ARGMAX}
 
 Index = tuple[int, ...]
 
@@ -46,6 +50,14 @@ def trace_element(
     element.steps = ["...", *steps[-_MOST_STEPS:]] if len(steps) > _MOST_STEPS else steps
 
 
+def trace_lines(element: Element) -> Iterator[str]:
+    for name, values in element.inputs.items():
+        shown = ", ".join(map(str, values[:_MOST_SHOWN_INPUTS]))
+        rest = ", ..." if len(values) > _MOST_SHOWN_INPUTS else ""
+        yield f'input "{shortened(name)}": {shown}{rest}'
+    yield from element.steps
+
+
 def _number(array: Array) -> float:
     """As a Python number, with no more digits than its type has."""
     return array.item() if array.dtype.kind in "iub" else float(str(array))
@@ -69,22 +81,23 @@ class _Tracer:
             result %= 1 << value.dtype.bits
         if op is None:
             self._element.inputs[value.name] = [result]
-        elif op.op in _RELABEL:
-            flat = np.ravel_multi_index(index, value.shape) if index else 0
-            before = np.unravel_index(flat, op.inputs[0].shape)
-            yield from self.steps(op.inputs[0], tuple(map(int, before)))
-        elif op.op is Op.TRANSPOSE:
-            axes = np.argsort(op.attributes["perms"])
-            yield from self.steps(op.inputs[0], tuple(index[axis] for axis in axes))
-        elif op.op in (Op.CONV2D, Op.DEPTHWISE_CONV2D):
+        elif origin := self._origin(op, index):
+            yield from self.steps(*origin)
+        elif op.op in _CONVOLUTIONS:
             yield f"{op.op.name}: {self._sum(op, index)} = {result}"
+        elif op.op is Op.MATMUL:
+            a, b, a_zp, b_zp = (self._values[v] for v in op.inputs)
+            terms = self._products(op, a[index[:2]], b[index[0], :, index[2]], a_zp, b_zp)
+            yield f"{op.op.name}: {' + '.join(terms)} = {result}"
+        elif op.op in _REDUCTIONS:
+            axis = op.attributes["axis"]
+            rest = index[axis:] if op.op is Op.ARGMAX else index[axis + 1 :]
+            row = self._values[op.inputs[0]][(*index[:axis], slice(None), *rest)]
+            yield f"{op.op.name}: {self._listed(op, row)} -> {result}"
         elif op.op in (Op.MAX_POOL2D, Op.AVG_POOL2D):
             image = self._values[op.inputs[0]][index[0], ..., index[3]]
             window, _ = _window(op, image, index[1:3], op.attributes["kernel"])
-            shown = [*map(str, self._note_inputs(op, window)[:_MOST_TERMS])]
-            if window.size > _MOST_TERMS:
-                shown.append(f"... ({window.size} elements)")
-            yield f"{op.op.name}: {', '.join(shown)} -> {result}"
+            yield f"{op.op.name}: {self._listed(op, window)} -> {result}"
         elif op.op in ELEMENTWISE_OPS and len(self._seen) < 4 * _MOST_STEPS:
             count = OPERANDS_WITH_ELEMENTS.get(op.op, len(op.inputs))
             places = [
@@ -96,6 +109,41 @@ class _Tracer:
             yield f"{op.op.name}: {self._arithmetic(op, operands, index)} -> {result}"
         else:
             yield f"{op.op.name}: element {list(map(int, index))} is {result}"
+
+    def _origin(self, op: Operator, index: Index) -> tuple[Value, Index] | None:
+        """The element that an operator has only moved to `index`, if that is all it does."""
+        if not op.inputs:
+            return None
+        x, at = op.inputs[0], np.array(index, int)
+        if op.op in _RELABEL:
+            flat = np.ravel_multi_index(index, op.outputs[0].shape) if index else 0
+            at = np.array(np.unravel_index(flat, x.shape))
+        elif op.op is Op.TRANSPOSE:
+            at = at[np.argsort(op.attributes["perms"])]
+        elif op.op is Op.SLICE:
+            at += self._values[op.inputs[1]]
+        elif op.op is Op.PAD:
+            at -= self._values[op.inputs[1]][::2]
+        elif op.op is Op.TILE:
+            at %= x.shape
+        elif op.op is Op.REVERSE:
+            axis = op.attributes["axis"]
+            at[axis] = x.shape[axis] - 1 - at[axis]
+        elif op.op is Op.CONCAT:
+            axis = op.attributes["axis"]
+            for x in op.inputs:
+                if at[axis] < x.shape[axis]:
+                    break
+                at[axis] -= x.shape[axis]
+        else:
+            return None
+        return (x, tuple(map(int, at))) if ((at >= 0) & (at < x.shape)).all() else None
+
+    def _listed(self, op: Operator, window: Array) -> str:
+        shown = [*map(str, self._note_inputs(op, window)[:_MOST_TERMS])]
+        if window.size > _MOST_TERMS:
+            shown.append(f"... ({window.size} elements)")
+        return ", ".join(shown)
 
     def _arithmetic(self, op: Operator, operands: list[float], index: Index) -> str:
         text = ", ".join(map(str, operands))
@@ -122,13 +170,19 @@ class _Tracer:
     def _sum(self, op: Operator, index: Index) -> str:
         image, kernel, bias, image_zp, kernel_zp = (self._values[v] for v in op.inputs)
         batch, *position, channel = index
-        if op.op is Op.CONV2D:
+        if op.op is not Op.DEPTHWISE_CONV2D:
             image, kernel = image[batch], kernel[channel]
         else:
             depth, copy = divmod(channel, kernel.shape[3])
             image, kernel = image[batch, ..., depth], kernel[..., depth, copy]
         image, inside = _window(op, image, position, kernel.shape)
-        kernel, codes = kernel[np.ix_(*inside)], self._note_inputs(op, image)
+        terms = self._products(op, image, kernel[np.ix_(*inside)], image_zp, kernel_zp)
+        return " + ".join([*terms, f"bias {_number(bias[channel % bias.size])}"])
+
+    def _products(
+        self, op: Operator, image: Array, kernel: Array, image_zp: Array, kernel_zp: Array
+    ) -> list[str]:
+        codes = self._note_inputs(op, image)
         weights = [_number(w) - _number(kernel_zp[0]) for w in kernel.ravel()[:_MOST_TERMS]]
         zero = _number(image_zp[0])
         terms = [
@@ -137,7 +191,7 @@ class _Tracer:
         ]
         if image.size > _MOST_TERMS:
             terms.append(f"... ({image.size} products)")
-        return " + ".join([*terms, f"bias {_number(bias[channel % bias.size])}"])
+        return terms
 
     def _note_inputs(self, op: Operator, window: Array) -> list[float]:
         codes, given = (
@@ -163,8 +217,12 @@ def _window(
     """What one output sees of an image, and for each axis which kernel places are not padding."""
     inside, dilation = [], op.attributes.get("dilation", (1, 1))
     for axis, at in enumerate(position):
-        start = at * op.attributes["stride"][axis] - op.attributes["pad"][2 * axis]
-        places = start + np.arange(sizes[axis]) * dilation[axis]
+        taps, stride = np.arange(sizes[axis]), op.attributes["stride"][axis]
+        if op.op is Op.TRANSPOSE_CONV2D:
+            places, between = np.divmod(at - op.attributes["out_pad"][2 * axis] - taps, stride)
+            places[between != 0] = -1
+        else:
+            places = at * stride - op.attributes["pad"][2 * axis] + taps * dilation[axis]
         inside.append((places >= 0) & (places < image.shape[axis]))
         image = image.take(places[inside[-1]], axis)
     return image, inside
