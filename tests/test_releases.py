@@ -19,6 +19,15 @@ from testkit.releases import GRAPHS, call
 from tosa_lower import Runner
 
 RELEASES = sorted(folder for folder in releases.RELEASES.iterdir() if folder.is_dir())
+#: Answers that a release got wrong, and the right ones.
+CORRECTED = {
+    # A backend that refuses everything was said to pass the invalid graph.
+    ("0.1.0", "conform suite --command REFUSES --json"): {
+        ".passed": [0],
+        ".failed": [4],
+        ".failures[].outcome": ["error", "refused"],
+    },
+}
 
 
 def recorded(release, name):
@@ -83,7 +92,8 @@ def test_commands_keep_their_exit_statuses_and_answers(release):
     """Among them are `verify` of the stored graphs and dumps, and `conform` of the stored suite."""
     for line, then in recorded(release, "commands").items():
         now = today(release)[line]
-        assert (now["status"], now["answers"]) == (then["status"], then["answers"]), line
+        answers = then["answers"] | CORRECTED.get((release.name, line), {})
+        assert (now["status"], now["answers"]) == (then["status"], answers), line
         assert set(now["compared"]) >= set(then["compared"]), line
 
 

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -18,7 +17,8 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_lower.conformance.suite import DESCRIPTOR, GRAPH, Test, save_array
+from tosa_lower.conformance.commands import filled_in, split_command
+from tosa_lower.conformance.suite import GRAPH, Test, save_array
 from tosa_lower.errors import InputError, printable
 from tosa_lower.tosa_ir.types import Array
 
@@ -41,9 +41,9 @@ class Ending(NamedTuple):
 
 
 def command_words(command: str | Sequence[str]) -> list[str]:
-    """Split as a shell would, once, before any test's name is put in."""
+    """Split once, before any test's name is put in."""
     try:
-        words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
+        words = split_command(command) if isinstance(command, str) else list(map(str, command))
     except ValueError as problem:
         raise InputError(f"cannot read the command: {problem}") from None
     if not words or shutil.which(words[0]) is None:
@@ -59,9 +59,11 @@ def _call(function: Function, test: Test, log: str) -> None:
         for descriptor in (1, 2):
             os.dup2(sys.stdout.fileno(), descriptor)
         try:
-            outputs = function(test.folder / GRAPH, test.inputs())
-            for path, array in zip(test.result_files, outputs, strict=test.is_valid):
-                save_array(path, np.asarray(array))
+            for run in test.runs():
+                outputs = function(run.folder / GRAPH, run.inputs())
+                if run.is_valid and run.result_files:  # else it is enough that it returned
+                    for path, array in zip(run.result_files, outputs, strict=True):
+                        save_array(path, np.asarray(array))
             status = 0
         except Exception:
             traceback.print_exc()
@@ -74,7 +76,7 @@ class _Attempt:
         self.test, self._log = test, log
         self._process: subprocess.Popen[bytes] | multiprocessing.process.BaseProcess
         if isinstance(backend, list):
-            words = [word.replace("{desc}", str(test.folder / DESCRIPTOR)) for word in backend]
+            words = [filled_in(word, test.folder) for word in backend]
             self._process = subprocess.Popen(
                 words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
@@ -110,7 +112,8 @@ class _Attempt:
 
 def _start(backend: list[str] | Function, test: Test) -> _Attempt:
     try:
-        for path in test.result_files:  # what an earlier run left must not count
+        # What the backend left last time must not count.
+        for path in (path for run in test.runs() for path in run.result_files):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)

@@ -1,94 +1,45 @@
-"""Running a backend over a suite, and judging what it gives."""
+"""Running a backend over a suite."""
 
-import signal
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from tosa_lower.api.arrays import load_npy
-from tosa_lower.conformance import suite
-from tosa_lower.conformance.backends import Backend, Ending, command_words, run_all
+from tosa_lower.conformance import suite, workspace
+from tosa_lower.conformance.backends import Backend, command_words
+from tosa_lower.conformance.control import discount_blind_refusals
 from tosa_lower.conformance.diagnosis import diagnose
 from tosa_lower.conformance.generator import ProgressCallback
-from tosa_lower.conformance.results import Outcome, Result, Results
-from tosa_lower.conformance.suite import Test, as_type
-from tosa_lower.conformance.tolerance.expectation import Expectation
+from tosa_lower.conformance.known_failures import (
+    expected_reason,
+    read_known_failures,
+    write_known_failures,
+)
+from tosa_lower.conformance.results import Results
+from tosa_lower.conformance.selection import open_suite, select
+from tosa_lower.conformance.suite import Test
+from tosa_lower.conformance.verdict import judged
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, atomic_write
-from tosa_lower.tosa_ir.types import Array
+from tosa_lower.tosa_ir import DType, Op, Target
 
 
-def _difference(expected: Expectation, given: Array) -> str | None:
-    actual = as_type(given, expected.dtype)
-    if actual is None or actual.shape != expected.result.shape:
-        wanted = f"{expected.dtype}{list(expected.result.shape)}"
-        return f"is {given.dtype}{list(given.shape)}, not {wanted}"
-    wrong = expected.mismatches(actual)
-    if not wrong.any():
-        return None
-    at = np.unravel_index(wrong.argmax(), wrong.shape)
-    allowed = str(expected.result[at])
-    if expected.limits is not None and expected.limits[0][at] < expected.limits[1][at]:
-        allowed = f"{expected.limits[0][at]!s} to {expected.limits[1][at]!s}"
-    where = f"{wrong.sum()} of {wrong.size} elements; element {list(map(int, at))}"
-    return f"differs in {where} is {actual[at]!s}, not {allowed}"
-
-
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
-
-
-def _verdict(ending: Ending) -> tuple[Outcome, str]:
-    test, status = ending.test, ending.status
-    if status is None:
-        return "timeout", f"stopped after {ending.seconds:.1f} s"
-    if status < 0:  # a crash is no way to refuse an invalid graph either
-        return "crash", f"ended by {_signal_name(-status)}"
-    if not test.is_valid:
-        return ("pass", "") if status else ("accepted", "exit status 0 on an invalid graph")
-    if status:
-        last_words = ending.output.rpartition("\n")[2][:200]
-        return "refused", f"exit status {status}" + (f": {last_words}" if last_words else "")
-    for path, expected in zip(test.result_files, test.expectations(), strict=True):
-        try:
-            given = load_npy(path)
-        except InputError as problem:
-            return "no output", str(problem).replace(printable(str(path)), path.name)
-        if difference := _difference(expected, given):
-            return "mismatch", f"{path.name} {difference}"
-    return "pass", ""
-
-
-def _judged(endings: Iterable[Ending]) -> Iterator[Result]:
-    for ending in endings:
-        outcome, message = _verdict(ending)
-        output = "" if outcome == "pass" else ending.output
-        seconds = round(ending.seconds, 3)
-        yield Result(ending.test.name, ending.test.subject, outcome, message, seconds, output)
-
-
-def _tests_in(folder: Path) -> list[Test]:
-    name = printable(str(folder))
-    record = suite.read_record(folder / suite.SUITE_FILE, "suite")
-    if record is not None and not record.get("complete"):
-        raise InputError(f"{name}: testgen did not finish this suite; generate it again")
-    tests = suite.find_tests(folder)
-    if not tests:
-        raise InputError(f"{name}: it holds no tests; make a suite with `tosa-lower testgen`")
-    return tests
-
-
-def _failed_earlier(folder: Path) -> set[str]:
-    record = suite.read_record(folder / suite.RESULTS_FILE, "results") or {}
+def _failed_earlier(tests: list[Test], folder: Path, output: Path) -> list[Test]:
+    record = suite.read_record(output / suite.RESULTS_FILE, "results") or {}
     try:
-        return {failure["name"] for failure in record["failures"]}
+        failed = {failure["name"] for failure in record["failures"]}
     except (KeyError, TypeError):
-        name = printable(str(folder))
+        name = printable(str(output))
         raise InputError(
             f"{name}: it has no results of an earlier run to take failures from"
         ) from None
+
+    def spellings(test: Test) -> set[str]:
+        """Release 0.1.0 named a test by its path from the folder given."""
+        path = test.folder.relative_to(folder).as_posix()
+        return {test.name, folder.name if path == "." else path}
+
+    return [test for test in tests if spellings(test) & failed]
 
 
 def conform(
@@ -100,32 +51,92 @@ def conform(
     rerun_failed: bool = False,
     junit: StrPath | None = None,
     progress: ProgressCallback | None = None,
+    names: Iterable[str] = (),
+    kinds: Iterable[str] = (),
+    operators: Iterable[str | Op] = (),
+    types: Iterable[str | DType] = (),
+    target: Target | str | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    fail_fast: bool = False,
+    expect: StrPath | None = None,
+    write_expect: StrPath | None = None,
+    strict: bool = False,
+    results: StrPath | None = None,
+    accept_only: bool = False,
+    stateful: bool = False,
 ) -> Results:
-    """Run a backend on every test in or below `folder`, each in its own process.
+    """Run a backend on the tests in or below `folder`, each in its own process.
 
     `backend` is a command in which `{desc}` stands for a test's desc.json, or a function from a
-    graph's path and its inputs to its outputs, which raises on an invalid graph. `timeout` is the
-    seconds that one test may take. The results also go to results.json in `folder`, and as JUnit
-    XML to `junit`, by default results.xml beside it. `progress` counts the tests run, and then
-    the failures examined for a cause.
+    graph's path and its inputs to its outputs, which raises on an invalid graph. With `accept_only`
+    it need give no outputs. A `stateful` one keeps a graph's variables through a test's runs.
+    `timeout` is the seconds that one test may take. `names` to `seed` choose tests, as in
+    `list_tests`, and `fail_fast` stops at the first unexpected failure.
+
+    `expect` is a file of known failures, and `write_expect` one to make or bring up to date.
+    With `strict`, an unexpected pass fails the run.
+
+    Outputs and results.json go to the folder `results`, by default `folder` itself, and JUnit XML
+    to `junit`, by default results.xml there. `progress` counts the tests run, and then the failures
+    examined for a cause.
     """
     if not timeout > 0 or jobs < 1:
         raise InputError("the time limit must be above 0, and jobs 1 or more")
-    place = Path(folder).absolute()
-    runnable = backend if callable(backend) else command_words(backend)
-    tests = _tests_in(place)
+    place, output = Path(folder).absolute(), Path(results or folder).absolute()
+    run = partial(
+        judged,
+        backend if callable(backend) else command_words(backend),
+        jobs=jobs,
+        timeout=timeout,
+        accept_only=accept_only,
+        stateful=stateful,
+    )
+    known = [] if expect is None else read_known_failures(expect)
+    kept = (
+        read_known_failures(write_expect) if write_expect and Path(write_expect).is_file() else []
+    )
+    tests = select(
+        open_suite(place),
+        names=names,
+        kinds=kinds,
+        operators=operators,
+        types=types,
+        target=target,
+        sample=sample,
+        seed=seed,
+    )
+    is_outside = output.resolve() != place.resolve()
     if rerun_failed:
-        failed = _failed_earlier(place)
-        tests = [test for test in tests if test.name in failed]
-    judged = []
-    with closing(run_all(runnable, tests, jobs, timeout)) as endings:
-        for result in _judged(endings):
-            judged.append(result)
+        tests = _failed_earlier(tests, place, output)
+    if is_outside:
+        workspace.require_apart(output, place, tests)
+        workspace.claim(output, tests)
+    started: dict[str, Test] = {}
+
+    def prepared() -> Iterator[Test]:
+        for test in tests:
+            started[test.name] = workspace.copied(test, output) if is_outside else test
+            yield started[test.name]
+
+    ended = []
+    with closing(run(prepared())) as endings:
+        for result in endings:
+            result.expected = expected_reason(known, result)
+            ended.append(result)
+            if is_outside and result.outcome == "pass":
+                workspace.remove_copy(started[result.name])
+            stops = fail_fast and result.outcome != "pass" and result.expected is None
             if progress:
-                progress(len(judged), len(tests))
-    results = Results(sorted(judged, key=lambda result: result.name))
-    diagnose(results, {test.name: test for test in tests}, progress)
-    suite.write_record(place / suite.RESULTS_FILE, "results", **results.to_json())
-    with atomic_write(junit or place / suite.JUNIT_FILE) as file:
-        file.write(results.to_junit())
-    return results
+                progress(len(ended), len(ended) if stops else len(tests))
+            if stops:
+                break
+    discount_blind_refusals(ended, started, run)
+    report = Results(sorted(ended, key=lambda r: r.name), len(tests) - len(ended), strict)
+    diagnose(report, started, progress)
+    suite.write_record(output / suite.RESULTS_FILE, "results", **report.to_json())
+    with atomic_write(junit or output / suite.JUNIT_FILE) as file:
+        file.write(report.to_junit())
+    if write_expect:
+        write_known_failures(write_expect, kept or known, report)
+    return report

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+from collections import Counter
 from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +14,11 @@ from tosa_lower import serializer
 from tosa_lower.api.arrays import load_npy, save_npy
 from tosa_lower.api.boundary import unsigned_values
 from tosa_lower.conformance.case import Case, Recipe
+from tosa_lower.conformance.runs import Run, later_runs
 from tosa_lower.conformance.tolerance.expectation import Expectation, arm_rule
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import atomic_write
-from tosa_lower.tosa_ir import DType, Graph, Report, Value
+from tosa_lower.tosa_ir import Block, DType, Graph, Report, Value
 from tosa_lower.tosa_ir.features import PROFILES
 from tosa_lower.tosa_ir.types import Array
 
@@ -23,6 +26,7 @@ from tosa_lower.tosa_ir.types import Array
 FORMAT_VERSION = 1
 MANIFEST, DESCRIPTOR, GRAPH = "manifest.json", "desc.json", "test.tosa"
 SUITE_FILE, RESULTS_FILE, JUNIT_FILE = "suite.json", "results.json", "results.xml"
+RUNS_FILE = "runs.json"
 
 _ARM_VERSION = "1.0"
 _MODES_WITH_BOUNDS = ("DOT_PRODUCT", "ABS_ERROR", "PRECOMPUTED", "RESCALE_INEXACT")
@@ -73,8 +77,13 @@ def as_type(array: Array, dtype: DType) -> Array | None:
     return None
 
 
+def array_file(role: str, index: int, run: int = 1) -> str:
+    """As in "input-0.npy", or "input-0.run-2.npy"."""
+    return f"{role}-{index}.npy" if run == 1 else f"{role}-{index}.run-{run}.npy"
+
+
 class Test(NamedTuple):
-    """A test on disk. `name` is its path within the suite."""
+    """A test on disk. Its inputs, expectations and result files are those of the `run`-th run."""
 
     folder: Path
     name: str
@@ -83,6 +92,9 @@ class Test(NamedTuple):
     input_types: list[DType]
     output_types: list[DType]
     has_limits: list[bool]
+    #: `has_limits` for each run after the first, in a test of state.
+    later_limits: Sequence[list[bool]] = ()
+    run: int = 1
 
     @property
     def is_valid(self) -> bool:
@@ -90,29 +102,55 @@ class Test(NamedTuple):
 
     @property
     def result_files(self) -> list[Path]:
-        return [self.folder / f"result-{index}.npy" for index in range(len(self.output_types))]
+        return [self._file("result", index) for index in range(len(self.output_types))]
+
+    def runs(self) -> "list[Test]":
+        limits = enumerate([self.has_limits, *self.later_limits], 1)
+        return [self._replace(has_limits=flags, later_limits=(), run=run) for run, flags in limits]
 
     def graph(self) -> Graph:
         return serializer.read(self.folder / GRAPH)
 
     def inputs(self) -> list[Array]:
-        return [self._load(f"input-{i}.npy", dtype) for i, dtype in enumerate(self.input_types)]
+        return [_load(self._file("input", i), dtype) for i, dtype in enumerate(self.input_types)]
 
     def expectations(self) -> list[Expectation]:
         found = []
         for i, (dtype, limited) in enumerate(zip(self.output_types, self.has_limits, strict=True)):
-            result = self._load(f"expected-{i}.npy", dtype)
-            limits = load_npy(self.folder / f"limits-{i}.npy") if limited else None
+            result = _load(self._file("expected", i), dtype)
+            limits = load_npy(self._file("limits", i)) if limited else None
             if limits is not None and limits.shape != (2, *result.shape):
-                raise InputError(f"{printable(str(self.folder))}: limits-{i}.npy is damaged")
+                raise InputError(f"{printable(str(self._file('limits', i)))}: it is damaged")
             found.append(Expectation(dtype, result, limits))
         return found
 
-    def _load(self, name: str, dtype: DType) -> Array:
-        array = as_type(load_npy(self.folder / name), dtype)
-        if array is None:
-            raise InputError(f"{printable(str(self.folder / name))}: it does not hold {dtype}")
-        return array
+    def files(self) -> list[Path]:
+        """All that the test is made of."""
+        paths = [self.folder / name for name in (MANIFEST, DESCRIPTOR, GRAPH)]
+        paths += [self.folder / RUNS_FILE] if self.later_limits else []
+        for run in self.runs():
+            paths += [run._file("input", index) for index in range(len(self.input_types))]
+            for index, limited in enumerate(run.has_limits if self.is_valid else ()):
+                paths.append(run._file("expected", index))
+                paths += [run._file("limits", index)] if limited else []
+        return paths
+
+    def _file(self, role: str, index: int) -> Path:
+        return self.folder / array_file(role, index, self.run)
+
+
+def _load(path: Path, dtype: DType) -> Array:
+    array = as_type(load_npy(path), dtype)
+    if array is None:
+        raise InputError(f"{printable(str(path))}: it does not hold {dtype}")
+    return array
+
+
+def _files_of_run(block: Block, run: int) -> dict[str, list[str]]:
+    return {
+        "ifm_file": [array_file("input", index, run) for index in range(len(block.inputs))],
+        "ofm_file": [array_file("result", index, run) for index in range(len(block.outputs))],
+    }
 
 
 def _descriptor(case: Case, report: Report, expected: Sequence[Expectation]) -> dict[str, Any]:
@@ -127,9 +165,8 @@ def _descriptor(case: Case, report: Report, expected: Sequence[Expectation]) -> 
         "version": _ARM_VERSION,
         "tosa_file": GRAPH,
         "ifm_name": [value.name for value in block.inputs],
-        "ifm_file": [f"input-{index}.npy" for index in range(len(block.inputs))],
         "ofm_name": [value.name for value in block.outputs],
-        "ofm_file": [f"result-{index}.npy" for index in range(len(block.outputs))],
+        **_files_of_run(block, 1),
         "expected_failure": not expected,
         "test_requirements": {
             "profiles_supported": [f"tosa-{p.lower()}" for p in report.profiles or PROFILES],
@@ -149,17 +186,35 @@ def tensor_entry(value: Value, unsigned: Container[Value]) -> dict[str, Any]:
     return {"type": str(value.dtype), "shape": list(map(int, value.shape)), "signed": is_signed}
 
 
+def _output_entries(
+    graph: Graph, expected: Sequence[Expectation], run: int
+) -> list[dict[str, Any]]:
+    unsigned = unsigned_values(graph)
+    entries = [tensor_entry(value, unsigned) for value in graph.main.outputs]
+    for index, (entry, expectation) in enumerate(zip(entries, expected, strict=False)):
+        entry["expected"] = array_file("expected", index, run)
+        if expectation.limits is not None:
+            entry["limits"] = array_file("limits", index, run)
+    return entries
+
+
+def _write_run(folder: Path, run: Run, number: int) -> None:
+    for index, array in enumerate(run.inputs):
+        save_array(folder / array_file("input", index, number), array)
+    for index, expectation in enumerate(run.expected):
+        save_array(folder / array_file("expected", index, number), expectation.result)
+        if expectation.limits is not None:
+            save_array(folder / array_file("limits", index, number), expectation.limits)
+
+
 def write_test(
     suite: Path, recipe: Recipe, case: Case, report: Report, expected: Sequence[Expectation]
 ) -> None:
     """An invalid test has no `expected`."""
     folder, block = suite / recipe.name, case.graph.main
     unsigned = unsigned_values(case.graph)
-    outputs = [tensor_entry(value, unsigned) for value in block.outputs]
-    for index, (output, expectation) in enumerate(zip(outputs, expected, strict=False)):
-        output["expected"] = f"expected-{index}.npy"
-        if expectation.limits is not None:
-            output["limits"] = f"limits-{index}.npy"
+    runs = dict(enumerate([Run(case.inputs, list(expected)), *later_runs(recipe, case)], 1))
+    outputs, *later = (_output_entries(case.graph, run.expected, n) for n, run in runs.items())
     # The manifest comes first, so that even an interrupted test is known to be ours.
     write_record(
         folder / MANIFEST,
@@ -170,41 +225,66 @@ def write_test(
         needs=[*report.profiles, *report.extensions],
         inputs=[tensor_entry(value, unsigned) for value in block.inputs],
         outputs=outputs,
+        later_runs=[{"outputs": entries} for entries in later],
     )
     serializer.write(case.graph, folder / GRAPH)
-    for index, array in enumerate(case.inputs):
-        save_array(folder / f"input-{index}.npy", array)
-    for output, expectation in zip(outputs, expected, strict=False):
-        save_array(folder / output["expected"], expectation.result)
-        if expectation.limits is not None:
-            save_array(folder / output["limits"], expectation.limits)
+    for number, run in runs.items():
+        _write_run(folder, run, number)
+    if later:
+        write_record(folder / RUNS_FILE, "runs", runs=[_files_of_run(block, n) for n in runs])
     write_json(folder / DESCRIPTOR, _descriptor(case, report, expected))
 
 
-def find_tests(suite: Path) -> list[Test]:
-    """Every test in or below a folder, by name."""
+def find_tests(suite: Path, *, strict: bool = False) -> list[Test]:
+    """Every test in or below a folder, by name. `strict` refuses a test that lacks a file."""
     tests = []
-    for place, _, files in os.walk(suite):
+    for place, subfolders, files in os.walk(suite, onerror=_refuse_unread if strict else None):
         folder = Path(place)
-        if MANIFEST not in files:
-            continue
-        manifest = read_record(folder / MANIFEST, "test")
-        if manifest is None and "expected-0.npy" not in files:
+        manifest = read_record(folder / MANIFEST, "test") if MANIFEST in files else None
+        has_expectation = array_file("expected", 0) in files
+        if manifest is None and not (MANIFEST in files and has_expectation):
+            if strict and (has_expectation or {DESCRIPTOR, GRAPH} <= set(files)):
+                raise _incomplete(folder / MANIFEST)
             continue
         try:
-            tests.append(_test(suite, folder, manifest or {}))
+            test = _test(folder, manifest or {})
         except (KeyError, TypeError):
-            raise InputError(f"{printable(str(folder / MANIFEST))}: it is damaged") from None
+            raise _incomplete(folder / MANIFEST) from None
+        if strict and (lost := [path for path in test.files() if path.name not in files]):
+            raise _incomplete(lost[0])
+        subfolders.clear()  # they are a backend's
+        tests.append(test)
+    uses = Counter(test.name for test in tests)  # several suites may lie side by side
+    for index, test in enumerate(tests):
+        if uses[test.name] > 1:
+            tests[index] = test._replace(name=test.folder.relative_to(suite).as_posix())
     return sorted(tests, key=lambda test: test.name)
 
 
-def _test(suite: Path, folder: Path, manifest: dict[str, Any]) -> Test:
+def _refuse_unread(problem: OSError) -> None:
+    if not isinstance(problem, FileNotFoundError | NotADirectoryError):
+        raise InputError(printable(f"{problem.filename}: cannot read: {problem.strerror}"))
+
+
+def _incomplete(path: Path) -> InputError:
+    state = "damaged" if path.exists() else "missing"
+    return InputError(f"{printable(str(path))}: it is {state}; generate the suite again")
+
+
+def _test(folder: Path, manifest: dict[str, Any]) -> Test:
+    def limited(run: dict[str, Any]) -> list[bool]:
+        return ["limits" in entry for entry in run["outputs"]]
+
+    kind, subject = str(manifest["kind"]), str(manifest["subject"])
+    # Where testgen puts it. Results and exports go to folders of this name, so it must be plain.
+    parts = (kind, subject.lower(), folder.resolve().name)
     return Test(
         folder,
-        folder.relative_to(suite).as_posix() if folder != suite else folder.name,
-        str(manifest["kind"]),
-        str(manifest["subject"]),
+        "/".join(re.sub(r"[/\\:\0]|^\.*$", "_", part) for part in parts),
+        kind,
+        subject,
         [_TYPES[entry["type"]] for entry in manifest["inputs"]],
         [_TYPES[entry["type"]] for entry in manifest["outputs"]],
-        ["limits" in entry for entry in manifest["outputs"]],
+        limited(manifest),
+        [limited(run) for run in manifest.get("later_runs", ())],
     )
