@@ -201,8 +201,8 @@ def test_auto_compiles_only_where_it_pays():
         assert engines_used(runner, BIG) == [engine] * 2
 
 
-def test_without_numba(monkeypatch):
-    monkeypatch.setitem(sys.modules, "numba", None)
+def test_without_llvmlite(monkeypatch):
+    monkeypatch.setitem(sys.modules, "llvmlite", None)
     graph = graph_of(lambda b, x: b.add(x, x), BIG)
     assert engines_used(Runner(graph), BIG) == ["numpy", "numpy"]
     with pytest.raises(MissingExtraError, match=r"\[fast\]"):
@@ -210,7 +210,7 @@ def test_without_numba(monkeypatch):
 
 
 def test_the_numpy_engine_imports_no_compiler():
-    code = "import sys; from tosa_lower import Runner; sys.exit('numba' in sys.modules)"
+    code = "import sys; from tosa_lower import Runner; sys.exit('llvmlite' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -122,6 +122,6 @@ def test_it_imports_only_what_it_uses(tmp_path):
     loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
     assert "tosa_lower.serializer" in loaded
     assert not loaded & {
-        *("tflite", "ml_dtypes", "numba", "ai_edge_litert", "tosa_tools", "tflite_micro"),
+        *("tflite", "ml_dtypes", "llvmlite", "ai_edge_litert", "tosa_tools", "tflite_micro"),
         *("tosa_lower.reference_runner", "tosa_lower.verifier", "tosa_lower.conformance"),
     }

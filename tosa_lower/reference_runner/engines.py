@@ -1,5 +1,6 @@
 """Choosing between the NumPy engine and the compiled one, and sharing out the cores."""
 
+import os
 from collections.abc import Callable
 from math import prod
 from typing import Literal
@@ -54,8 +55,13 @@ def pays_off(saving: float, runs_done: int, runs_expected: int | None) -> bool:
     return runs_done > 0 and (saving >= _NOTICEABLE_RUN or saving * runs_done >= _LOADING_KERNELS)
 
 
+def is_compiling_disabled() -> bool:
+    """By the switch that Python's users know for turning off compilation at run time."""
+    return os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0")
+
+
 def _import_compiler() -> Callable[[int, int], Fuser]:
-    import_extra("numba", "fast")
+    import_extra("llvmlite", "fast")
     import_extra("threadpoolctl", "fast")
     from tosa_lower.reference_runner.compiled.fusion import Compiler
 

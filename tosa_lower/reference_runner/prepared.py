@@ -6,7 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from tosa_lower.errors import MissingExtraError
-from tosa_lower.reference_runner.engines import Engine, compiled_engine, pays_off, saving_per_run
+from tosa_lower.reference_runner.engines import (
+    Engine,
+    compiled_engine,
+    is_compiling_disabled,
+    pays_off,
+    saving_per_run,
+)
 from tosa_lower.reference_runner.evaluator import ANY_LEVEL, CustomFunctions, Evaluator, Variables
 from tosa_lower.reference_runner.threads import with_blas_threads
 from tosa_lower.tosa_ir import Graph, Limits, Value, check, resolve_shapes
@@ -58,6 +64,8 @@ class Prepared:
         return [np.array(x, order="C") for x in results]
 
     def _compile(self) -> None:
+        if is_compiling_disabled():
+            return
         fuse, self._blas_threads = compiled_engine(self.graph, self._threads, self._limits)
         self._evaluator.use(fuse)
         self.is_compiled = True

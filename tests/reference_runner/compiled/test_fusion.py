@@ -10,7 +10,6 @@ from testkit.evaluation import ENGINES, assert_same, codes, evaluate, graph_of, 
 from tosa_lower import Runner
 from tosa_lower.errors import UnpredictableError
 from tosa_lower.reference_runner.compiled.fusion import Compiler, Segment
-from tosa_lower.reference_runner.compiled.program import Kind
 from tosa_lower.reference_runner.schedule import schedule
 from tosa_lower.tosa_ir import DType, RoundingMode
 
@@ -43,7 +42,8 @@ def test_a_residual_block_is_three_tasks_in_one_call():
     main = graph_of(residual_block, IMAGE).main
     ((step, _),) = schedule(main, main.outputs, Compiler(threads=2)).steps
     assert isinstance(step, Segment)
-    assert [task.kind for task in step.tasks] == [Kind.PRODUCT, Kind.DEPTHWISE, Kind.ELEMENTWISE]
+    kernels = [variant.function.__name__ for variant in step.program.kernels]
+    assert kernels == ["product", "depthwise", "chain"]
 
 
 @pytest.mark.parametrize(

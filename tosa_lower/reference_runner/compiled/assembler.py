@@ -1,113 +1,154 @@
-"""Writing a program for the elementwise kernel."""
+"""Collecting the steps of an elementwise chain, and cutting its elements into pieces."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from math import prod
+from collections.abc import Callable, Hashable
+from math import gcd
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_lower.reference_runner.compiled.elementwise_kernel import (
-    BLOCK,
-    CHUNK,
-    REGISTER_BYTES,
-    Access,
-    Axis,
-    Code,
-    Elementwise,
+    ChainStep,
+    ChainTask,
+    Transfer,
+    chain,
 )
-from tosa_lower.reference_runner.compiled.llvm import LANES
-from tosa_lower.reference_runner.compiled.program import Kind, Program, pieces, width_of
-from tosa_lower.tosa_ir import Value
+from tosa_lower.reference_runner.compiled.instructions import look_up_byte
+from tosa_lower.reference_runner.compiled.movement import View, merged_axes, plan_copy
+from tosa_lower.reference_runner.compiled.program import INTEGERS, Program, pieces, width_of
+from tosa_lower.reference_runner.compiled.scaling import Bounds
+from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_ir.types import Array
 
+PIECE = 1024  # elements, at most
+ANY_INT32 = DType.INT32.limits
 
-@dataclass(eq=False, slots=True)
-class Register:
-    """The result of one instruction."""
-
-    code: Code
-    extra: int
-    operands: tuple["Argument", ...]
+_CHUNK = 8 * PIECE
+_SHORTEST_RUN = 16
+_MOST_RUNS = 1 << 17
 
 
-# An array holds constants that repeat along the elements.
+class Register(NamedTuple):
+    """The result of a step, and the least and greatest that it can be."""
+
+    step: int
+    bounds: Bounds
+
+
+# An array holds constants that repeat along the elements. An int is fixed in the code.
 Argument = Register | Array | int
 
 
-def strides_of(shape: Sequence[int]) -> list[int]:
-    """In elements, for a tensor in row-major order; 0 along an axis that broadcasts."""
-    return [prod(shape[axis + 1 :]) if n > 1 else 0 for axis, n in enumerate(shape)]
+def words_of(values: Array) -> Array:
+    values = np.ravel(values)
+    return values.view(np.int32) if values.dtype == np.float32 else values.astype(np.int32)
+
+
+def bounds_of(x: Argument) -> Bounds:
+    if isinstance(x, Register):
+        return x.bounds
+    numbers = words_of(np.asarray(x))
+    return (numbers.item(),) * 2 if numbers.size == 1 else (int(numbers.min()), int(numbers.max()))
 
 
 class Assembler:
-    """Collects instructions over `elements` elements; `finish` adds them to the program."""
+    """Collects steps over `elements` elements; `finish` adds their task to the program."""
 
     def __init__(self, program: Program, elements: int) -> None:
         self.program = program
         self._elements = elements
-        self._steps: list[Register] = []
+        self._steps: list[ChainStep] = []
+        self._constants: list[int] = []
+        # For each load and store: from the first elements of pieces to their addresses.
+        self._streams: list[Callable[[Array], Array]] = []
+        self._run = elements  # no piece crosses a multiple of this
+        self._copies: list[Value] = []
 
-    def emit(self, code: Code, *operands: Argument, extra: int = 0) -> Register:
-        self._steps.append(Register(code, extra, operands))
-        return self._steps[-1]
-
-    def load(
-        self, value: Value, shape: Sequence[int], strides: Sequence[int], first: int = 0
-    ) -> Register:
-        """The elements of `value` that an index over `shape` reaches from element `first`."""
-        return self.emit(Code.LOAD, extra=self._access(value, shape, strides, first))
-
-    def store(
+    def emit(
         self,
-        x: Argument,
-        value: Value,
-        shape: Sequence[int],
-        strides: Sequence[int],
-        first: int = 0,
-    ) -> None:
-        source = x if isinstance(x, Register) else self.emit(Code.OR, x, 0)
-        self.emit(Code.STORE, source, extra=self._access(value, shape, strides, first))
+        action: Transfer | Callable[..., Any],
+        *operands: Argument,
+        choices: tuple[Hashable, ...] = (),
+        bounds: Bounds = ANY_INT32,
+    ) -> Register:
+        numbers = tuple(self._register(x).step for x in operands)
+        self._steps.append(ChainStep(action, numbers, choices))
+        return Register(len(self._steps) - 1, bounds)
+
+    def table(self, entries: Array) -> Register:
+        self._constants.append(self.program.table(entries))
+        return self.emit(Transfer.ADDRESS)
+
+    def load(self, view: View) -> Register:
+        """Elements that do not lie in long runs are first copied into order."""
+        value = view.value
+        bounds = self.program.bounds(value) if value.dtype in INTEGERS else ANY_INT32
+        inner = merged_axes(view, View.whole(value, view.shape))[0]
+        run = gcd(self._run, inner.length)
+        is_long = run >= max(_SHORTEST_RUN, self._elements // _MOST_RUNS) or run == self._elements
+        if is_long and inner.source_step in (0, 1):
+            self._run, action = run, Transfer.LOAD if inner.source_step else Transfer.LOAD_ONE
+        else:
+            self._copies.append(copy := Value("", value.dtype, (self._elements,)))
+            plan_copy(self.program, view, copy)
+            view, action = View.whole(copy), Transfer.LOAD
+        self._add_stream(view)
+        return self.emit(action, choices=(width_of(value),), bounds=bounds)
+
+    def store(self, x: Argument, value: Value) -> None:
+        x = self._register(x)
+        if value.dtype in INTEGERS:
+            self.program.set_bounds(value, x.bounds)
+        self._add_stream(View.whole(value))
+        self.emit(Transfer.STORE, x, choices=(width_of(value),))
 
     def finish(self) -> None:
-        last_reader = {
-            x: step for step in self._steps for x in step.operands if isinstance(x, Register)
-        }
-        offsets: dict[Register, int] = {}
-        free: list[int] = []
-        used, instructions = 0, []
-        for step in self._steps:
-            fields = [0, 0] * 3
-            for slot, x in enumerate(step.operands):
-                place = (offsets[x], 0) if isinstance(x, Register) else self._constants(x)
-                fields[2 * slot : 2 * slot + 2] = place
-            # Each vector is read before it is written, so the result may replace an operand.
-            registers = dict.fromkeys(x for x in step.operands if isinstance(x, Register))
-            free += [offsets[x] for x in registers if last_reader[x] is step]
-            if not free:
-                free.append(used)
-                used += REGISTER_BYTES
-            offsets[step] = free.pop() if step in last_reader else free[-1]
-            instructions.append((step.code, step.extra, offsets[step], *fields))
-        task = Elementwise(self.program.records(instructions), len(instructions), self._elements)
-        self.program.add(Kind.ELEMENTWISE, task, pieces(self._elements, CHUNK), used)
+        if self._steps:
+            self._add_task()
+        for copy in self._copies:
+            self.program.release(copy)
 
-    def _constants(self, values: Array | int) -> tuple[int, int]:
-        """Repeat them so that a block can start anywhere in the first period."""
-        words = np.ravel(values)
-        words = words.view(np.int32) if words.dtype == np.float32 else words.astype(np.int32)
-        length = LANES if words.size == 1 else words.size + min(BLOCK, self._elements)
-        return self.program.table(words[np.arange(length) % words.size]), words.size
+    def _add_task(self) -> None:
+        runs = np.arange(0, self._elements, self._run)
+        starts = np.add.outer(runs, np.arange(0, self._run, PIECE)).ravel()
+        edges = np.append(starts, self._elements)
+        chunk_pieces = pieces(_CHUNK, min(self._run, PIECE))
+        chunk_ends = (np.arange(len(starts)) // chunk_pieces + 1) * chunk_pieces
+        room = edges.take(chunk_ends, mode="clip") - starts
+        rows = np.array([edges[1:] - starts, room, *(at(starts) for at in self._streams)], np.int64)
+        tables = self.program.records(self._constants), self.program.table(rows.T)
+        task = ChainTask(*tables, len(starts), chunk_pieces)
+        variant = chain(tuple(self._steps), self._lanes())
+        self.program.add(variant, task, pieces(len(starts), chunk_pieces))
 
-    def _access(
-        self, value: Value, shape: Sequence[int], strides: Sequence[int], first: int
-    ) -> int:
-        axes: list[Axis] = []
-        for length, stride in zip(reversed(shape), reversed(strides), strict=True):
-            if axes and stride == axes[-1].length * axes[-1].stride:
-                axes[-1] = Axis(axes[-1].length * length, axes[-1].stride)
-            elif length > 1:
-                axes.append(Axis(length, stride))
-        axes = axes or [Axis(1, 1)]
-        address = self.program.address(value) + first * width_of(value)
-        access = Access(address, width_of(value), len(axes), self.program.records(axes))
-        return self.program.records(access)
+    def _lanes(self) -> int:
+        """Bytes are looked up a whole vector at a time, and narrowed best two vectors at a time."""
+        lanes = self.program.processor.lanes
+        if any(step.action is look_up_byte for step in self._steps):
+            return 4 * lanes
+        stores_bytes = any(step[::2] == (Transfer.STORE, (1,)) for step in self._steps)
+        return 2 * lanes if stores_bytes and self._run > lanes else lanes
+
+    def _add_stream(self, view: View) -> None:
+        width = width_of(view.value)
+        address = self.program.address(view.value) + view.first * width
+        axes = merged_axes(view, View.whole(view.value, view.shape))
+
+        def addresses(starts: Array) -> Array:
+            offsets = sum(starts // inside % length * step for length, step, inside in axes)
+            return np.asarray(address + width * offsets)
+
+        self._streams.append(addresses)
+
+    def _register(self, x: Argument) -> Register:
+        if isinstance(x, Register):
+            return x
+        if isinstance(x, int):
+            return self.emit(Transfer.LITERAL, choices=(x,), bounds=(x, x))
+        words = words_of(x)
+        if words.size == 1:
+            self._constants.append(words.item())
+            return self.emit(Transfer.NUMBER, bounds=bounds_of(words))
+        # They are repeated so that a piece can start anywhere in the first period.
+        table = self.program.table(np.resize(words, words.size + min(PIECE, self._elements)))
+        self._streams.append(lambda starts: table + 4 * (starts % words.size))
+        return self.emit(Transfer.LOAD, choices=(4,), bounds=bounds_of(words))

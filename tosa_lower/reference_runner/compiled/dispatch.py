@@ -1,123 +1,115 @@
 """Running a list of tasks on several threads, without Python between the tasks.
 
 Threads claim chunks through shared counters. A helper that starts late, or never, only leaves more
-for the others. Numba's own thread pools are not used: some cannot be entered from two threads, and
-others do not survive a fork.
+for the others.
 
 Helpers work only while the caller is inside the native call, which no interrupt can cut short and
 which ends only when every chunk is done. So wherever Python is interrupted, nobody is writing to
 the tensors, and there is nothing to clean up.
 """
 
-import zlib
+import sys
 from _thread import start_new_thread
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from ctypes import CFUNCTYPE, c_int64
 from functools import partial
-from pathlib import Path
-from pickle import UnpicklingError
 from queue import SimpleQueue
 
-import numba
 import numpy as np
 
-from tosa_lower.reference_runner.compiled.elementwise_kernel import elementwise
-from tosa_lower.reference_runner.compiled.llvm import (
-    OPTIONS,
-    counted,
-    increment,
-    native,
+from tosa_lower.reference_runner.compiled.language import (
+    Expr,
+    Local,
+    call,
+    instruction,
+    load,
+    loop,
+    pointer,
     record,
-    yield_core,
+    repeat_while,
+    when,
 )
-from tosa_lower.reference_runner.compiled.pooling import pool, reduce
-from tosa_lower.reference_runner.compiled.product_kernels import depthwise, pack, product
-from tosa_lower.reference_runner.compiled.program import Kind, Task, address_of
-from tosa_lower.reference_runner.compiled.resize import resize
-from tosa_lower.reference_runner.interrupts import in_forked_child, loaded_once
-from tosa_lower.tosa_ir.types import Array
+from tosa_lower.reference_runner.compiled.machine_code import code_address, kernel
+from tosa_lower.reference_runner.compiled.processors import Processor
+from tosa_lower.reference_runner.compiled.program import Task, address_of
+from tosa_lower.reference_runner.interrupts import in_forked_child
 
 _SPINS_BEFORE_YIELDING = 20_000
 _YIELDS_BEFORE_GIVING_UP = 200
-_COUNTER_BYTES = 8
 _CALLER = 0  # the helpers are threads 1 and up
+# A team's memory starts with these int64s. Then each thread has a row, and so has the whole team.
+_TASKS, _COUNT, _THREADS, _FAILURES, _ARRIVED, _ROWS = range(6)
+
+_NativeFunction = CFUNCTYPE(c_int64, c_int64, c_int64, c_int64)
 
 
-@native
-def _do_chunk(task: Task, chunk: int, scratch: int) -> bool:
-    """Gives whether a REQUIRE failed."""
-    if task.kind == Kind.ELEMENTWISE:
-        return elementwise(task.details, chunk, scratch)
-    if task.kind == Kind.REDUCE:
-        return reduce(task.details, chunk)
-    if task.kind == Kind.PRODUCT:
-        product(task.details, chunk, scratch)
-    elif task.kind == Kind.DEPTHWISE:
-        depthwise(task.details, chunk, scratch)
-    elif task.kind == Kind.PACK:
-        pack(task.details, chunk)
-    elif task.kind == Kind.POOL:
-        pool(task.details, chunk)
-    else:
-        resize(task.details, chunk, scratch)
-    return False
+def _do_chunk(task: Task, chunk: Expr, scratch: Expr) -> Expr:
+    code = pointer(task.code).removeprefix("ptr ")  # type: ignore[arg-type]
+    return instruction(f"call i64 {code}({task.details}, {chunk}, {scratch})", np.int64)
 
 
-@native
-def _has_caller_arrived(arrived: int) -> bool:
-    """Waits only briefly, since an interrupted caller never comes."""
-    for spins in range(_SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_GIVING_UP):
-        if counted(arrived):
-            return True
-        if spins >= _SPINS_BEFORE_YIELDING:
-            yield_core()
-    return False
+def _increment(counter: Expr) -> Expr:
+    """Add one to a counter that threads share, and give its earlier value."""
+    return instruction(f"atomicrmw add {pointer(counter)}, i64 1 acq_rel", np.int64)
 
 
-def _work(tasks: int, count: int, counters: int, threads: int, me: int, scratch: int) -> None:
-    """`counters` is a matrix with a column for each task, after one for the whole call.
+def _counted(counter: Expr) -> Expr:
+    """Read such a counter. What threads wrote before they incremented it is then visible."""
+    return instruction(f"load atomic i64, {pointer(counter)} acquire, align 8", np.int64)
 
-    A task's first row counts finished chunks, and each other row the claims on one thread's share.
-    A thread starts with its own share, whose inputs it is likely to have in its cache. The call's
-    first row counts failures, and its second says that the caller has arrived.
+
+def _wait_while(condition: Callable[[Expr], Expr]) -> None:
+    """The condition is given the number of spins so far."""
+    spins = Local(0)
+    with repeat_while(lambda: condition(spins.value)):
+        spins.value += 1
+        with when(spins.value > _SPINS_BEFORE_YIELDING):
+            call("SwitchToThread" if sys.platform == "win32" else "sched_yield", np.int32, 1)
+
+
+@kernel
+def _work_alone(tasks: Expr, count: Expr, scratch: Expr) -> Expr:
+    failed = Local(0)
+    for number in loop(0, count):
+        task = record(tasks, Task, number)
+        for chunk in loop(0, task.chunks):
+            failed.value |= _do_chunk(task, chunk, scratch)
+    return failed.value
+
+
+@kernel
+def _work_in_team(team: Expr, me: Expr, scratch: Expr) -> None:
+    """For each task, a thread's row counts the claims on its share, and the last row what is done.
+
+    A thread starts with its own share, whose inputs it is likely to have in its cache.
     """
-    row_bytes = (count + 1) * _COUNTER_BYTES
-    arrived = counters + row_bytes
-    if me == _CALLER:
-        increment(arrived)
-    elif not _has_caller_arrived(arrived):
-        return
-    for number in range(count):
-        task = record(tasks, number, Task)
-        finished = counters + (number + 1) * _COUNTER_BYTES
-        for turn in range(threads):
+    tasks, count, threads = (load(team + 8 * i, np.int64) for i in (_TASKS, _COUNT, _THREADS))
+    arrived = team + 8 * _ARRIVED
+
+    def take_part(number: Expr) -> None:
+        task, column = record(tasks, Task, number), team + 8 * (_ROWS + number)
+        finished = column + 8 * count * threads
+        for turn in loop(0, threads):
             owner = (me + turn) % threads
             first, end = task.chunks * owner // threads, task.chunks * (owner + 1) // threads
-            claims = finished + (owner + 1) * row_bytes
-            chunk = first + increment(claims)
-            while chunk < end:
-                if _do_chunk(task, chunk, scratch):
-                    increment(counters)
-                increment(finished)
-                chunk = first + increment(claims)
-        spins = 0
-        while counted(finished) < task.chunks:
-            spins += 1
-            if spins > _SPINS_BEFORE_YIELDING:
-                yield_core()
+            claims = column + 8 * count * owner
+            chunk = Local(first + _increment(claims))
+            with repeat_while(lambda: chunk.value < end):  # noqa: B023 (it is called at once)
+                with when(_do_chunk(task, chunk.value, scratch) != 0):
+                    _increment(team + 8 * _FAILURES)
+                _increment(finished)
+                chunk.value = first + _increment(claims)
+        _wait_while(lambda _: _counted(finished) < task.chunks)
 
-
-@loaded_once
-def entry_point() -> Callable[..., None]:
-    """Load the machine code from Numba's cache on disk, or compile it."""
-    # Numba notices changes only in this file, so the cache is named after all of the sources.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    _work.__qualname__ = f"work_{zlib.crc32(sources):08x}"
-    signature = numba.void(*[numba.int64] * 6)
-    try:
-        return numba.njit(signature, cache=True, **OPTIONS)(_work)  # type: ignore[no-any-return]
-    except (RuntimeError, OSError, EOFError, UnpicklingError):  # no usable place for the cache
-        return numba.njit(signature, **OPTIONS)(_work)  # type: ignore[no-any-return]
+    with when(me == _CALLER):
+        _increment(arrived)
+    # A helper waits only briefly, since an interrupted caller never comes.
+    patience = _SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_GIVING_UP
+    _wait_while(lambda spins: (_counted(arrived) == 0) & (spins < patience))
+    with when(_counted(arrived) != 0):
+        for number in loop(0, count):
+            take_part(number)
 
 
 class _Helpers:
@@ -152,18 +144,28 @@ class _Helpers:
 _helpers = _Helpers()
 
 
-def run_tasks(tasks: Array, scratches: list[Array]) -> bool:
-    """Do the tasks in order, with a thread for each scratch; gives whether every REQUIRE held."""
-    work, threads = entry_point(), len(scratches)
-    counters = np.zeros((threads + 1, len(tasks) + 1), np.int64)
+class TaskList:
+    """Tasks that are done in order, by `threads` threads."""
 
-    # A helper that starts after the end finds every chunk claimed. It touches only the tasks and
-    # the counters, which this closure keeps alive.
-    def take_part(me: int) -> None:
-        shared = address_of(tasks), len(tasks), address_of(counters), threads
-        work(*shared, me, address_of(scratches[me]))
+    def __init__(self, tasks: Sequence[Task], processor: Processor, threads: int) -> None:
+        self._records = np.array(tasks, np.int64)
+        self._tasks = address_of(self._records), len(tasks)
+        self.threads = threads
+        work = _work_in_team() if threads > 1 else _work_alone()
+        self._work = _NativeFunction(code_address(work, processor))
 
-    if threads > 1:
-        _helpers.offer([partial(take_part, me) for me in range(1, threads)])
-    take_part(_CALLER)
-    return not counters[0, 0]
+    def run(self, scratches: Sequence[int]) -> bool:
+        """Each thread has scratch memory at one address. Gives whether every REQUIRE held."""
+        if self.threads == 1:
+            return not self._work(*self._tasks, scratches[_CALLER])
+        team = np.zeros(_ROWS + (self.threads + 1) * len(self._records), np.int64)
+        team[:_FAILURES] = *self._tasks, self.threads
+
+        # A helper that starts after the end finds every chunk claimed. It touches only the tasks
+        # and the counters, which this closure keeps alive.
+        def take_part(me: int) -> None:
+            self._work(address_of(team), me, scratches[me])
+
+        _helpers.offer([partial(take_part, me) for me in range(1, self.threads)])
+        take_part(_CALLER)
+        return not team[_FAILURES]

@@ -1,158 +1,248 @@
-"""Planning elementwise operators and data movement as programs for the elementwise kernel."""
+"""Planning chains of elementwise operators.
 
+Each step's result has bounds. They show which REQUIREs cannot fail, and so need no test.
+"""
+
+import operator
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from tosa_lower.reference_runner.compiled.assembler import Argument, Assembler, strides_of
-from tosa_lower.reference_runner.compiled.elementwise_kernel import BLOCK, Code
-from tosa_lower.reference_runner.compiled.lanes import INT32_MAX, INT32_MIN
+from tosa_lower.reference_runner.compiled import instructions as do
+from tosa_lower.reference_runner.compiled.assembler import (
+    ANY_INT32,
+    PIECE,
+    Argument,
+    Assembler,
+    bounds_of,
+    words_of,
+)
+from tosa_lower.reference_runner.compiled.language import maximum, minimum
+from tosa_lower.reference_runner.compiled.movement import (
+    VIEWS,
+    View,
+    plan_copy,
+    strides_of,
+    view_of,
+)
 from tosa_lower.reference_runner.compiled.program import INTEGERS, Program, constant
+from tosa_lower.reference_runner.compiled.scaling import Bounds, always_fits, scaling_form
+from tosa_lower.reference_runner.compiled.vectors import INT32_MAX, INT32_MIN
 from tosa_lower.reference_runner.ops.elementwise import ignores_nan
-from tosa_lower.reference_runner.ops.quantization import output_range, rounds_twice, zero_points
+from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
 from tosa_lower.tosa_ir import DType, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
 TYPES = (DType.BOOL, *INTEGERS, DType.FP32)
-# These read their operand from memory in another order, and can start a chain.
-VIEWS = (Op.TRANSPOSE, Op.SLICE, Op.REVERSE, Op.TILE)
-# These write their result in parts, and stand alone.
-ASSEMBLIES = (Op.CONCAT, Op.PAD)
 
 Lowering = Callable[..., Argument]
 
 
-def _direct(code: Code) -> Lowering:
-    return lambda a, op, *operands: a.emit(code, *operands)
+def _direct(function: Callable[..., Any], bounds: Bounds = ANY_INT32) -> Lowering:
+    return lambda a, op, *operands: a.emit(function, *operands, bounds=bounds)
 
 
-def _wrapped(a: Assembler, x: Argument, dtype: DType) -> Argument:
-    return x if dtype is DType.INT32 else a.emit(Code.WRAP, x, extra=dtype.bits)
+def _real(function: Callable[..., Any]) -> Lowering:
+    return lambda a, op, *operands: a.emit(do.on_reals, *operands, choices=(function,))
 
 
-def _saturated(a: Assembler, x: Argument, limits: tuple[int, int]) -> Argument:
-    return x if limits == DType.INT32.limits else a.emit(Code.CLAMP, x, *limits)
+def _is_within(bounds: Bounds, limits: Bounds) -> bool:
+    return limits[0] <= bounds[0] and bounds[1] <= limits[1]
+
+
+def _extremes(function: Callable[[int, int], int], x: Argument, y: Argument) -> Bounds:
+    """Of a function that is monotonic in each operand."""
+    corners = [function(i, j) for i in bounds_of(x) for j in bounds_of(y)]
+    return min(corners), max(corners)
+
+
+def _arithmetic(
+    a: Assembler, function: Callable[..., Any], x: Argument, y: Argument, otherwise: Any = None
+) -> Argument:
+    """`otherwise` takes the place of `function` if the result may pass int32."""
+    bounds = _extremes(function, x, y)
+    if _is_within(bounds, ANY_INT32):
+        return a.emit(function, x, y, bounds=bounds)
+    return a.emit(otherwise or function, x, y)
+
+
+def _add(a: Assembler, x: Argument, y: Argument) -> Argument:
+    return _arithmetic(a, operator.add, x, y, do.checked_add)
+
+
+def _subtract(a: Assembler, x: Argument, y: Argument) -> Argument:
+    return _arithmetic(a, operator.sub, x, y, do.checked_subtract)
 
 
 def _offset(a: Assembler, x: Argument, by: int) -> Argument:
-    return a.emit(Code.ADD, x, by) if by else x
+    return _add(a, x, np.array(by)) if by else x
+
+
+def _maximum(a: Assembler, x: Argument, y: Argument) -> Argument:
+    return a.emit(maximum, x, y, bounds=_extremes(max, x, y))
+
+
+def _minimum(a: Assembler, x: Argument, y: Argument) -> Argument:
+    return a.emit(minimum, x, y, bounds=_extremes(min, x, y))
+
+
+def _saturated(a: Assembler, x: Argument, limits: Bounds) -> Argument:
+    return x if limits == ANY_INT32 else _minimum(a, _maximum(a, x, limits[0]), limits[1])
+
+
+def _clamp(a: Assembler, op: Operator, x: Argument) -> Argument:
+    low, high = (np.array(op.attributes[bound]) for bound in ("min_val", "max_val"))
+    return _minimum(a, _maximum(a, x, low), high)
+
+
+def _wrapped(a: Assembler, x: Argument, dtype: DType) -> Argument:
+    if _is_within(bounds_of(x), dtype.limits):
+        return x
+    return a.emit(do.wrap, x, choices=(dtype.bits,), bounds=dtype.limits)
+
+
+def _shifted_product(a: Assembler, x: Argument, y: Argument, shift: Array) -> Argument:
+    low, high = _extremes(operator.mul, x, y)
+    least = int(shift.min())
+    bounds = max(min(low >> least, 0), INT32_MIN), min(max((high >> least) + 1, 0), INT32_MAX)
+    return a.emit(do.shifted_product, x, y, shift, bounds=bounds)
 
 
 def _mul(a: Assembler, op: Operator, x: Argument, y: Argument) -> Argument:
-    shift = constant(op.inputs[2]).item()
-    return a.emit(Code.MUL_SHIFT, x, y, shift) if shift else a.emit(Code.MUL, x, y)
+    shift = constant(op.inputs[2])
+    return _shifted_product(a, x, y, shift) if shift.item() else _arithmetic(a, operator.mul, x, y)
 
 
 def _shift(a: Assembler, op: Operator, x: Argument, by: Argument) -> Argument:
     dtype = op.outputs[0].dtype
-    if op.op is Op.ARITHMETIC_RIGHT_SHIFT:
-        code = Code.SHIFT_RIGHT_ROUNDING if op.attributes["round"] else Code.SHIFT_RIGHT
-        return a.emit(code, x, by, extra=dtype.bits)
-    code = Code.SHIFT_LEFT if op.op is Op.LOGICAL_LEFT_SHIFT else Code.SHIFT_RIGHT_LOGICAL
-    return _wrapped(a, a.emit(code, x, by, extra=dtype.bits), dtype)
+    if op.op is not Op.ARITHMETIC_RIGHT_SHIFT:
+        step = do.shift_left if op.op is Op.LOGICAL_LEFT_SHIFT else do.shift_right_logical
+        return a.emit(step, x, by, choices=(dtype.bits,), bounds=dtype.limits)
+    step = do.shift_right_rounding if op.attributes["round"] else do.shift_right
+    (low, high), least = bounds_of(x), min(max(bounds_of(by)[0], 0), 31)
+    bounds = min(low >> least, 0), max(-(-high >> least), 0)
+    return a.emit(step, x, by, choices=(dtype.bits,), bounds=bounds)
 
 
 def _negate(a: Assembler, op: Operator, x: Argument) -> Argument:
-    input_zp, output_zp = (constant(value).item() for value in op.inputs[1:])
-    negated = _offset(a, a.emit(Code.SUB, input_zp, x), output_zp)
+    negated = _subtract(a, constant(op.inputs[1]), x)
+    negated = _offset(a, negated, constant(op.inputs[2]).item())
     return _saturated(a, negated, op.outputs[0].dtype.limits)
 
 
 def _cast(a: Assembler, op: Operator, x: Argument) -> Argument:
     source, target = op.inputs[0].dtype, op.outputs[0].dtype
     if source is DType.FP32:
-        return _saturated(a, a.emit(Code.TO_INTEGER, x), target.limits)
+        return _saturated(a, a.emit(do.to_integer, x), target.limits)
     if target is DType.FP32:
-        return a.emit(Code.TO_REAL, x)
+        return a.emit(do.to_real, x)
     if target is DType.BOOL:
-        return a.emit(Code.SELECT, x, 1, 0)
-    return _wrapped(a, x, target) if target.bits < source.bits else x
+        return a.emit(operator.ne, x, 0, bounds=(0, 1))
+    return _wrapped(a, x, target)
+
+
+def _scaled(a: Assembler, op: Operator, x: Argument) -> Argument:
+    """A centred value times RESCALE's scale."""
+    multiplier, shift = map(constant, op.inputs[1:3])
+    if not op.attributes["scale32"]:
+        return _shifted_product(a, x, multiplier, shift)
+    low, high = bounds = bounds_of(x)
+    fits = always_fits(bounds, shift)
+    if not fits:
+        x = a.emit(do.require_fit, x, shift, bounds=bounds)
+    if fits and shift.size == 1 and shift.item() < 32:  # the scale's whole part may be all of it
+        whole, fraction = divmod(multiplier.item(), 1 << shift.item())
+        if not fraction:
+            return x if whole == 1 else _arithmetic(a, operator.mul, x, np.array(whole))
+    most = ((max(-low, high) * int(multiplier.max())) >> int(shift.min())) + 2
+    most = min(most, (1 << 30) + 2)  # which the REQUIRE ensures
+    results = -most if low < 0 else 0, most
+    if (form := scaling_form(op, bounds)) is None:
+        return a.emit(do.scale_any_twice, x, multiplier, shift, bounds=results)
+    return a.emit(do.scale, x, multiplier, shift, choices=(form,), bounds=results)
 
 
 def _rescale(a: Assembler, op: Operator, x: Argument) -> Argument:
-    multiplier, shift, *offsets = map(constant, op.inputs[1:])
-    input_zp, output_zp = zero_points(op, *offsets)
+    input_zp, output_zp = zero_points(op, *map(constant, op.inputs[3:]))
     if op.attributes["input_unsigned"]:
-        x = a.emit(Code.AND, x, (1 << op.inputs[0].dtype.bits) - 1)
-    code = Code.SCALE_HIGH if shift.min() >= 32 else Code.SCALE
-    code = code if op.attributes["scale32"] else Code.MUL_SHIFT
-    nudge = 1 << 30 if rounds_twice(op) and shift.max() > 31 else 0
-    x = _offset(a, x, -input_zp)
-    is_unit = (multiplier == 1 << 30).all() and (shift == 30).all()
-    if not is_unit or op.inputs[0].dtype is DType.INT32:  # only an int32 can fail the REQUIRE
-        x = a.emit(code, x, multiplier, shift, extra=nudge)
-    x = _saturated(a, _offset(a, x, output_zp), output_range(op))
-    return _wrapped(a, x, op.outputs[0].dtype) if op.attributes["output_unsigned"] else x
+        mask = (1 << op.inputs[0].dtype.bits) - 1
+        x = a.emit(operator.and_, x, mask, bounds=(0, mask))
+    x = _offset(a, _scaled(a, op, _offset(a, x, -input_zp)), output_zp)
+    return _wrapped(a, _saturated(a, x, output_range(op)), op.outputs[0].dtype)
 
 
 def _lookup(a: Assembler, entries: Array, index: Argument) -> Argument:
-    words = entries.view(np.int32) if entries.dtype == np.float32 else entries.astype(np.int32)
-    return a.emit(Code.LOOKUP, index, entries.size, extra=a.program.table(words))
+    table, size = a.table(words_of(entries)), np.array(entries.size)
+    return a.emit(do.look_up, table, index, size, bounds=bounds_of(entries))
 
 
 def _table(a: Assembler, op: Operator, x: Argument) -> Argument:
-    entries, dtype = constant(op.inputs[1]).astype(np.int32), op.inputs[0].dtype
-    position = _offset(a, x, -dtype.limits[0])
-    if dtype is DType.INT8:
-        return _lookup(a, entries, position)
-    segment = a.emit(Code.SHIFT_RIGHT, position, 7, extra=32)
-    rise = a.emit(Code.MUL, _lookup(a, np.diff(entries), segment), a.emit(Code.AND, position, 127))
-    return a.emit(Code.ADD, _lookup(a, entries << 7, segment), rise)
+    """A table of int8 codes may have wider entries here, when `tabulation` has made it."""
+    entries = constant(op.inputs[1])
+    if op.inputs[0].dtype is DType.INT8:
+        by_bits, bounds = np.roll(entries, 128), bounds_of(entries)
+        if entries.itemsize == 1:
+            return a.emit(do.look_up_byte, a.table(by_bits), x, bounds=bounds)
+        return a.emit(do.look_up_word, a.table(words_of(by_bits)), x, bounds=bounds)
+    entries, position = entries.astype(np.int32), _add(a, x, 1 << 15)
+    segment = a.emit(operator.rshift, position, 7)
+    fraction = a.emit(operator.and_, position, 127, bounds=(0, 127))
+    rise = _arithmetic(a, operator.mul, _lookup(a, np.diff(entries), segment), fraction)
+    return _add(a, _lookup(a, entries << 7, segment), rise)
 
 
 def _real_clamp(a: Assembler, op: Operator, x: Argument) -> Argument:
     low, high = (np.array(op.attributes[bound], np.float32) for bound in ("min_val", "max_val"))
-    return a.emit(Code.REAL_MINIMUM, a.emit(Code.REAL_MAXIMUM, x, low), high)
+    return _real(do.real_minimum)(a, op, _real(do.real_maximum)(a, op, x, low), high)
 
 
 _INTEGER: dict[Op, Lowering] = {
-    Op.ADD: _direct(Code.ADD),
-    Op.SUB: _direct(Code.SUB),
+    Op.ADD: lambda a, op, x, y: _add(a, x, y),
+    Op.SUB: lambda a, op, x, y: _subtract(a, x, y),
     Op.MUL: _mul,
-    Op.INTDIV: _direct(Code.DIVIDE),
-    Op.MAXIMUM: lambda a, op, x, y: a.emit(Code.CLAMP, x, y, INT32_MAX),
-    Op.MINIMUM: lambda a, op, x, y: a.emit(Code.CLAMP, x, INT32_MIN, y),
-    Op.CLAMP: lambda a, op, x: _saturated(
-        a, x, (op.attributes["min_val"], op.attributes["max_val"])
-    ),
-    Op.ABS: lambda a, op, x: a.emit(Code.CLAMP, x, a.emit(Code.SUB, 0, x), INT32_MAX),
+    Op.INTDIV: _direct(do.divide),
+    Op.MAXIMUM: lambda a, op, x, y: _maximum(a, x, y),
+    Op.MINIMUM: lambda a, op, x, y: _minimum(a, x, y),
+    Op.CLAMP: _clamp,
+    Op.ABS: lambda a, op, x: _maximum(a, x, _subtract(a, 0, x)),
     Op.NEGATE: _negate,
-    Op.CLZ: _direct(Code.CLZ),
+    Op.CLZ: _direct(do.leading_zeros, (0, 32)),
     Op.ARITHMETIC_RIGHT_SHIFT: _shift,
     Op.LOGICAL_LEFT_SHIFT: _shift,
     Op.LOGICAL_RIGHT_SHIFT: _shift,
-    Op.BITWISE_AND: _direct(Code.AND),
-    Op.BITWISE_OR: _direct(Code.OR),
-    Op.BITWISE_XOR: _direct(Code.XOR),
-    Op.BITWISE_NOT: lambda a, op, x: a.emit(Code.XOR, x, -1),
-    Op.LOGICAL_AND: _direct(Code.AND),
-    Op.LOGICAL_OR: _direct(Code.OR),
-    Op.LOGICAL_XOR: _direct(Code.XOR),
-    Op.LOGICAL_NOT: lambda a, op, x: a.emit(Code.XOR, x, 1),
-    Op.EQUAL: _direct(Code.EQUAL),
-    Op.GREATER: _direct(Code.GREATER),
-    Op.GREATER_EQUAL: lambda a, op, x, y: a.emit(Code.XOR, a.emit(Code.GREATER, y, x), 1),
-    Op.SELECT: _direct(Code.SELECT),
+    Op.BITWISE_AND: _direct(operator.and_),
+    Op.BITWISE_OR: _direct(operator.or_),
+    Op.BITWISE_XOR: _direct(operator.xor),
+    Op.BITWISE_NOT: lambda a, op, x: a.emit(operator.xor, x, -1),
+    Op.LOGICAL_AND: _direct(operator.and_),
+    Op.LOGICAL_OR: _direct(operator.or_),
+    Op.LOGICAL_XOR: _direct(operator.xor),
+    Op.LOGICAL_NOT: lambda a, op, x: a.emit(operator.xor, x, 1),
+    Op.EQUAL: _direct(operator.eq),
+    Op.GREATER: _direct(operator.gt),
+    Op.GREATER_EQUAL: _direct(operator.ge),
+    Op.SELECT: _direct(do.select),
     Op.CAST: _cast,
     Op.RESCALE: _rescale,
     Op.TABLE: _table,
     Op.GATHER: lambda a, op, index: _lookup(a, constant(op.inputs[0]), index),
 }
 _REAL: dict[Op, Lowering] = {
-    Op.ADD: _direct(Code.REAL_ADD),
-    Op.SUB: _direct(Code.REAL_SUB),
-    Op.MUL: _direct(Code.REAL_MUL),
-    Op.MAXIMUM: _direct(Code.REAL_MAXIMUM),
-    Op.MINIMUM: _direct(Code.REAL_MINIMUM),
+    Op.ADD: _real(operator.add),
+    Op.SUB: _real(operator.sub),
+    Op.MUL: _real(operator.mul),
+    Op.MAXIMUM: _real(do.real_maximum),
+    Op.MINIMUM: _real(do.real_minimum),
     Op.CLAMP: _real_clamp,
-    Op.ABS: lambda a, op, x: a.emit(Code.AND, x, INT32_MAX),
-    Op.NEGATE: lambda a, op, x: a.emit(Code.XOR, x, INT32_MIN),
-    Op.FLOOR: _direct(Code.FLOOR),
-    Op.CEIL: _direct(Code.CEIL),
-    Op.EQUAL: _direct(Code.REAL_EQUAL),
-    Op.GREATER: _direct(Code.REAL_GREATER),
-    Op.GREATER_EQUAL: _direct(Code.REAL_GREATER_EQUAL),
+    Op.ABS: lambda a, op, x: a.emit(operator.and_, x, INT32_MAX),
+    Op.NEGATE: lambda a, op, x: a.emit(operator.xor, x, INT32_MIN),
+    Op.FLOOR: _real(do.floor),
+    Op.CEIL: _real(do.ceil),
+    Op.EQUAL: _real(operator.eq),
+    Op.GREATER: _real(operator.gt),
+    Op.GREATER_EQUAL: _real(operator.ge),
     Op.CAST: _cast,
     Op.GATHER: _INTEGER[Op.GATHER],
 }
@@ -162,11 +252,11 @@ def _lowerings(op: Operator) -> dict[Op, Lowering]:
     return _REAL if op.inputs[0].dtype is DType.FP32 else _INTEGER
 
 
-def _streamed(op: Operator) -> list[Value]:
+def streamed(op: Operator) -> list[Value]:
     """The operands that vary by element. The others must be constants."""
     if op.op is Op.GATHER:
         return op.inputs[1:]
-    if op.op in (Op.NEGATE, Op.RESCALE, Op.TABLE, Op.PAD, *VIEWS):
+    if op.op in (Op.NEGATE, Op.RESCALE, Op.TABLE, *VIEWS):
         return op.inputs[:1]
     return op.inputs[:2] if op.op is Op.MUL else op.inputs
 
@@ -188,40 +278,25 @@ def _constants_pass(op: Operator) -> bool:
 
 
 def takes(op: Operator) -> bool:
-    if not op.inputs or not (op.op in VIEWS or op.op in ASSEMBLIES or op.op in _lowerings(op)):
+    if not op.inputs or not (op.op in VIEWS or op.op in _lowerings(op)):
         return False
-    streamed = _streamed(op)
+    varying = streamed(op)
     return (
-        all(value.dtype in TYPES for value in chain(streamed, op.outputs))
-        and all(value.is_constant for value in op.inputs if value not in streamed)
+        all(value.dtype in TYPES for value in chain(varying, op.outputs))
+        and all(value.is_constant for value in op.inputs if value not in varying)
         and _constants_pass(op)
     )
 
 
-def _view(a: Assembler, op: Operator) -> Argument:
-    x, shape = op.inputs[0], op.outputs[0].shape
-    strides = strides_of(x.shape)
-    if op.op is Op.TRANSPOSE:
-        return a.load(x, shape, [strides[axis] for axis in op.attributes["perms"]])
-    if op.op is Op.SLICE:
-        return a.load(x, shape, strides, int(constant(op.inputs[1]) @ strides))
-    if op.op is Op.REVERSE:
-        axis = op.attributes["axis"]
-        strides[axis] *= -1
-        return a.load(x, shape, strides, (1 - shape[axis]) * strides[axis])
-    tiled = chain(*zip(constant(op.inputs[1]).tolist(), x.shape, strict=True))
-    return a.load(x, list(tiled), [step for stride in strides for step in (0, stride)])
-
-
 def _operand(a: Assembler, value: Value, result: Value) -> Argument:
     """`value`, broadcast to the shape of `result`."""
-    if value.size == result.size > BLOCK or (value.size == result.size and not value.is_constant):
-        return a.load(value, [value.size], [1])
+    if value.size == result.size > PIECE or (value.size == result.size and not value.is_constant):
+        return a.load(View.whole(value))
     leading = next((axis for axis, n in enumerate(value.shape) if n > 1), value.rank)
     repeats = value.size == result.size or value.shape[leading:] == result.shape[leading:]
-    if value.is_constant and value.size <= 16 * BLOCK and repeats:
+    if value.is_constant and value.size <= 16 * PIECE and repeats:
         return constant(value)
-    return a.load(value, result.shape, strides_of(value.shape))
+    return a.load(View(value, result.shape, strides_of(value.shape)))
 
 
 def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection[Value]) -> None:
@@ -239,35 +314,13 @@ def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection
 
     for op in operators:
         (result,) = op.outputs
-        if op.op in VIEWS:
-            held[result] = _view(a, op)
+        if op.op not in VIEWS:
+            operands = [operand(value, result) for value in streamed(op)]
+            held[result] = _lowerings(op)[op.op](a, op, *operands)
+            if result in kept:
+                a.store(held[result], result)
+        elif result in kept:
+            plan_copy(program, view_of(op), result)
         else:
-            held[result] = _lowerings(op)[op.op](
-                a, op, *(operand(v, result) for v in _streamed(op))
-            )
-        if result in kept:
-            a.store(held[result], result, [size], [1])
+            held[result] = a.load(view_of(op))
     a.finish()
-
-
-def plan_copy(
-    program: Program, source: Value, shape: Sequence[int], strides: Sequence[int], target: Value
-) -> None:
-    """Fill `target` with the elements that `shape` and `strides` reach in `source`."""
-    a = Assembler(program, target.size)
-    a.store(a.load(source, shape, strides), target, [target.size], [1])
-    a.finish()
-
-
-def plan_assembly(program: Program, op: Operator) -> None:
-    (result,) = op.outputs
-    strides, first = strides_of(result.shape), 0
-    if op.op is Op.PAD:
-        plan_copy(program, op.inputs[2], [result.size], [0], result)
-        first = int(constant(op.inputs[1])[::2] @ strides)
-    for part in _streamed(op):
-        a = Assembler(program, part.size)
-        a.store(a.load(part, [part.size], [1]), result, part.shape, strides, first)
-        a.finish()
-        if op.op is Op.CONCAT:
-            first += part.shape[op.attributes["axis"]] * strides[op.attributes["axis"]]

@@ -1,43 +1,31 @@
 """Dividing a block into segments for the compiled kernels, and each segment into tasks."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
-import numpy as np
-
-from tosa_lower.reference_runner.compiled import elementwise, pooling, products, resize
-from tosa_lower.reference_runner.compiled.dispatch import run_tasks
+from tosa_lower.reference_runner.compiled import elementwise
+from tosa_lower.reference_runner.compiled.dispatch import TaskList
+from tosa_lower.reference_runner.compiled.families import KernelFamily, family_of
 from tosa_lower.reference_runner.compiled.folding import fold
-from tosa_lower.reference_runner.compiled.program import Buffers, Program, allocate
+from tosa_lower.reference_runner.compiled.movement import VIEWS
+from tosa_lower.reference_runner.compiled.processors import chosen_processor
+from tosa_lower.reference_runner.compiled.program import Buffers, Program, address_of, allocate
 from tosa_lower.reference_runner.compiled.window_sums import plan_as_reductions
 from tosa_lower.reference_runner.schedule import Step, has_dynamic_operand
 from tosa_lower.tosa_ir import Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
 _RENAMINGS = (Op.RESHAPE, Op.IDENTITY)
-_POOLING = (*pooling.POOLS, *pooling.REDUCTIONS)
-_UNCHAINED = (*products.OPS, *_POOLING, Op.RESIZE, *elementwise.ASSEMBLIES)
-_MAX_CHAIN = 128  # bounds the registers of an elementwise program
+_MAX_CHAIN = 48  # bounds the time to compile one
 _CHUNKS_WORTH_A_THREAD = 24
 
 
-def _table_bytes(op: Operator) -> int:
-    if op.op in products.OPS:
-        return products.table_bytes(op)
-    return pooling.table_bytes(op) if op.op in pooling.POOLS else 0
-
-
-def _is_compiled(op: Operator) -> bool:
-    if any(value.variable is not None for value in (*op.inputs, *op.outputs)):
-        return False
+def _is_chained(op: Operator) -> bool:
     if op.op in _RENAMINGS:
         return all(value.is_constant for value in op.inputs[1:])
-    if op.op in products.OPS:
-        return products.takes(op)
-    if op.op in _POOLING:
-        return pooling.takes(op)
-    return resize.takes(op) if op.op is Op.RESIZE else elementwise.takes(op)
+    return elementwise.takes(op)
 
 
 class Compiler:
@@ -49,8 +37,8 @@ class Compiler:
     def __init__(self, threads: int, table_bytes: int = 1 << 30) -> None:
         self._table_bytes = table_bytes
         self.threads = threads
+        self.processor = chosen_processor()
         self.buffers = Buffers()
-        self._scratches = [allocate(0)]
 
     def __call__(
         self, operators: list[Operator], wanted: Collection[Value], constants: dict[Value, Array]
@@ -59,36 +47,60 @@ class Compiler:
         uses = Counter(value for op in folded for value in op.inputs)
         uses.update(wanted)
         plan_as_reductions(folded, uses)
-        compiled, budget = set(), self._table_bytes
+        compiled, families, budget = set(), {}, self._table_bytes
         for op, planned in folded.items():
-            cost = _table_bytes(planned)
-            if cost <= budget and not has_dynamic_operand(op) and _is_compiled(planned):
-                compiled.add(op)
+            values = (*planned.inputs, *planned.outputs)
+            if has_dynamic_operand(op) or any(value.variable is not None for value in values):
+                continue
+            if (family := family_of(planned)) and (cost := family.table_bytes(planned)) <= budget:
+                families[planned] = family
                 budget -= cost
+            if planned in families or _is_chained(planned):
+                compiled.add(op)
         steps: list[Step] = []
+        scratch = _Scratch(self.threads)
         for is_compiled, grouped in groupby(folded, lambda op: op in compiled):
             run = list(grouped)
             if is_compiled and any(op.op not in _RENAMINGS for op in run):
-                steps.append(Segment(self, {op: folded[op] for op in run}, uses))
+                steps.append(Segment(self, {op: folded[op] for op in run}, families, uses, scratch))
             else:
                 steps += run
         return steps
 
-    def scratches(self, threads: int, size: int) -> list[Array]:
-        if threads > len(self._scratches) or size > len(self._scratches[0]):
-            size = max(size, len(self._scratches[0]))
-            self._scratches = [allocate(size) for _ in range(self.threads)]
-        return self._scratches[:threads]
+
+class _Scratch:
+    """Working memory for each thread."""
+
+    def __init__(self, threads: int) -> None:
+        self._arrays = [allocate(0)] * threads
+        self.addresses = [0] * threads
+
+    def reserve(self, size: int) -> None:
+        if size > len(self._arrays[0]):
+            self._arrays = [allocate(size) for _ in self._arrays]
+            self.addresses = list(map(address_of, self._arrays))
+
+
+class Pass(NamedTuple):
+    """Operators that are done in one pass over memory, and the numbers of their tasks."""
+
+    operators: list[Operator]
+    tasks: range
 
 
 class Segment:
     """Consecutive operators that run in one native call. `uses` counts over the whole block."""
 
     def __init__(
-        self, compiler: Compiler, folded: dict[Operator, Operator], uses: Counter[Value]
+        self,
+        compiler: Compiler,
+        folded: dict[Operator, Operator],
+        families: Mapping[Operator, KernelFamily],
+        uses: Counter[Value],
+        scratch: _Scratch,
     ) -> None:
         self.operators, operators = list(folded), list(folded.values())
-        self._compiler, self._uses = compiler, uses
+        self._families, self.scratch = families, scratch
         inner_uses = Counter(value for op in operators for value in op.inputs)
         made = dict.fromkeys(op.outputs[0] for op in operators)
         self.inputs = [value for value in inner_uses if value not in made and not value.is_constant]
@@ -98,54 +110,56 @@ class Segment:
             if op.op in _RENAMINGS:
                 self._originals[op.outputs[0]] = self._original(op.inputs[0])
 
-        self._program = program = Program(compiler.buffers, self._original)
+        self.program = program = Program(compiler.processor, compiler.buffers, self._original)
         self._operands = [program.array(value) for value in self.inputs]
-        self._plan(list(self._groups(operators)))
+        self.passes = list(self._plan(list(self._groups(operators))))
         self._results = [program.array(value) for value in self.outputs]
         program.release_all()
-        self.tasks = program.tasks
-        self._records = np.array(program.tasks, np.int64)
+        scratch.reserve(program.scratch_bytes)
         shareable = sum(task.chunks - 1 for task in program.tasks)
-        self._threads = min(compiler.threads, 1 + shareable // _CHUNKS_WORTH_A_THREAD)
+        threads = min(compiler.threads, 1 + shareable // _CHUNKS_WORTH_A_THREAD)
+        self._tasks = TaskList(program.tasks, compiler.processor, threads)
 
     def run(self, operands: Sequence[Array]) -> list[Array] | None:
         for place, operand in zip(self._operands, operands, strict=True):
             place[...] = operand
-        scratches = self._compiler.scratches(self._threads, self._program.scratch_bytes)
-        return [x.copy() for x in self._results] if run_tasks(self._records, scratches) else None
+        is_sound = self._tasks.run(self.scratch.addresses)
+        return [x.copy() for x in self._results] if is_sound else None
 
     def _original(self, value: Value) -> Value:
         return self._originals.get(value, value)
 
     def _groups(self, operators: list[Operator]) -> Iterator[list[Operator]]:
-        """The operators that each pass over memory does."""
+        """The operators of each pass. A chain for each size stays open until something reads it."""
         users = {value: op for op in operators for value in op.inputs}
+        uses = Counter([*(value for op in operators for value in op.inputs), *self.outputs])
 
         def only_user(op: Operator) -> Operator | None:
-            return users.get(op.outputs[0]) if self._uses[op.outputs[0]] == 1 else None
+            return users.get(op.outputs[0]) if uses[op.outputs[0]] == 1 else None
 
         absorbed: set[Operator] = set()
-        chain: dict[Value, Operator] = {}
-        size = 0
+        chains: dict[int, dict[Value, Operator]] = {}
         for op in operators:
             if op in absorbed or op.op in _RENAMINGS:
                 continue
-            reorders_chain = op.op in elementwise.VIEWS and self._original(op.inputs[0]) in chain
-            continues = op.op not in _UNCHAINED and op.outputs[0].size == size
-            if chain and (reorders_chain or not continues or len(chain) == _MAX_CHAIN):
-                yield list(chain.values())
-                chain = {}
-            if op.op in _UNCHAINED:
-                group = products.fusable(op, only_user) if op.op in products.OPS else [op]
+            if op in self._families:
+                while chains:
+                    yield list(chains.popitem()[1].values())
+                group = self._families[op].fusable(op, only_user)
                 absorbed.update(group)
                 yield group
-            else:
-                chain[op.outputs[0]], size = op, op.outputs[0].size
-        if chain:
-            yield list(chain.values())
+                continue
+            size = op.outputs[0].size
+            for value in map(self._original, op.inputs):
+                if value in chains.get(value.size, ()) and (value.size != size or op.op in VIEWS):
+                    yield list(chains.pop(value.size).values())
+            chains.setdefault(size, {})[op.outputs[0]] = op
+            if len(chains[size]) == _MAX_CHAIN:
+                yield list(chains.pop(size).values())
+        yield from (list(chain.values()) for chain in chains.values())
 
-    def _plan(self, groups: list[list[Operator]]) -> None:
-        program = self._program
+    def _plan(self, groups: list[list[Operator]]) -> Iterator[Pass]:
+        program = self.program
         last_group = {
             self._original(value): number
             for number, group in enumerate(groups)
@@ -154,21 +168,16 @@ class Segment:
         }
         last_group |= {self._original(value): len(groups) for value in self.outputs}
         for number, group in enumerate(groups):
-            first = group[0]
+            first_task = len(program.tasks)
             touched = dict.fromkeys(
                 self._original(v) for op in group for v in op.inputs + op.outputs
             )
-            if first.op in products.OPS:
-                products.plan(program, group)
-            elif first.op in _POOLING:
-                pooling.plan(program, first)
-            elif first.op is Op.RESIZE:
-                resize.plan(program, first)
-            elif first.op in elementwise.ASSEMBLIES:
-                elementwise.plan_assembly(program, first)
+            if group[0] in self._families:
+                self._families[group[0]].plan(program, group)
             else:
                 kept = {value for value in touched if last_group[value] > number}
                 elementwise.plan_chain(program, group, kept)
             for value in touched:
                 if last_group[value] == number:
                     program.release(value)
+            yield Pass(group, range(first_task, len(program.tasks)))

@@ -1,236 +1,300 @@
 """The kernels of int8 convolutions and matrix products, with RESCALE and CLAMP fused in.
 
-Both work on a block of output pixels and a few channels at a time, so that the int32 sums stay in
-the first-level cache until `_finish` narrows them. The planner has proved that no sum overflows.
+A row is an output pixel, and a column an output channel. A panel is a few vectors of columns. Both
+kernels sum a block of a panel's rows in the first-level cache, a tile of registers at a time, and
+then `_finish` narrows the block. Sums may wrap on the way: the planner has proved that their true
+values fit, and has folded the input's zero point into the biases.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.reference_runner.compiled.lanes import clamp, high_product, load, store
-from tosa_lower.reference_runner.compiled.llvm import (
-    LANES,
-    VECTOR_BYTES,
-    Vector,
-    convert,
-    dot,
-    inlined,
-    load_vector,
-    native,
-    peek,
-    poke,
+from tosa_lower.reference_runner.compiled.language import (
+    Expr,
+    Local,
+    intrinsic,
+    load,
+    loop,
+    minimum,
     record,
+    repeat_while,
+    shuffle,
     splat,
-    store_vector,
+    store,
+    where,
+)
+from tosa_lower.reference_runner.compiled.machine_code import kernel
+from tosa_lower.reference_runner.compiled.processors import Dot
+from tosa_lower.reference_runner.compiled.scaling import Scaler, ScalingForm
+from tosa_lower.reference_runner.compiled.staging import Staged
+from tosa_lower.reference_runner.compiled.vectors import (
+    clamp,
+    dot,
+    integer,
+    interleaved,
+    joined,
+    packed,
+    packing_order,
+    parts,
+    store_first,
 )
 
-# A tile of sums is 6 pixels by 2 vectors of channels: 12 of AVX2's 16 registers.
-TILE_ROWS = 6
-PANEL_COLUMNS = 2 * LANES
-MAX_BLOCK_ROWS = 16 * TILE_ROWS
-SUMS_BYTES = MAX_BLOCK_ROWS * 2 * VECTOR_BYTES
+TILE_ROWS = 6  # by 2 vectors, that is 12 of AVX2's 16 registers; by 4, 24 of AVX-512's 32
+BLOCK_ROWS = 48
+SUMS_BYTES = BLOCK_ROWS * 256
+
+_DEPTHWISE_TILE_ROWS = 4
+
+
+class Tiling(NamedTuple):
+    """Panels have the first of the `widths`, in vectors, while they can; then the next.
+
+    Weights have `weight_bytes` each in memory. Those with a zero point that `has_corrections` keep
+    it, and the product of each row with that zero point is taken off afterwards.
+    """
+
+    dot: Dot
+    lanes: int
+    widths: tuple[int, ...]
+    weight_bytes: int
+    has_corrections: bool = False
+
+    @property
+    def step_bytes(self) -> int:
+        """Of the weights that one vector of sums takes in one step."""
+        return self.lanes * self.dot.terms * self.weight_bytes
+
+
+class Finish(NamedTuple):
+    """With no `scaling`, the results are the int32 sums."""
+
+    scaling: ScalingForm | None
+    is_scattered: bool
 
 
 class ProductOutput(NamedTuple):
-    """A matrix of int8 results, or of int32 sums if `multipliers` is 0."""
+    """If it is scattered, `pixels` has an int32 for each row: which row of the output it is."""
 
     address: int
     columns: int
-    biases: int
+    pixels: int
     multipliers: int
     shifts: int
-    nudge: int
     zero_point: int
     low: int
     high: int
 
 
-class Patches(NamedTuple):
-    """The input. `pixels` numbers the pixel of each row and tap, -1 for padding; 0 if in order."""
-
-    address: int
-    channels: int
-    taps: int
-    pixels: int
-    padding: int
-    zero_point: int
-
-
 class ProductTask(NamedTuple):
-    """Each chunk is a block of one batch's rows, times a group of the weights' panels."""
+    """Each chunk is some rows of one batch, times a group of vectors of columns.
 
-    patches: int
+    `steps` has an int32 for each step of the sum: how many bytes its factors are from the pixel's
+    first. A depthwise step has one for each of its factors.
+    """
+
+    staging: int
+    steps: int
+    step_count: int
     weights: int
+    weight_zero_points: int
+    biases: int
     output: int
     rows: int
-    block_rows: int
-    group_panels: int
+    chunk_rows: int
+    vectors: int
+    group_vectors: int
 
 
-class Pack(NamedTuple):
+class PackTask(NamedTuple):
     """Right-hand matrices that are known only at run time, to be laid out as panels."""
 
     source: int
-    target: int
+    weights: int
+    biases: int
     depth: int
     columns: int
+    vectors: int
     zero_point: int
+    input_offset: int
 
 
-@native
-def _finish(output: ProductOutput, sums: int, row: int, rows: int, column: int) -> None:
-    """Turn a column of vectors of sums into results."""
-    count = output.columns - column
-    bias = load_vector(output.biases + 4 * column, np.int32)
-    first = row * output.columns + column
-    if output.multipliers == 0:
-        for i in range(rows):
-            total = load_vector(sums + i * VECTOR_BYTES, np.int32) + bias
-            store(output.address + 4 * (first + i * output.columns), 4, total, count)
-        return
-    multiplier = load_vector(output.multipliers + 4 * column, np.int32)
-    shift = load_vector(output.shifts + 4 * column, np.int32)
-    low, high = splat(output.low), splat(output.high)
-    for i in range(rows):
-        total = load_vector(sums + i * VECTOR_BYTES, np.int32) + bias
-        result = high_product(total, multiplier, shift, output.nudge) + output.zero_point
-        store(output.address + first + i * output.columns, 1, clamp(result, low, high), count)
+def _load_words(address: Expr, count: int, lanes: int) -> list[Expr]:
+    return [load(address + 4 * lanes * i, np.int32, lanes) for i in range(count)]
 
 
-@inlined
-def _pixel_address(patches: Patches, row: int, tap: int) -> int:
-    if patches.pixels == 0:
-        return patches.address + row * patches.channels
-    pixel: int = peek(patches.pixels + 4 * (row * patches.taps + tap), np.int32)
-    return patches.padding if pixel < 0 else patches.address + pixel * patches.channels
+def _step(steps: Expr, number: Expr) -> Expr:
+    return load(steps + 4 * number, np.int32).to(np.int64)
 
 
-@native
-def _unroll(patches: Patches, row: int, rows: int, target: int, row_bytes: int) -> None:
-    """Lay each row's patch out as centred int16s. What spills over is overwritten by the next."""
-    for i in range(rows):
-        for tap in range(patches.taps):
-            source = _pixel_address(patches, row + i, tap)
-            into = target + i * row_bytes + 2 * tap * patches.channels
-            for c in range(0, patches.channels, LANES):
-                codes = convert(load_vector(source + c, np.int8), np.int16)
-                store_vector(into + 2 * c, codes - patches.zero_point)
+def _weights(address: Expr, tiling: Tiling, width: int) -> list[Expr]:
+    stored, count = integer(tiling.weight_bytes), tiling.lanes * tiling.dot.terms
+    vectors = (load(address + i * tiling.step_bytes, stored, count) for i in range(width))
+    return [vector.to(integer(tiling.dot.width)) for vector in vectors]
 
 
-@inlined
-def _accumulate(sums: Vector, pair_address: int, left: Vector, right: Vector) -> Vector:
-    pair = splat(peek(pair_address, np.int32))
-    return sums[0] + dot(pair, left), sums[1] + dot(pair, right)
+def _tiles(first: Expr, end: Expr, sizes: Sequence[int]) -> Iterator[tuple[Expr, int]]:
+    """Cover a range with tiles of the first size, and what is left with those of the next."""
+    start = Local(first)
+    for size in sizes:
+        with repeat_while(lambda: start.value + size <= end):  # noqa: B023 (it is called at once)
+            yield start.value, size
+            start.value += size
 
 
-@inlined
-def _keep(sums: Vector, address: int) -> None:
-    store_vector(address, sums[0])
-    store_vector(address + SUMS_BYTES // 2, sums[1])
+def _keep(tile: list[list[Local]], address: Expr) -> None:
+    for number, sums in enumerate(vector.value for row in tile for vector in row):
+        store(address + number * 4 * sums.lanes, sums)
 
 
-@native
-def _multiply_panel(unrolled: int, row_bytes: int, rows: int, panel: int, sums: int) -> None:
-    """A panel holds, for each two steps of the sum, a pair of int16 weights for each column."""
-    for row in range(0, rows, TILE_ROWS):
-        s0 = s1 = s2 = s3 = s4 = s5 = splat(0), splat(0)
-        pair, weights = unrolled + row * row_bytes, panel
-        for _ in range(row_bytes >> 2):
-            left = load_vector(weights, np.int32)
-            right = load_vector(weights + VECTOR_BYTES, np.int32)
-            s0 = _accumulate(s0, pair, left, right)
-            s1 = _accumulate(s1, pair + row_bytes, left, right)
-            s2 = _accumulate(s2, pair + 2 * row_bytes, left, right)
-            s3 = _accumulate(s3, pair + 3 * row_bytes, left, right)
-            s4 = _accumulate(s4, pair + 4 * row_bytes, left, right)
-            s5 = _accumulate(s5, pair + 5 * row_bytes, left, right)
-            pair += 4
-            weights += 2 * VECTOR_BYTES
-        _keep(s0, sums + row * VECTOR_BYTES)
-        _keep(s1, sums + (row + 1) * VECTOR_BYTES)
-        _keep(s2, sums + (row + 2) * VECTOR_BYTES)
-        _keep(s3, sums + (row + 3) * VECTOR_BYTES)
-        _keep(s4, sums + (row + 4) * VECTOR_BYTES)
-        _keep(s5, sums + (row + 5) * VECTOR_BYTES)
+def _multiply(
+    task: Any,
+    tiling: Tiling,
+    staged: Staged,
+    rows: tuple[Expr, Expr],
+    panel: tuple[Expr, int],
+    initial: Callable[[Expr], list[Expr]],
+    sums: Expr,
+) -> None:
+    """For a range of `rows`, and the address and width of a `panel` of weights."""
+    weights, width = panel
+    for row, height in _tiles(*rows, (TILE_ROWS, 2, 1)):
+        pixels = [staged.pixel(row + i) for i in range(height)]
+        tile = [[Local(vector) for vector in initial(row + i)] for i in range(height)]
+        for step in loop(0, task.step_count):
+            offset = _step(task.steps, step)
+            columns = _weights(weights + step * (width * tiling.step_bytes), tiling, width)
+            for pixel, totals in zip(pixels, tile, strict=True):
+                factors = splat(load(pixel + offset, np.int32), np.int32, tiling.lanes)
+                for total, column in zip(totals, columns, strict=True):
+                    total.value = dot(tiling.dot, total.value, factors, column)
+        _keep(tile, sums + (row - rows[0]) * (4 * tiling.lanes * width))
 
 
-@native
-def product(details: int, chunk: int, scratch: int) -> None:
-    task = record(details, 0, ProductTask)
-    patches, output = record(task.patches, 0, Patches), record(task.output, 0, ProductOutput)
-    panels = (output.columns + PANEL_COLUMNS - 1) // PANEL_COLUMNS
-    block, group = divmod(chunk, (panels + task.group_panels - 1) // task.group_panels)
-    batch, block = divmod(block, (task.rows + task.block_rows - 1) // task.block_rows)
-    row = batch * task.rows + block * task.block_rows
-    rows = min(task.block_rows, task.rows - block * task.block_rows)
-    row_bytes = (patches.taps * patches.channels + 1) // 2 * 4
-    sums, unrolled = scratch, scratch + SUMS_BYTES
-    _unroll(patches, row, rows, unrolled, row_bytes)
-    for panel in range(group * task.group_panels, min((group + 1) * task.group_panels, panels)):
-        weights = task.weights + (batch * panels + panel) * row_bytes * PANEL_COLUMNS
-        _multiply_panel(unrolled, row_bytes, rows, weights, sums)
-        column = panel * PANEL_COLUMNS
-        _finish(output, sums, row, rows, column)
-        if column + LANES < output.columns:
-            _finish(output, sums + SUMS_BYTES // 2, row, rows, column + LANES)
+def _finish(
+    task: Any,
+    finish: Finish,
+    sums: Expr,
+    rows: tuple[Expr, Expr],
+    column: Expr,
+    shape: tuple[int, int],
+) -> None:
+    """Turn a block of sums into results. Each row has the `shape` (vectors, lanes)."""
+    output, (width, lanes) = record(task.output, ProductOutput), shape
+    if finish.scaling:
+        tables = (_load_words(t + 4 * column, *shape) for t in (output.multipliers, output.shifts))
+        scalers = [Scaler(finish.scaling, *pair) for pair in zip(*tables, strict=True)]
+    for row in loop(*rows):
+        vectors = _load_words(sums + (row - rows[0]) * (4 * lanes * width), *shape)
+        if finish.scaling:
+            vectors = [scale(vector) for scale, vector in zip(scalers, vectors, strict=True)]
+            halves = [packed(vectors[i : i + 2]) for i in range(0, width, 2)]
+            zero_point = splat(output.zero_point, np.int16, halves[0].lanes)
+            codes = packed([intrinsic("sadd.sat", half, zero_point) for half in halves])
+            result = clamp(codes, output.low, output.high)
+        else:
+            result = shuffle(joined(vectors), joined(vectors), np.argsort(packing_order(*shape)))
+        pixel = load(output.pixels + 4 * row, np.int32) if finish.is_scattered else row
+        place = output.address + (output.columns * pixel + column) * result.dtype.itemsize
+        store_first(place, result, output.columns - column)
 
 
-@native
-def pack(details: int, batch: int) -> None:
-    task = record(details, 0, Pack)
-    panels = (task.columns + PANEL_COLUMNS - 1) // PANEL_COLUMNS
-    target = task.target + batch * panels * ((task.depth + 1) // 2) * 2 * VECTOR_BYTES
-    for panel in range(panels):
-        for k in range(0, task.depth, 2):
-            first = task.source + (batch * task.depth + k) * task.columns + panel * PANEL_COLUMNS
-            for source in range(first, first + PANEL_COLUMNS, LANES):
-                pairs = (load(source, 1) - task.zero_point) & 0xFFFF
-                if k + 1 < task.depth:
-                    pairs |= (load(source + task.columns, 1) - task.zero_point) << 16
-                store_vector(target, pairs)
-                target += VECTOR_BYTES
+def _blocks(first: Expr, end: Expr) -> Iterator[tuple[Expr, Expr]]:
+    for row in loop(first, end, BLOCK_ROWS):
+        yield row, minimum(row + BLOCK_ROWS, end)
 
 
-@inlined
-def _tap(sources: int, row: int, channel: int, weight: Vector) -> Vector:
-    # `dot` sums two int16 products in each lane. The weight's upper int16 is zero, so one is left.
-    return dot(load(peek(sources + 8 * row, np.int64) + channel, 1), weight)
+@kernel
+def product(details: Expr, chunk: Expr, scratch: Expr, tiling: Tiling, finish: Finish) -> None:
+    """A panel holds, for each step of the sum and each column, the weights of that step."""
+    task, lanes = record(details, ProductTask), tiling.lanes
+    groups = (task.vectors + task.group_vectors - 1) // task.group_vectors
+    bands = (task.rows + task.chunk_rows - 1) // task.chunk_rows
+    batch, band, group = chunk // groups // bands, chunk // groups % bands, chunk % groups
+    first = batch * task.rows + band * task.chunk_rows
+    end = minimum(first + task.chunk_rows, (batch + 1) * task.rows)
+    sums, corrections = scratch, scratch + SUMS_BYTES
+    after = corrections + task.chunk_rows * (4 * lanes if tiling.has_corrections else 0)
+    staged = Staged(task.staging, first, end, after, tiling.dot)
+    if tiling.has_corrections:
+        panel, zeros = (task.weight_zero_points, 1), [splat(0, np.int32, lanes)]
+        _multiply(task, tiling, staged, (first, end), panel, lambda _: zeros, corrections)
+
+    def do_panel(vector: Expr, width: int) -> None:
+        number = batch * task.vectors + vector
+        panel = task.weights + number * task.step_count * tiling.step_bytes, width
+
+        def initial(row: Expr) -> list[Expr]:
+            biases = _load_words(task.biases + number * (4 * lanes), width, lanes)
+            if not tiling.has_corrections:
+                return biases
+            correction = load(corrections + (row - first) * (4 * lanes), np.int32, lanes)
+            return [bias - correction for bias in biases]
+
+        for rows in _blocks(first, end):
+            _multiply(task, tiling, staged, rows, panel, initial, sums)
+            _finish(task, finish, sums, rows, vector * lanes, (width, lanes))
+
+    start = group * task.group_vectors
+    for panel in _tiles(start, minimum(start + task.group_vectors, task.vectors), tiling.widths):
+        do_panel(*panel)
 
 
-@native
-def _multiply_taps(sources: int, taps: int, rows: int, weights: int, c: int, sums: int) -> None:
-    for row in range(0, rows, TILE_ROWS):
-        s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
-        for tap in range(taps):
-            weight = load_vector(weights + tap * VECTOR_BYTES, np.int32)
-            addresses = sources + 8 * (tap * MAX_BLOCK_ROWS + row)
-            s0 += _tap(addresses, 0, c, weight)
-            s1 += _tap(addresses, 1, c, weight)
-            s2 += _tap(addresses, 2, c, weight)
-            s3 += _tap(addresses, 3, c, weight)
-            s4 += _tap(addresses, 4, c, weight)
-            s5 += _tap(addresses, 5, c, weight)
-        store_vector(sums + row * VECTOR_BYTES, s0)
-        store_vector(sums + (row + 1) * VECTOR_BYTES, s1)
-        store_vector(sums + (row + 2) * VECTOR_BYTES, s2)
-        store_vector(sums + (row + 3) * VECTOR_BYTES, s3)
-        store_vector(sums + (row + 4) * VECTOR_BYTES, s4)
-        store_vector(sums + (row + 5) * VECTOR_BYTES, s5)
+@kernel
+def depthwise(details: Expr, chunk: Expr, scratch: Expr, tiling: Tiling, finish: Finish) -> None:
+    """A step interleaves as many taps as a dot product has terms, for one vector of channels."""
+    task, lanes, terms = record(details, ProductTask), tiling.lanes, tiling.dot.terms
+    first = chunk * task.chunk_rows
+    end = minimum(first + task.chunk_rows, task.rows)
+    staged = Staged(task.staging, first, end, scratch + SUMS_BYTES, tiling.dot)
+    factor = integer(tiling.dot.width)
+    for vector in loop(0, task.vectors, terms):
+        weights = task.weights + vector * task.step_count * tiling.step_bytes
+        for rows in _blocks(first, end):
+            for row, height in _tiles(*rows, (_DEPTHWISE_TILE_ROWS, 1)):
+                pixels = [
+                    staged.pixel(row + i) + vector * (4 * lanes // terms) for i in range(height)
+                ]
+                biases = _load_words(task.biases + vector * (4 * lanes), terms, lanes)
+                tile = [[Local(bias) for bias in biases] for _ in range(height)]
+                for step in loop(0, task.step_count):
+                    offsets = [_step(task.steps, step * terms + i) for i in range(terms)]
+                    columns = _weights(weights + step * (terms * tiling.step_bytes), tiling, terms)
+                    for pixel, totals in zip(pixels, tile, strict=True):
+                        taps = [load(pixel + offset, factor, lanes * terms) for offset in offsets]
+                        for total, x, column in zip(
+                            totals, interleaved(taps), columns, strict=True
+                        ):
+                            total.value = dot(tiling.dot, total.value, x, column)
+                _keep(tile, scratch + (row - rows[0]) * (4 * lanes * terms))
+            _finish(task, finish, scratch, rows, vector * lanes, (terms, lanes))
 
 
-@native
-def depthwise(details: int, block: int, scratch: int) -> None:
-    """The input's zero point is folded into the biases, and the padding holds it."""
-    task = record(details, 0, ProductTask)
-    patches, output = record(task.patches, 0, Patches), record(task.output, 0, ProductOutput)
-    row = block * task.block_rows
-    rows = min(task.block_rows, task.rows - row)
-    sums, sources = scratch, scratch + SUMS_BYTES
-    for i in range(task.block_rows):  # a last, partial tile repeats the last row
-        for tap in range(patches.taps):
-            address = _pixel_address(patches, row + min(i, rows - 1), tap)
-            poke(sources + 8 * (tap * MAX_BLOCK_ROWS + i), address)
-    for c in range(0, output.columns, LANES):
-        _multiply_taps(sources, patches.taps, rows, task.weights + 4 * c * patches.taps, c, sums)
-        _finish(output, sums, row, rows, c)
+@kernel
+def pack(details: Expr, batch: Expr, _: Expr, tiling: Tiling) -> None:
+    """Also works out the biases, which take off what the left-hand matrix's zero point adds."""
+    task, lanes, terms = record(details, PackTask), tiling.lanes, tiling.dot.terms
+    steps, bits = (task.depth + terms - 1) // terms, 8 * tiling.dot.width
+    for vector, width in _tiles(splat(0, np.int64), task.vectors, tiling.widths):
+        number = batch * task.vectors + vector
+        totals = [Local(splat(0, np.int32, lanes)) for _ in range(width)]
+        for step in loop(0, steps):
+            words = [splat(0, np.int32, lanes)] * width
+            for term in range(terms):
+                k = step * terms + term
+                row = batch * task.depth + minimum(k, task.depth - 1)
+                codes = load(
+                    task.source + row * task.columns + vector * lanes, np.int8, width * lanes
+                )
+                for i, part in enumerate(
+                    parts(shuffle(codes, codes, packing_order(width, lanes)), lanes)
+                ):
+                    centred = where(k < task.depth, part.to(np.int32) - task.zero_point, 0)
+                    totals[i].value += centred
+                    kept = where(k < task.depth, part, 0).to(np.int32) if bits == 8 else centred
+                    words[i] |= (kept & ((1 << bits) - 1)) << (bits * term)
+            for i, word in enumerate(words):
+                store(task.weights + (number * steps + step * width + i) * (4 * lanes), word)
+        for i, total in enumerate(totals):
+            store(task.biases + (number + i) * (4 * lanes), 0 - total.value * task.input_offset)

@@ -2,17 +2,18 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
-from enum import IntEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tosa_lower.reference_runner.compiled.machine_code import Variant, code_address
+from tosa_lower.reference_runner.compiled.processors import Processor
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_ir.types import Array
 
 # A kernel may read this far past the end of anything, though it never uses what it finds there.
-SLACK_BYTES = 256
+SLACK_BYTES = 512
 INTEGERS = (DType.INT8, DType.INT16, DType.INT32)
 
 _ALIGNMENT = 64
@@ -20,22 +21,10 @@ _SMALL_BYTES = 8192
 _SLAB_BYTES = 1 << 20
 
 
-class Kind(IntEnum):
-    """Which kernel does a task."""
-
-    ELEMENTWISE = auto()
-    PRODUCT = auto()
-    DEPTHWISE = auto()
-    PACK = auto()
-    POOL = auto()
-    REDUCE = auto()
-    RESIZE = auto()
-
-
 class Task(NamedTuple):
-    """Work in `chunks` independent pieces. `details` is the address of its kernel's record."""
+    """Work in `chunks` independent pieces. `code` and `details` are addresses."""
 
-    kind: int
+    code: int
     details: int
     chunks: int
 
@@ -58,6 +47,16 @@ def width_of(value: Value) -> int:
 
 def pieces(total: int, size: int) -> int:
     return -(-total // size)
+
+
+def padded(array: Array, *multiples: int) -> Array:
+    """With zeros after it, up to a multiple of some length along each axis."""
+    shape = tuple(pieces(n, step) * step for n, step in zip(array.shape, multiples, strict=True))
+    if shape == array.shape:
+        return array
+    result = np.zeros(shape, array.dtype)
+    result[tuple(map(slice, array.shape))] = array
+    return result
 
 
 def constant(value: Value) -> Array:
@@ -86,22 +85,38 @@ class Buffers:
 class Program:
     """Collects tasks, and keeps alive everything whose address it has given out."""
 
-    def __init__(self, buffers: Buffers, original: Callable[[Value], Value]) -> None:
+    def __init__(
+        self, processor: Processor, buffers: Buffers, original: Callable[[Value], Value]
+    ) -> None:
+        self.processor = processor
         self.tasks: list[Task] = []
+        self.kernels: list[Variant] = []
         self.scratch_bytes = 0
         self.original = original
         """The tensor that holds a value's elements: a RESHAPE's result is its operand."""
         self._buffers = buffers
         self._places: dict[Value, Array] = {}
+        self._bounds: dict[Value, tuple[int, int]] = {}
         self._constants: dict[Value, int] = {}
         self._tables: dict[bytes, int] = {}
         self._owned: list[Array] = []
         self._slab: Array = np.empty(0, np.uint8)
         self._used = 0
 
-    def add(self, kind: Kind, details: Sequence[int], chunks: int, scratch_bytes: int = 0) -> None:
-        self.tasks.append(Task(kind, self.records(details), chunks))
+    def add(
+        self, kernel: Variant, details: Sequence[int], chunks: int, scratch_bytes: int = 0
+    ) -> None:
+        self.tasks.append(Task(code_address(kernel, self.processor), self.records(details), chunks))
+        self.kernels.append(kernel)
         self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
+
+    def bounds(self, value: Value) -> tuple[int, int]:
+        """The least and greatest that an integer tensor can hold, unless a REQUIRE has failed."""
+        return self._bounds.get(self.original(value)) or value.dtype.limits
+
+    def set_bounds(self, value: Value, bounds: tuple[int, int]) -> None:
+        low, high = value.dtype.limits
+        self._bounds[value] = max(bounds[0], low), min(bounds[1], high)
 
     def table(self, array: ArrayLike) -> int:
         """The address of a read-only copy of `array`. Equal small ones are shared."""

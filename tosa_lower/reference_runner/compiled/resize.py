@@ -1,38 +1,49 @@
-"""Integer RESIZE. The nearest mode is the bilinear one with whole positions and a unit of 1."""
+"""Integer RESIZE."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_lower.reference_runner.compiled.lanes import load, store
-from tosa_lower.reference_runner.compiled.llvm import (
-    LANES,
-    dot,
-    load_vector,
-    native,
+from tosa_lower.reference_runner.compiled.language import (
+    Expr,
+    load,
+    loop,
+    minimum,
     record,
-    splat,
-    store_vector,
+    store,
+    target,
 )
-from tosa_lower.reference_runner.compiled.program import INTEGERS, Kind, Program, constant, width_of
+from tosa_lower.reference_runner.compiled.machine_code import kernel
+from tosa_lower.reference_runner.compiled.movement import move_run, unit_for
+from tosa_lower.reference_runner.compiled.program import (
+    INTEGERS,
+    Program,
+    constant,
+    pieces,
+    width_of,
+)
+from tosa_lower.reference_runner.compiled.vectors import store_first
 from tosa_lower.reference_runner.ops.resize import Neighbours, samples_of
 from tosa_lower.tosa_ir import Operator, ResizeMode
 
+_CHUNK_BYTES = 32 << 10
+
 
 class ResizeTask(NamedTuple):
-    """Each chunk is one row of the output. `rows` and `columns` are addresses of Blend records."""
+    """A line is a row of the output. `rows` and `columns` are addresses of Blend records."""
 
     source: int
     target: int
-    source_width: int
-    target_width: int
     input_rows: int
-    input_row_elements: int
+    input_row_bytes: int
     output_rows: int
     output_columns: int
-    channels: int
+    pixel_bytes: int
     rows: int
     columns: int
+    lines: int
+    chunk_lines: int
 
 
 class Blend(NamedTuple):
@@ -42,51 +53,71 @@ class Blend(NamedTuple):
     after_weight: int
 
 
-@native
-def resize(details: int, chunk: int, blended: int) -> None:
-    """Blend two input rows into scratch memory, then blend pairs of its pixels."""
-    task = record(details, 0, ResizeTask)
-    batch, y = divmod(chunk, task.output_rows)
-    row, width = record(task.rows, y, Blend), task.source_width
-    row_bytes = task.input_row_elements * width
-    above = task.source + (batch * task.input_rows + row.before) * row_bytes
-    below = task.source + (batch * task.input_rows + row.after) * row_bytes
-    for i in range(0, task.input_row_elements, LANES):
-        pairs = load(above + i * width, width) & 0xFFFF | (load(below + i * width, width) << 16)
-        store_vector(
-            blended + 4 * i, dot(pairs, splat(row.before_weight | (row.after_weight << 16)))
-        )
-    width = task.target_width
-    for x in range(task.output_columns):
-        column = record(task.columns, x, Blend)
-        target = task.target + (chunk * task.output_columns + x) * task.channels * width
-        for c in range(0, task.channels, LANES):
-            left = load_vector(blended + 4 * (column.before * task.channels + c), np.int32)
-            right = load_vector(blended + 4 * (column.after * task.channels + c), np.int32)
-            result = left * column.before_weight + right * column.after_weight
-            store(target + c * width, width, result, task.channels - c)
+def _lines(task: Any, chunk: Expr) -> Iterator[tuple[Expr, Any, Expr, Expr]]:
+    """Each one's number and Blend, and the addresses of the input rows above and below it."""
+    for line in loop(chunk * task.chunk_lines, minimum((chunk + 1) * task.chunk_lines, task.lines)):
+        row = record(task.rows, Blend, line % task.output_rows)
+        image = task.source + line // task.output_rows * task.input_rows * task.input_row_bytes
+        above, below = (image + y * task.input_row_bytes for y in (row.before, row.after))
+        yield line, row, above, below
+
+
+@kernel
+def nearest(details: Expr, chunk: Expr, _: Expr, unit: int) -> None:
+    task = record(details, ResizeTask)
+    for line, _row, above, _below in _lines(task, chunk):
+        for x in loop(0, task.output_columns):
+            source = above + record(task.columns, Blend, x).before * task.pixel_bytes
+            place = task.target + (line * task.output_columns + x) * task.pixel_bytes
+            move_run(source, place, task.pixel_bytes, unit)
+
+
+@kernel
+def bilinear(details: Expr, chunk: Expr, blended: Expr) -> None:
+    """From int8 to int32. Blend two rows into scratch memory, then blend pairs of its pixels."""
+    task, lanes = record(details, ResizeTask), target().lanes
+    channels = task.pixel_bytes
+    for line, row, above, below in _lines(task, chunk):
+        for i in loop(0, task.input_row_bytes, lanes):
+            top, bottom = (load(y + i, np.int8, lanes).to(np.int32) for y in (above, below))
+            store(blended + 4 * i, top * row.before_weight + bottom * row.after_weight)
+        for x in loop(0, task.output_columns):
+            column = record(task.columns, Blend, x)
+            place = task.target + 4 * (line * task.output_columns + x) * channels
+            for c in loop(0, channels, lanes):
+                left = load(blended + 4 * (column.before * channels + c), np.int32, lanes)
+                right = load(blended + 4 * (column.after * channels + c), np.int32, lanes)
+                result = left * column.before_weight + right * column.after_weight
+                store_first(place + 4 * c, result, (task.output_columns - x) * channels - c)
 
 
 def takes(op: Operator) -> bool:
     return op.outputs[0].dtype in INTEGERS and all(value.is_constant for value in op.inputs[1:])
 
 
-def _blends(program: Program, samples: Neighbours, mode: ResizeMode) -> int:
+def _blends(program: Program, samples: Neighbours, is_nearest: bool) -> int:
     before, after, fraction, unit = samples
-    if mode == ResizeMode.NEAREST:
-        before, fraction, unit = samples.nearest, 0 * fraction, 1
-    return program.table(np.stack([before, after, unit - fraction, fraction], 1, dtype=np.int64))
+    first = samples.nearest if is_nearest else before
+    return program.table(np.stack([first, after, unit - fraction, fraction], 1, dtype=np.int64))
 
 
-def plan(program: Program, op: Operator) -> None:
-    x, out = op.inputs[0], op.outputs[0]
+def plan(program: Program, operators: list[Operator]) -> None:
+    (op,) = operators
+    x, out, is_nearest = op.inputs[0], op.outputs[0], op.attributes["mode"] == ResizeMode.NEAREST
     _, input_rows, input_columns, channels = x.shape
     batches, output_rows, output_columns, _ = out.shape
     samples = samples_of(op, constant(op.inputs[1]), constant(op.inputs[2]))
-    rows, columns = (_blends(program, along, op.attributes["mode"]) for along in samples)
+    rows, columns = (_blends(program, along, is_nearest) for along in samples)
+    pixel_bytes, lines = channels * width_of(x), batches * output_rows
+    chunk_lines = pieces(_CHUNK_BYTES, out.nbytes // lines)
     task = ResizeTask(
-        *(program.address(x), program.address(out), width_of(x), width_of(out)),
-        *(input_rows, input_columns * channels, output_rows, output_columns, channels),
-        *(rows, columns),
+        *(program.address(x), program.address(out), input_rows, input_columns * pixel_bytes),
+        *(output_rows, output_columns, pixel_bytes, rows, columns, lines, chunk_lines),
     )
-    program.add(Kind.RESIZE, task, batches * output_rows, 4 * input_columns * channels)
+    chunks = pieces(lines, chunk_lines)
+    if is_nearest:
+        program.add(nearest(unit_for(program, pixel_bytes)), task, chunks)
+        return
+    most = 128 * samples[0].unit * samples[1].unit
+    program.set_bounds(out, (-most, most))
+    program.add(bilinear(), task, chunks, 4 * input_columns * channels)

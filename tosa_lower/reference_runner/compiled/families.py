@@ -1,0 +1,37 @@
+"""The operators that have kernels of their own. Elementwise ones are chained instead."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from tosa_lower.reference_runner.compiled import movement, pooling, products, reductions, resize
+from tosa_lower.reference_runner.compiled.program import Program
+from tosa_lower.tosa_ir import Op, Operator
+
+# Gives the operator that alone reads an operator's result, if one does.
+OnlyUser = Callable[[Operator], Operator | None]
+
+
+class KernelFamily(NamedTuple):
+    """`plan` adds the tasks for what `fusable` gives: an operator, and any that it absorbs."""
+
+    ops: Collection[Op]
+    takes: Callable[[Operator], bool]
+    plan: Callable[[Program, list[Operator]], None]
+    table_bytes: Callable[[Operator], int] = lambda op: 0
+    fusable: Callable[[Operator, OnlyUser], list[Operator]] = lambda op, only_user: [op]
+
+
+FAMILIES = (
+    KernelFamily(
+        products.OPS, products.takes, products.plan, products.table_bytes, products.fusable
+    ),
+    KernelFamily(pooling.OPS, pooling.takes, pooling.plan, pooling.table_bytes),
+    KernelFamily(reductions.OPS, reductions.takes, reductions.plan),
+    KernelFamily((Op.RESIZE,), resize.takes, resize.plan),
+    KernelFamily(movement.ASSEMBLIES, movement.takes_assembly, movement.plan_assembly),
+)
+
+
+def family_of(op: Operator) -> KernelFamily | None:
+    """The first that takes `op`."""
+    return next((family for family in FAMILIES if op.op in family.ops and family.takes(op)), None)

@@ -1,0 +1,178 @@
+"""Moving elements without changing them: slices, transposes, tiles, concatenation and padding."""
+
+from collections.abc import Sequence
+from itertools import chain
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_lower.reference_runner.compiled.language import (
+    Expr,
+    Local,
+    load,
+    loop,
+    minimum,
+    record,
+    repeat_while,
+    splat,
+    store,
+)
+from tosa_lower.reference_runner.compiled.machine_code import kernel
+from tosa_lower.reference_runner.compiled.program import Program, constant, pieces, width_of
+from tosa_lower.reference_runner.compiled.vectors import integer
+from tosa_lower.tosa_ir import Op, Operator, Value
+
+# These read their operand in another order, and can start an elementwise chain.
+VIEWS = (Op.TRANSPOSE, Op.SLICE, Op.REVERSE, Op.TILE)
+# These write their result in parts.
+ASSEMBLIES = (Op.CONCAT, Op.PAD)
+
+_CHUNK_BYTES = 64 << 10
+_LONG_AXIS = 16
+
+
+def strides_of(shape: Sequence[int]) -> list[int]:
+    """In elements, for a tensor in row-major order; 0 along an axis that broadcasts."""
+    return [prod(shape[axis + 1 :]) if n > 1 else 0 for axis, n in enumerate(shape)]
+
+
+class View(NamedTuple):
+    """The elements of `value` that an index over `shape` reaches from element `first`."""
+
+    value: Value
+    shape: Sequence[int]
+    strides: Sequence[int]
+    first: int = 0
+
+    @classmethod
+    def whole(cls, value: Value, shape: Sequence[int] | None = None) -> "View":
+        shape = value.shape if shape is None else shape
+        return cls(value, shape, strides_of(shape))
+
+
+class CopyAxis(NamedTuple):
+    length: int
+    source_step: int
+    target_step: int
+
+
+class CopyTask(NamedTuple):
+    """Copies `runs` runs of bytes. `axes` is the address of `rank` records, innermost first."""
+
+    source: int
+    target: int
+    run_bytes: int
+    runs: int
+    chunk_runs: int
+    rank: int
+    axes: int
+
+
+def move_run(source: Expr, target: Expr, size: "Expr | int", unit: int, repeated: int = 0) -> None:
+    """Write `size` bytes, in `unit`s of which the last two may overlap.
+
+    If `repeated` is not 0, they are all the one element of that width at `source`.
+    """
+
+    def move(offset: "Expr | int") -> None:
+        if repeated:
+            dtype = integer(repeated)
+            store(target + offset, splat(load(source, dtype), dtype, unit // repeated))
+        else:
+            store(target + offset, load(source + offset, np.int8, unit))
+
+    for offset in loop(0, size - unit, unit):
+        move(offset)
+    move(size - unit)
+
+
+def unit_for(program: Program, run_bytes: int) -> int:
+    return min(1 << (run_bytes.bit_length() - 1), program.processor.vector_bytes)
+
+
+@kernel
+def copy(details: Expr, chunk: Expr, _: Expr, unit: int, is_one_unit: bool, repeated: int) -> None:
+    task = record(details, CopyTask)
+    inner, size = record(task.axes, CopyAxis), unit if is_one_unit else task.run_bytes
+    done, end = Local(chunk * task.chunk_runs), minimum((chunk + 1) * task.chunk_runs, task.runs)
+    with repeat_while(lambda: done.value < end):
+        source, target, rest = Local(task.source), Local(task.target), Local(done.value)
+        for number in loop(0, task.rank):
+            axis = record(task.axes, CopyAxis, number)
+            source.value += rest.value % axis.length * axis.source_step
+            target.value += rest.value % axis.length * axis.target_step
+            rest.value //= axis.length
+        count = minimum(inner.length - done.value % inner.length, end - done.value)
+        for _ in loop(0, count):
+            move_run(source.value, target.value, size, unit, repeated)
+            source.value += inner.source_step
+            target.value += inner.target_step
+        done.value += count
+
+
+def merged_axes(source: View, target: View) -> list[CopyAxis]:
+    """In elements, innermost first, and as few as can be."""
+    axes: list[CopyAxis] = []
+    for axis in map(CopyAxis, source.shape[::-1], source.strides[::-1], target.strides[::-1]):
+        if axes and axis[1:] == tuple(step * axes[-1].length for step in axes[-1][1:]):
+            axes[-1] = axes[-1]._replace(length=axes[-1].length * axis.length)
+        elif axis.length > 1:
+            axes.append(axis)
+    return axes or [CopyAxis(1, 1, 1)]
+
+
+def plan_copy(program: Program, source: View, target: View | Value) -> None:
+    if isinstance(target, Value):
+        target = View.whole(target, source.shape)
+    width, axes = width_of(target.value), merged_axes(source, target)
+    run = axes.pop(0) if axes[0][1:] in ((1, 1), (0, 1)) else CopyAxis(1, 1, 1)
+    axes = axes or [CopyAxis(1, 0, 0)]
+    if axes[0].length < _LONG_AXIS:  # any order will do, and each start of the inner loop is slow
+        axes.insert(0, axes.pop(axes.index(max(axes))))
+    run_bytes, runs = run.length * width, prod(axis.length for axis in axes)
+    unit, chunk_runs = unit_for(program, run_bytes), pieces(_CHUNK_BYTES, max(run_bytes, 8))
+    start, end = (program.address(view.value) + view.first * width for view in (source, target))
+    steps = program.records([(n, a * width, b * width) for n, a, b in axes])
+    task = CopyTask(start, end, run_bytes, runs, chunk_runs, len(axes), steps)
+    variant = copy(unit, unit == run_bytes, 0 if run.source_step else width)
+    program.add(variant, task, pieces(runs, chunk_runs))
+
+
+def view_of(op: Operator) -> View:
+    x, shape = op.inputs[0], op.outputs[0].shape
+    strides = strides_of(x.shape)
+    if op.op is Op.TRANSPOSE:
+        return View(x, shape, [strides[axis] for axis in op.attributes["perms"]])
+    if op.op is Op.SLICE:
+        return View(x, shape, strides, int(constant(op.inputs[1]) @ strides))
+    if op.op is Op.REVERSE:
+        axis = op.attributes["axis"]
+        strides[axis] *= -1
+        return View(x, shape, strides, (1 - shape[axis]) * strides[axis])
+    tiled = chain(*zip(constant(op.inputs[1]).tolist(), x.shape, strict=True))
+    return View(x, list(tiled), [step for stride in strides for step in (0, stride)])
+
+
+def takes_assembly(op: Operator) -> bool:
+    return op.op is Op.CONCAT or all(value.is_constant for value in op.inputs[1:])
+
+
+def plan_assembly(program: Program, operators: list[Operator]) -> None:
+    (op,) = operators
+    (result,) = op.outputs
+    strides, first = strides_of(result.shape), 0
+    if op.op is Op.CONCAT:
+        for part in op.inputs:
+            plan_copy(program, View.whole(part), View(result, part.shape, strides, first))
+            first += part.shape[op.attributes["axis"]] * strides[op.attributes["axis"]]
+        return
+    x, amounts, filler = op.inputs
+    for axis, (before, after) in enumerate(constant(amounts).reshape(-1, 2).tolist()):
+        for start, length in ((0, before), (before + x.shape[axis], after)):
+            if length:
+                shape = (*x.shape[:axis], length, *result.shape[axis + 1 :])
+                border = View(result, shape, strides, first + start * strides[axis])
+                plan_copy(program, View(filler, shape, [0] * len(shape)), border)
+        first += before * strides[axis]
+    plan_copy(program, View.whole(x), View(result, x.shape, strides, first))
