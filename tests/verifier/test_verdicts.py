@@ -8,8 +8,8 @@ from testkit.tflite_builder import Model
 from testkit.verifying import DIGITS, adder, change_constant, damaged, dense, find, statuses
 from tosa_lower import Runner, convert, serializer
 from tosa_lower.api.arrays import write_dump
-from tosa_lower.errors import InputError, MissingExtraError, TosaLowerError
-from tosa_lower.tosa_ir import Op
+from tosa_lower.errors import InputError, MissingExtraError, TosaLowerError, UnpredictableError
+from tosa_lower.tosa_ir import Builder, DType, Op
 from tosa_lower.verifier import verification, verify
 from tosa_lower.verifier.compare import windows
 from tosa_lower.verifier.report.text import headline, to_text
@@ -98,6 +98,20 @@ def test_an_output_that_is_left_as_signed_codes_fails():
     graph.main.outputs[0] = graph.main.operators.pop().inputs[0]
     assert graph.main.outputs[0].name == "y:int8"
     assert verify(adder("uint8"), serializer.to_bytes(graph)).outputs[0].difference.largest == 128
+
+
+def test_an_operator_that_no_output_depends_on_must_still_be_defined():
+    graph = convert(adder()).graph
+    b = Builder(graph.main)
+    codes = b.cast(graph.main.inputs[0], DType.INT32)
+    b.intdiv(codes, codes)
+    data, ones = serializer.to_bytes(graph), np.ones((1, 16), np.int8)
+    with pytest.raises(UnpredictableError, match="divided by zero") as caught:
+        verify(adder(), data, data=[[ones * 0, ones]])
+    assert caught.value.exit_status == 1
+    report = verify(adder(), data, data=[[ones, ones]], exhaustive=True)
+    assert (report.ok, report.proved) == (True, False)
+    assert "no output depends on 2 of the graph's operators" in str(report)
 
 
 def test_arms_model_gets_a_graph_with_an_open_batch_at_the_models_shape():

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from testkit.tflite_builder import Model
-from testkit.verifying import DIGITS, adder, damaged
+from testkit.verifying import DIGITS, adder, damaged, graph_with
 from tosa_lower.armnn_graph import DataType, TensorInfo
-from tosa_lower.tosa_ir import Op
+from tosa_lower.tosa_ir import DType, Op
 from tosa_lower.verifier import verify
 from tosa_lower.verifier.proof.enumeration import Enumeration
 
@@ -82,3 +82,29 @@ def test_a_layer_whose_oracle_refuses_some_codes_is_not_proved():
     report = verify(model, match="litert", data=[[np.int8([[1, 2, 3, 4]])]], exhaustive=True)
     assert (report.ok, report.layers[0].evidence) == (True, "sampled")
     assert report.layers[0].remark.startswith("not proved: on some inputs")
+
+
+def test_operands_that_the_graph_holds_as_one_meet_only_themselves():
+    m = Model()
+    x = m.input("int16", (1, 64), scale=0.01)
+    twins = [m.op("LEAKY_RELU", [x], m.like(x), alpha=0.2) for _ in range(2)]
+    model = m.output(m.op("MUL", twins, m.tensor("int16", x.shape, 4.0))).to_bytes()
+    report = verify(model, samples=1, exhaustive=True)
+    assert (report.proved, report.layers[2].remark) == (True, "all 65,536 codes")
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_an_offset_that_varies_only_in_the_graph_is_tried_in_every_position(error):
+    """A table for each position, as for a float island with a constant for each channel."""
+    m = Model()
+    x = m.input("int8", (1, 2), scale=0.1)
+    model = m.output(m.op("RELU", [x], m.like(x))).to_bytes()
+    tables = np.tile(np.maximum(np.arange(-128, 128), 0), 2)
+    tables[256 + 200] += error
+
+    def build(b, x):
+        indices = b.add(b.cast(x, DType.INT32), b.const([[128, 384]], DType.INT32))
+        return b.reshape(b.gather(b.const(tables.reshape(1, -1, 1), DType.INT8), indices), (1, 2))
+
+    report = verify(model, graph_with("int8", (1, 2), build), samples=1, exhaustive=True)
+    assert report.ok == report.proved == (not error)

@@ -13,6 +13,7 @@ from tosa_lower.verifier.compare.tally import Observation, Tally
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.compare.tie_rule import TieRule
 from tosa_lower.verifier.compare.tolerance import Judge
+from tosa_lower.verifier.compare.unread import UnreadCheck
 from tosa_lower.verifier.compare.windows import Window, windows_of
 from tosa_lower.verifier.inputs.dumps import Dump
 from tosa_lower.verifier.sources.base import Tensors
@@ -40,6 +41,7 @@ class LayerComparison:
         ties = TieRule(panel)
         self.tally = Tally(pairing, judge, ties, bounds.reached, tolerates_ties=tolerates_ties)
         self._rounding = NetworkRounding(pairing, judge, settings)
+        self._unread = UnreadCheck(pairing, settings)
         self._windows: list[tuple[Window, Reference, _Observer]] = []
         for window in windows_of(pairing, settings.limits):
             graph = GraphObserver(pairing, window, judge, settings, exact_gates=not of_dumps)
@@ -75,6 +77,8 @@ class LayerComparison:
             right, ours = ({t: x for t, x in d.items() if t in window.kept} for d in (right, ours))
             del seen
         self._judge_outputs(outputs, allowed, right)
+        if not (dump or tally.has_wrong_layer):
+            self._unread.add(inputs, step)
         return right
 
     def _float_outputs(self, seen: Observation) -> list[Tap]:

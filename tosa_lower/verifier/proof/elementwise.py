@@ -35,6 +35,9 @@ class ElementwiseProof:
         self._core, self._result = [i for i in rest if i <= last], source.operators[last].outputs[0]
         read = {tensor for index in self._core for tensor in source.operands(index)}
         self._operands = sorted(read & self._known.keys())
+        #: For each operand, the first that has the same codes, as where equal layers are shared.
+        self._twin = {tensor: self._first_twin(tensor) for tensor in self._operands}
+        self._distinct = sorted({*self._twin.values()})
         self._shape = source.info(self._result).shape
         self._cases = self._counted_cases()
         self._has_copies = any(map(source.only_copies, self._core))
@@ -62,7 +65,8 @@ class ElementwiseProof:
         for done, arrays in enumerate(enumeration):
             if done:
                 progress(done, len(enumeration))
-            operands = dict(zip(self._operands, arrays, strict=True))
+            codes = dict(zip(self._distinct, arrays, strict=True))
+            operands = {tensor: codes[twin] for tensor, twin in self._twin.items()}
             expected = oracle.run(operands)[self._result].reshape(-1, size)
             if (worst := self._worst_run(operands, expected)) is None:
                 continue
@@ -76,12 +80,20 @@ class ElementwiseProof:
             remark = f"equal on all {self._cases:,} inputs, but a backend may approximate {op.name}"
             return Proof(False, remark)
         require_all_read(self._graph, [self._formula])
-        what = "pairs" if len(self._operands) > 1 else "codes"
+        what = "pairs" if len(self._distinct) > 1 else "codes"
         where = ", in every position" if any(self._fixed) else ""
         return Proof(True, f"all {self._cases:,} {what}{where}")
 
+    def _first_twin(self, operand: int) -> int:
+        def elements(tensor: int) -> tuple[object, ...]:
+            info, sums = self._unit.source.info(tensor), self._known[tensor]
+            reads = algebra.copied_unknowns(sums).astype(np.int64)
+            return info.shape, info.dtype, reads.tobytes(), sums.offset.tobytes()
+
+        return next(other for other in self._operands if elements(other) == elements(operand))
+
     def _counted_cases(self) -> int:
-        infos = [self._unit.source.info(tensor) for tensor in self._operands]
+        infos = [self._unit.source.info(tensor) for tensor in self._distinct]
         if any(info.dtype.is_float for info in infos):
             raise UnprovableError("its operands are floats")
         if (cases := prod(map(code_count, infos))) > _MOST_CASES:
@@ -100,14 +112,12 @@ class ElementwiseProof:
             raise UnprovableError(wiring.TANGLED)
         return places
 
-    def _operand_of(self, ours: LinearForm) -> tuple[int, int]:
-        """The operand whose codes a leaf of the formula has, and the number added to them."""
+    def _operand_of(self, ours: LinearForm) -> tuple[int, Array]:
+        """The operand whose codes a leaf of the formula has, and the number added to each."""
         for tensor, places in self._reads.items():
             theirs = self._known[tensor].take(places)
-            shift = ours.offset - theirs.offset
-            is_same = algebra.copied_unknowns(ours) == algebra.copied_unknowns(theirs)
-            if is_same.all() and (shift == shift[0]).all():
-                return tensor, int(shift[0])
+            if np.array_equal(algebra.copied_unknowns(ours), algebra.copied_unknowns(theirs)):
+                return tensor, ours.offset - theirs.offset
         raise UnprovableError("the graph computes it from other elements")
 
     def _fixed_on_either_side(self) -> list[bool]:
@@ -115,7 +125,8 @@ class ElementwiseProof:
         source = self._unit.source
         rank = max(source.info(source.operators[index].outputs[0]).rank for index in self._core)
         fixed = fixed_axes(source, self._core, rank)
-        for constant in self._formula.varying_constants:
+        shifts = [shift for _, shift in self._leaves.values()]
+        for constant in (*self._formula.varying_constants, *shifts):
             grid = constant.reshape(self._shape)
             for axis in range(grid.ndim):
                 fixed[axis] |= bool(gaps(grid, np.roll(grid, 1, axis)).any())
@@ -124,7 +135,7 @@ class ElementwiseProof:
         return fixed
 
     def _enumeration(self, shapes: dict[int, Shape]) -> Enumeration:
-        infos = {t: self._unit.source.info(t) for t in self._operands}
+        infos = {t: self._unit.source.info(t) for t in self._distinct}
         operands = [info.with_shape(shapes.get(t, info.shape)) for t, info in infos.items()]
         if self._has_copies:
             return Enumeration(operands, operands[0].shape, [False] * operands[0].rank)

@@ -90,6 +90,11 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
             "the graph does not say which source operators it came from, so only its outputs, and"
             " tensors with the model's names, are compared"
         )
+    if report.ok and not report.against and (unread := pairing.unread_operators()):
+        yield (
+            f"no output depends on {len(unread):,} of the graph's operators, such as a"
+            f" {unread[0].op.name}. They could be undefined on other inputs, so no proof is whole"
+        )
     if excused := [layer for layer in report.layers if layer.status == "excused"]:
         yield (
             f"the oracle is wrong in {operator_list(excused)};"

@@ -76,7 +76,8 @@ def _claim(report: VerifyResults) -> str:
             f" {_counted(report.ties, 'code')} at a tie, which later layers inherit"
         )
     if any(layer.in_network and layer.in_network.largest for layer in report.layers):
-        return f"each layer of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
+        layer = "layer" if all(layer.evidence for layer in report.layers) else "compared layer"
+        return f"each {layer} of {subject} is within {report.tolerance:g} of {oracle} on {inputs}"
     return f"{subject} equals {oracle} on {inputs}"
 
 
