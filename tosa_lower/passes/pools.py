@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tosa_lower.tosa_ir import Block, Op, Operator, Value
+from tosa_lower.tosa_ir import Block, Op, Operator, Target, Value
 from tosa_lower.tosa_ir.edit import BlockEditor
 
 _POOLS = (Op.AVG_POOL2D, Op.MAX_POOL2D)
@@ -10,7 +10,7 @@ _CHANNELS = 16  # that an NPU takes at once
 _MOST_ROWS = 256  # the tallest window that every NPU takes
 
 
-def spread_global_pools(block: Block) -> bool:
+def spread_global_pools(block: Block, target: Target) -> bool:
     """Pool the pixels of a whole image as one column for each group of channels.
 
     An NPU works on several output pixels at once, and a global pool has only one. An input that
@@ -19,7 +19,7 @@ def spread_global_pools(block: Block) -> bool:
     with BlockEditor(block) as editor:
         for pool in filter(_is_worth_spreading, editor.nodes()):
             (image, *zero_points), (result,) = pool.inputs, pool.outputs
-            if editor.only_user(image) is None:
+            if editor.only_user(image) is None or not _takes_a_column(target, pool):
                 continue
             batch, height, width, channels = image.shape
             groups = (channels // _CHANNELS, _CHANNELS)
@@ -34,6 +34,14 @@ def spread_global_pools(block: Block) -> bool:
                 pooled = tosa.reshape(spread, result.shape)
             editor.forward(pool, pooled)
     return editor.changed
+
+
+def _takes_a_column(target: Target, pool: Operator) -> bool:
+    """A saving must not turn a pool that the target takes into one that it refuses."""
+    image = pool.inputs[0]
+    rows = image.shape[1] * image.shape[2]
+    fits = target.accepts(pool.op, kernel=(rows, 1), kernel_height=rows, height=rows)
+    return fits and target.allows(Op.RESHAPE, image.dtype)
 
 
 def _is_worth_spreading(operator: Operator) -> bool:

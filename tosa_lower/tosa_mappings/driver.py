@@ -81,7 +81,7 @@ class Lowering:
         if self.refusals:
             raise RefusedError(self.refusals)
         for block in (main, *self.blocks.values()):
-            limit_rank(block, self.target.bounds.rank)
+            limit_rank(block, self.target)
         return Graph({"main": main, **self.blocks})
 
     def nested_block(self, network: Network) -> Block:

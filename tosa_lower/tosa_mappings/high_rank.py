@@ -1,4 +1,4 @@
-"""Inner tensors with more axes than the level allows, held with their axes merged.
+"""Inner tensors with more axes than the target allows, held with their axes merged.
 
 Mappings may make tensors of any rank. Each operator that touches one is then rebuilt here on views
 of few axes. A graph's own inputs, outputs and variables keep their rank, for the checker to refuse.
@@ -11,12 +11,17 @@ from math import prod
 import numpy as np
 
 from tosa_lower import provenance
-from tosa_lower.tosa_ir import Block, Builder, Op, Operator, Value
+from tosa_lower.tosa_ir import Block, Builder, Op, Operator, Target, Value
 from tosa_lower.tosa_ir.types import Shape
 
+_FEWEST_AXES = 4  # which convolutions have, and the views made here
+_NEEDING_THEIR_AXES = (Op.CUSTOM, Op.CONV3D)
 
-def limit_rank(block: Block, most: int) -> None:
-    """Rewrite `block`, in place, so that no inner tensor has more than `most` axes."""
+
+def limit_rank(block: Block, target: Target) -> None:
+    """Rewrite `block`, in place, so that no inner tensor has more axes than `target` takes."""
+    ranks = range(_FEWEST_AXES, target.bounds.rank + 1)
+    most = max((n for n in ranks if target.accepts(Op.RESHAPE, tensor_rank=n)), default=ranks[0])
     made = (value for operator in block.operators for value in operator.outputs)
     if any(len(value.shape) > most for values in (block.inputs, made) for value in values):
         _Merger(block, most).run()
@@ -90,7 +95,7 @@ class _Merger:
             self.block.operators.append(operator)
             for result in filter(self._is_high, results):
                 self._finish(result, self.held[result])
-        elif operator.op is Op.CUSTOM or operator.outputs[0].variable is not None:
+        elif operator.op in _NEEDING_THEIR_AXES or operator.outputs[0].variable is not None:
             for value in operator.inputs:  # it needs them as they were
                 if value in self.held or (self._is_high(value) and value.is_constant):
                     self._reshape_into(self._view(value, (value.size,)), value)

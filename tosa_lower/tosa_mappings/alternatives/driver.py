@@ -106,10 +106,17 @@ def _keep_apart(editor: BlockEditor, operator: Operator, target: Target) -> None
     types = (DType.INT8, DType.INT16, DType.INT32)
     if not operator.inputs or (x := operator.inputs[0]).dtype not in types:
         return
-    if broken_constraints(operator, target, editor) and not broken_constraints(operator, target):
-        with editor.building(before=operator) as tosa:
-            separate = _unchanged(tosa, x)
-        editor.set_inputs(operator, [separate, *operator.inputs[1:]])
+    broken = broken_constraints(operator, target, editor)
+    if not broken or broken_constraints(operator, target):
+        return
+    with editor.building(before=operator) as tosa:
+        separate = _unchanged(tosa, x)
+    no_op, others = tosa.block.operators[-1], operator.inputs[1:]
+    editor.set_inputs(operator, [separate, *others])
+    is_mended = broken_constraints(operator, target, editor).keys() < broken.keys()
+    if not (is_mended and target.allows(no_op.op, x.dtype)):
+        editor.set_inputs(operator, [x, *others])
+        editor.erase_unused(no_op)
 
 
 def _unchanged(tosa: Builder, x: Value) -> Value:

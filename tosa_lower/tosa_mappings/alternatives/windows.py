@@ -213,6 +213,48 @@ def by_halves_of_the_image(b: Context, pool: Operator) -> Value | None:
     return b.concat(parts, 1 + axis)
 
 
+@replaces(*_PLANAR, faults=("kernel", "kernel_height", "kernel_width"))
+def refolded(b: Context, *operators: Operator) -> Value | None:
+    """A window that covers its whole image can have any height and width of the same area."""
+    window = SlidingOperator.of(*operators)
+    window = _with_columns_as_channels(b, window) or window
+    images, *sides, channels = window.x.shape
+    if list(window.kernel) != sides or any(map(any, window.padding)):
+        return None
+    area = prod(sides)
+    kernels = [(rows, area // rows) for rows in range(1, area + 1) if area % rows == 0]
+    fitting = [
+        (rows, columns)
+        for rows, columns in kernels
+        if b.target.accepts(window.op, kernel=(rows, columns))
+        and b.target.accepts(window.op, kernel_height=rows, kernel_width=columns)
+    ]
+    if (kernel := min(fitting, key=max, default=window.kernel)) == window.kernel:
+        return None
+    is_depthwise = window.op is Op.DEPTHWISE_CONV2D
+    shape = (*kernel, channels, -1) if is_depthwise else (-1, *kernel, channels)
+    weights = [b.reshape(w, shape) for w in window.operands[:1]]
+    x = b.reshape(window.x, (images, *kernel, channels))
+    result = window.on(x, kernel, *weights, *window.operands[1:]).emit(b)
+    return b.reshape(result, operators[-1].outputs[0].shape)
+
+
+def _with_columns_as_channels(b: Context, window: SlidingOperator) -> SlidingOperator | None:
+    """A window for each whole column, as a global pool or mean is given, becomes a single one."""
+    images, height, width, _ = window.x.shape
+    is_per_column = window.kernel == (height, 1) and window.counts == (1, width)
+    if window.op is Op.CONV2D or not is_per_column or any(map(any, window.padding)):
+        return None
+    operands = window.operands
+    if operands:
+        weights, bias = operands
+        is_per_channel = window.rescale and window.rescale.attributes["per_channel"]
+        if weights.data is None or bias.size > 1 or is_per_channel:
+            return None
+        operands = b.const(np.tile(weights.data, (1, 1, width, 1)), weights.dtype), bias
+    return window.on(b.reshape(window.x, (images, height, 1, -1)), window.kernel, *operands)
+
+
 @replaces(Op.AVG_POOL2D, faults=["kernel"])
 def average_by_convolution(b: Context, pool: Operator) -> Value:
     """Sums, then TOSA's reciprocal of each window's size, with the positions as the channels."""

@@ -82,8 +82,10 @@ class RescalingHelpers(TradingHelpers):
             scaling = _capped(scaling, dtype)
         bound = min(bound or 1 << 31, (1 << (x.dtype.bits - 1)) + abs(input_zp))
         if double_round and not self.target.has("doubleround"):
-            double_round = False
-            if ((scaling.shift > 31) & (scaling.multiplier > 0)).any():
+            double_round = bool(((scaling.shift > 31) & (scaling.multiplier > 0)).any())
+            # Where the other form would be refused too, the refusal should name the extension.
+            has_arithmetic = all(self.target.allows(op, DType.INT32) for op in (Op.MUL, Op.ADD))
+            if double_round and (has_arithmetic or self.allowed_error):
                 return self._round_twice(x, scaling, dtype, input_zp, output_zp, bound)
         is_safe = bound <= 1 << (int(scaling.shift.min()) - 1)
         if not is_safe or (input_zp and x.dtype is not DType.INT8):
