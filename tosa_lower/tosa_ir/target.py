@@ -16,6 +16,7 @@ from tosa_lower.tosa_ir.quantities import require_known
 from tosa_lower.tosa_ir.spelling import (
     TypedOp,
     feature_named,
+    require_input_type,
     split_off_file,
     type_named,
     typed_op_named,
@@ -199,10 +200,8 @@ class Target:
             raise InputError('it has no profile; give "base", "profiles" or "types"')
         avoid = target.avoid
         if "operators" in keys:
-            with naming("operators"):
-                avoid = _allowing({(op, None) for op in set(Op) - CONSTANTS}, keys["operators"])
-        with naming("allow"):
-            avoid = _allowing(avoid, keys.get("allow", ())).union(keys.get("avoid", ()))
+            avoid = _allowing({(op, None) for op in set(Op) - CONSTANTS}, keys["operators"])
+        avoid = _allowing(avoid, keys.get("allow", ())).union(keys.get("avoid", ()))
         constraints = (*target.constraints, *keys.get("constraints", ()), *keys.get("limits", ()))
         plain_keys = keys.keys() & {"name", "level", "types", "constant_weights", "int16_concat"}
         return replace(
@@ -276,16 +275,12 @@ def _allowing(avoid: Iterable[TypedOp], allowed: Iterable[TypedOp]) -> frozenset
     """`avoid` without these. Allowing one type of a banned operator leaves its others banned."""
     banned = set(avoid)
     for op, dtype in allowed:
-        types = OPERATORS[op].rows_by_input
+        require_input_type(op, dtype)
         if dtype is None:
             banned = {entry for entry in banned if entry[0] is not op}
-        elif dtype not in types:
-            known = ", ".join(map(str, types))
-            remedy = f"choose from {known}" if known else "name it without a type"
-            raise InputError(f"TOSA has no {op.name} with an input of {dtype}; {remedy}")
         elif (op, None) in banned:
             banned.remove((op, None))
-            banned.update((op, other) for other in types if other is not dtype)
+            banned.update((op, other) for other in OPERATORS[op].rows_by_input if other != dtype)
         else:
             banned.discard((op, dtype))
     return frozenset(banned)

@@ -12,7 +12,15 @@ from tosa_lower.files import cause_of
 from tosa_lower.tosa_ir.constraint import Constraint
 from tosa_lower.tosa_ir.features import EXTENSIONS, LEVELS, PROFILES
 from tosa_lower.tosa_ir.quantities import operators_having, require_known
-from tosa_lower.tosa_ir.spelling import feature_named, op_named, type_named, typed_op_named, unknown
+from tosa_lower.tosa_ir.spelling import (
+    TypedOp,
+    feature_named,
+    op_named,
+    require_input_type,
+    type_named,
+    typed_op_named,
+    unknown,
+)
 from tosa_lower.tosa_ir.types import Op
 
 T = TypeVar("T")
@@ -115,7 +123,7 @@ def _limits(value: object) -> list[Constraint]:
         if isinstance(limit, Mapping):
             operators = [op_named(word) for word in re.findall(r"[^\s,]+", str(key))]
             with naming(shortened(key)):
-                constraints += [_limit(operators, *pair) for pair in limit.items()]
+                constraints += [_limit(operators, *pair) for pair in _dotted(limit).items()]
             continue
         _refuse_misplaced(key)
         require_known([key])
@@ -153,7 +161,7 @@ def _constraint(entry: object) -> Constraint:
     readers: dict[str, Callable[[Any], Any]] = {
         "operators": _set_of(op_named),
         "quantity": _text,
-        "when": _conditions,
+        "when": _dotted,
         "reason": _text,
         "advisory": _flag,
     }
@@ -164,15 +172,22 @@ def _constraint(entry: object) -> Constraint:
     return Constraint(**keys)
 
 
-def _conditions(value: object) -> dict[str, Any]:
+def _dotted(value: object) -> dict[str, Any]:
     """TOML reads `producer.shift = 1` as a table within a table."""
-    conditions: dict[str, Any] = {}
-    for key, wanted in _table(value).items():
-        if isinstance(wanted, Mapping):
-            conditions |= {f"{key}.{inner}": x for inner, x in wanted.items()}
+    flat: dict[str, Any] = {}
+    for key, entry in _table(value).items():
+        if isinstance(entry, Mapping):
+            flat |= {f"{key}.{inner}": x for inner, x in entry.items()}
         else:
-            conditions[key] = wanted
-    return conditions
+            flat[key] = entry
+    return flat
+
+
+def _existing(word: Any) -> TypedOp:
+    """An operator with a type that it never has could be neither allowed nor avoided."""
+    op, dtype = typed_op_named(word)
+    require_input_type(op, dtype)
+    return op, dtype
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -181,10 +196,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "profiles": _set_of(_feature_among(PROFILES, "profile")),
     "extensions": _set_of(_feature_among(EXTENSIONS, "extension")),
     "level": _level,
-    "operators": _set_of(typed_op_named),
+    "operators": _set_of(_existing),
     "types": _set_of(type_named),
-    "allow": _set_of(typed_op_named),
-    "avoid": _set_of(typed_op_named),
+    "allow": _set_of(_existing),
+    "avoid": _set_of(_existing),
     "constant_weights": _flag,
     "int16_concat": _flag,
     "limits": _limits,
