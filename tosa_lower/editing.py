@@ -1,12 +1,12 @@
 """The one way to walk and edit a graph, be it a Network of layers or a Block of TOSA operators."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
 from itertools import count
 from math import inf
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from tosa_lower.errors import MappingError
+from tosa_lower.errors import InputError, MappingError
 
 _SPARE_ROUNDS = 100
 
@@ -40,15 +40,23 @@ class Editor(Generic[Node, Edge]):
     def __init__(self, nodes: list[Node]) -> None:
         self._nodes = nodes
         self._insertions = count()
+        self._is_open = False
         #: Whether anything has been edited.
         self.changed = False
 
     def __enter__(self) -> Self:
+        self._is_open = True
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._is_open = False
         if self.changed:
             self._nodes[:] = self.nodes()
+
+    def _require_open(self) -> None:
+        if not self._is_open:
+            usage = f"with {type(self).__name__}(...) as editor"
+            raise InputError(f"this edit would never reach the graph; make it inside `{usage}`")
 
     # Walking
 
@@ -68,19 +76,25 @@ class Editor(Generic[Node, Edge]):
 
     def users(self, edge: Edge) -> list[Node]:
         """The nodes that read `edge`, each once."""
-        return list(self._users.get(edge, ()))
+        return list(self._users_of(edge))
 
     def is_output(self, edge: Edge) -> bool:
         """Whether `edge` is seen from outside the graph."""
         raise NotImplementedError
 
     def is_used(self, edge: Edge) -> bool:
-        return bool(self._users.get(edge)) or self.is_output(edge)
+        return bool(self._users_of(edge)) or self.is_output(edge)
 
     def only_user(self, edge: Edge) -> Node | None:
         """The one node that reads `edge`, if nothing else sees it."""
-        users = self._users.get(edge, ())
+        users = self._users_of(edge)
         return next(iter(users)) if len(users) == 1 and not self.is_output(edge) else None
+
+    def _users_of(self, edge: Edge) -> Collection[Node]:
+        users = self._users.get(edge, ())
+        if not users and edge in self._places:
+            raise InputError("it is tensors that have users; give one of its `outputs`")
+        return users
 
     def upstream(self, edges: Iterable[Edge], cuts: Container[Edge] = ()) -> list[Node]:
         """The nodes that compute `edges` from `cuts` and the graph's inputs, in execution order."""
@@ -98,6 +112,7 @@ class Editor(Generic[Node, Edge]):
 
     def insert(self, node: Node, before: Node | None = None) -> None:
         """Add a node just ahead of `before`, or at the end. Its inputs must exist by then."""
+        self._require_open()
         parent = (len(self._nodes), inf) if before is None else self._places[before]
         self._producers.update(dict.fromkeys(node.outputs, node))
         self._link(node)
@@ -128,6 +143,7 @@ class Editor(Generic[Node, Edge]):
         """Remove a node whose results nothing uses."""
         if any(map(self.is_used, node.outputs)):
             raise ValueError(f"{node!r} cannot be erased, as its result is still used")
+        self._require_open()
         self._unlink(node)
         for edge in node.outputs:
             self._producers.pop(edge, None)

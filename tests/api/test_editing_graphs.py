@@ -45,6 +45,36 @@ def test_chains():
     assert [chain[-1].outputs[0] for chain in found] == [plain, longer]
 
 
+def test_a_chain_may_be_given_by_names():
+    editor = BlockEditor(small_network().main)
+    (chain,) = editor.chains("conv2d", ["rescale", "add"])
+    assert [operator.op for operator in chain] == [Op.CONV2D, Op.RESCALE]
+    with pytest.raises(InputError, match='did you mean "conv2d"'):
+        next(editor.chains(["conv_2d"]))
+
+
+def test_a_misused_editor_says_how_it_is_used():
+    graph = small_network()
+    with pytest.raises(InputError, match=r"such as `graph\.main`"):
+        BlockEditor(graph)
+    editor, clamp = BlockEditor(graph.main), first(graph, Op.CLAMP)
+    for question in (editor.users, editor.only_user, editor.is_used):
+        with pytest.raises(InputError, match="give one of its `outputs`"):
+            question(clamp)
+    with pytest.raises(InputError, match="inside `with BlockEditor"), editor.building() as tosa:
+        tosa.identity(clamp.outputs[0])
+    with editor:
+        editor.replace(clamp.outputs[0], clamp.inputs[0])
+    with pytest.raises(InputError, match="inside `with BlockEditor"):
+        editor.erase(clamp)
+
+
+def test_an_array_as_an_attribute_is_a_violation():
+    graph = small_network()
+    first(graph, Op.CONV2D).attributes["stride"] = np.array([1, 1])
+    assert "stride must be a tuple, not an array" in str(check(graph).violations[0])
+
+
 def test_chains_do_not_overlap():
     b = Builder()
     y = b.input("x", DType.INT8, (4,))
@@ -73,6 +103,7 @@ def test_an_output_that_is_replaced_keeps_its_name_and_meaning():
         (Op.CONV2D, "strides", (1, 1), "no attribute 'strides'; it has pad, stride"),
         (Op.CONV2D, "stride", (1.5, 1), "tuple of integers"),
         (Op.CONV2D, "stride", "11", "tuple of integers"),
+        (Op.RESCALE, "rounding_mode", "SINGLE_ROUND", "must be a RoundingMode"),
         (Op.RESCALE, "scale32", "no", "True or False"),
         (Op.CLAMP, "max_val", 219, "int8"),
         (Op.CLAMP, "max_val", 1.5, "int8"),

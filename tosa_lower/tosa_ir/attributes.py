@@ -12,6 +12,7 @@ from tosa_lower.tosa_ir.table import OPERATORS
 
 _KINDS = {
     tuple: "a tuple of integers",
+    int: "an integer",
     float: "a number",
     bool: "True or False",
     str: "a string",
@@ -27,7 +28,8 @@ def misfits(operator: Operator) -> Iterator[str]:
         if kind is None:
             yield f"there is no attribute {name!r}; it has {', '.join(declared) or 'none'}"
         elif value is not None and not _is_of_kind(value, kind):
-            yield f"{name} must be {_KINDS.get(kind, 'an integer')}, not {value!r}"
+            wanted = _KINDS.get(kind, f"a {kind.__name__}")
+            yield f"{name} must be {wanted}, not {value!r}"
 
 
 def _is_of_kind(value: Any, kind: AttributeType) -> bool:

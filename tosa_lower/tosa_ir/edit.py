@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tosa_lower.editing import Editor
-from tosa_lower.errors import InvalidGraphError
+from tosa_lower.errors import InputError, InvalidGraphError
 from tosa_lower.tosa_ir.builder import Builder
 from tosa_lower.tosa_ir.graph import Block, Graph, Operator, Value
+from tosa_lower.tosa_ir.spelling import op_named
 from tosa_lower.tosa_ir.types import Op
 
 # A custom operator may do anything, and a called block may write a variable.
@@ -31,6 +32,9 @@ class BlockEditor(Editor[Operator, Value]):
     """
 
     def __init__(self, block: Block) -> None:
+        if not isinstance(block, Block):
+            kind = type(block).__name__
+            raise InputError(f"a BlockEditor takes a Block, such as `graph.main`, not a {kind}")
         super().__init__(block.operators)
         self.block = block
 
@@ -48,7 +52,7 @@ class BlockEditor(Editor[Operator, Value]):
         A run goes on through as many of the `optional` kinds as follow it, in their order. Runs do
         not overlap, and the block may be edited between them.
         """
-        steps = [{step} if isinstance(step, Op) else step for step in (*pattern, *optional)]
+        steps = [_kinds(step) for step in (*pattern, *optional)]
         taken: set[Operator] = set()
         for first in self.nodes():
             chain, following = [], first if first in self else None
@@ -156,6 +160,11 @@ class BlockEditor(Editor[Operator, Value]):
         if edge.variable is None:
             return super()._writers(edge)
         return [op for op in self._places if any(v.variable == edge.variable for v in op.outputs)]
+
+
+def _kinds(step: Op | Collection[Op]) -> set[Op]:
+    """A name is read as its operator, since it would otherwise match nothing."""
+    return {op_named(step)} if isinstance(step, Op | str) else set(map(op_named, step))
 
 
 def called_blocks(operators: Iterable[Operator], blocks: Mapping[str, Block]) -> dict[str, Block]:

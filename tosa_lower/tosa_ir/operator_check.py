@@ -30,6 +30,8 @@ def _attributes_fit(check: Inspection, signature: Signature) -> bool:
         value = check.attributes.get(name)
         if value is None:
             check.error(f"{name} must be set")
+        elif kind is tuple and not isinstance(value, tuple | list):  # rules compare them whole
+            check.error(f"{name} must be a tuple, not an array")
         elif kind is tuple and not all(_INT32.start <= number < _INT32.stop for number in value):
             check.error(f"{name} must fit int32", **{name: value})
         elif not isinstance(value, kind) and issubclass(kind, IntEnum):
