@@ -8,8 +8,8 @@ from testkit.tosa_graphs import make_case, recipe_names, small_network
 from testkit.verifying import running_sum
 from tosa_lower import Runner, convert, serializer
 from tosa_lower.cli import main
-from tosa_lower.errors import InvalidGraphError
-from tosa_lower.tosa_ir import Builder, DType, Op
+from tosa_lower.errors import InvalidGraphError, LimitError
+from tosa_lower.tosa_ir import Block, Builder, DType, Graph, Op, Operator, Value
 from tosa_lower.tosa_ir.table import OPERATORS
 
 FIRST_OF_EACH = {name.split("/")[1]: name for name in reversed(recipe_names("operator/"))}
@@ -73,3 +73,24 @@ def test_the_command_writes_mlir_from_a_model_or_a_graph(tmp_path):
     assert (tmp_path / "a.mlir").read_text() == serializer.to_mlir(convert(model))
     assert (tmp_path / "g.mlir").read_text().startswith('"builtin.module"')
     assert main(["convert", graph, "-o", str(tmp_path / "c.mlir"), "--match", "litert"]) == 2
+
+
+@pytest.mark.parametrize("generic", [False, True])
+def test_an_input_that_is_a_variable_is_written_to_it(generic):
+    b = Builder()
+    variable = b.variable("v", np.int8([1, 2]))
+    graph = b.graph(b.bitwise_not(b.read(variable)))
+    graph.main.inputs.append(variable)
+    back = through_tosa_translate(serializer.to_mlir(graph, generic=generic))
+    assert [Runner(x).run([np.int8([5, 6])])[0].tolist() for x in (graph, back)] == [[-6, -7]] * 2
+
+
+def test_shared_blocks_that_would_be_copied_without_end_are_refused():
+    names, blocks = ["main", *map(str, range(40))], {}
+    for name, called in zip(names, [*names[1:], None], strict=True):
+        x, y = Value("", DType.BOOL, ()), Value("", DType.BOOL, ())
+        branch = Operator(Op.COND_IF, [x, x], [y], {"then_graph": called, "else_graph": called})
+        operator = branch if called else Operator(Op.LOGICAL_NOT, [x], [y])
+        blocks[name] = Block(name, [x], [y], [operator])
+    with pytest.raises(LimitError, match="copies of the block"):
+        serializer.to_mlir(Graph(blocks))

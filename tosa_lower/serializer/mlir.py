@@ -4,10 +4,12 @@ The usual syntax is that of LLVM 24. The generic one changes less between versio
 be mixed, so operators that have regions are always generic.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
+from tosa_lower.errors import LimitError, printable
 from tosa_lower.serializer.fidelity import require_storable
 from tosa_lower.serializer.mlir_literals import (
     dense,
@@ -29,16 +31,31 @@ from tosa_lower.tosa_ir import (
     Value,
 )
 from tosa_lower.tosa_ir.naming import assign_names
+from tosa_lower.tosa_ir.nesting import block_depths
 from tosa_lower.tosa_ir.table import OPERATORS
 
 _ENUMERATIONS = {NanMode: "nan_mode", ResizeMode: "resize_mode", RoundingMode: "rounding_mode"}
 _COPIES = (Op.IDENTITY, Op.VARIABLE_READ, Op.VARIABLE_WRITE)
+_MOST_COPIES = 4096  # of one block
 _MODULE_ATTRIBUTES = '{tosa.fbs_version = "1.0.0"}'
 
 
 def mlir_chunks(graph: Graph, *, generic: bool) -> Iterator[bytes]:
     require_storable(graph)
+    _require_few_copies(graph)
     return map(str.encode, _ModuleText(graph, generic).module())
+
+
+def _require_few_copies(graph: Graph) -> None:
+    """A region cannot be shared, so a block is written out wherever it is called."""
+    copies = Counter(["main"])
+    for name in block_depths(graph) or {}:
+        if copies[name] > _MOST_COPIES:
+            problem = f'MLIR would need over {_MOST_COPIES:,} copies of the block "{name}"'
+            raise LimitError(printable(f"{problem}; keep this graph as a .tosa file"))
+        for operator in graph.blocks[name].operators:
+            for called in operator.called_blocks:
+                copies[called] += copies[name]
 
 
 class _ModuleText:
@@ -97,6 +114,7 @@ class _ModuleText:
         return self._names[value]
 
     def _body(self, block: Block, terminator: str, indent: str) -> Iterator[str]:
+        yield from self._writes(block.inputs, indent, "")
         for operator in block.operators:
             if operator.op is not Op.VARIABLE:
                 yield from self._step(operator, indent)
@@ -120,7 +138,10 @@ class _ModuleText:
         else:
             yield from self._operator(operator, indent)
             yield f" : {_signature(operator.inputs, operator.outputs)}{end}\n"
-        for value in operator.outputs:
+        yield from self._writes(operator.outputs, indent, end)
+
+    def _writes(self, values: Sequence[Value], indent: str, end: str) -> Iterator[str]:
+        for value in values:
             if value.variable is not None:
                 name, new, kind = quoted(value.variable), self._names[value], type_of(value)
                 generic = f'"tosa.variable_write"({new}) <{{name = {name}}}> : ({kind}) -> ()'
