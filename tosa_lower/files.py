@@ -13,10 +13,11 @@ StrPath = str | os.PathLike[str]
 
 _MOST_LINKS = 40
 _LARGE_BYTES = 64 << 20
+_MLIR_STARTS = (b"module attributes {", b"module {", b'"builtin.module"', b"func.func ", b"#loc")
 
 
 def read_file(path: StrPath) -> memoryview:
-    """The bytes of a model file, read-only. Refuses an empty file and a Git LFS pointer.
+    """The bytes of a model file, read-only. Refuses an empty file, a Git LFS pointer and MLIR.
 
     They are a copy: with a mapped file, another program's rewriting it would end ours in SIGBUS.
     """
@@ -37,6 +38,9 @@ def read_file(path: StrPath) -> memoryview:
         raise ModelFileError(f"{name}: the file is empty")
     if data.startswith(b"version https://git-lfs"):
         raise ModelFileError(f"{name}: this is a Git LFS pointer; run `git lfs pull` for the file")
+    if data.startswith(_MLIR_STARTS):
+        remedy = "`tosa-translate --serialize` makes a .tosa file of it"
+        raise ModelFileError(f"{name}: this is MLIR, which is only written, not read; {remedy}")
     return memoryview(data)
 
 

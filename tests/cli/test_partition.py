@@ -231,3 +231,34 @@ def test_a_part_that_is_a_link_stays_one(folder, digits):
 def test_a_folder_may_move(folder):
     shutil.move(folder, "elsewhere")
     assert Runner("elsewhere").run([np.load(DIGIT)])[0].argmax() == 6
+
+
+def test_parts_that_were_edited_wrongly_are_not_saved(folder):
+    parts, before = Partition.load(folder), files(folder)
+    block = parts.parts[0].graph.main
+    convolution = next(x for x in block.operators if "stride" in x.attributes)
+    convolution.attributes["stride"] = (0, 1)
+    with pytest.raises(TosaLowerError, match=r"part 00-target: .*stride must be at least 1"):
+        parts.save(folder)
+    convolution.attributes["stride"], block.outputs[0].name = (1, 1), "renamed"
+    with pytest.raises(TosaLowerError, match="which nothing before it gives"):
+        parts.save(folder)
+    assert files(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("inspect m.mlir", "this is MLIR"),
+        ("check generic.mlir", "this is MLIR"),
+        ("partition m.mlir --target all -o other", "this is MLIR"),
+        ("run parts/manifest.json -o out", "give its folder"),
+        ("convert parts/01-host.tosa -o x.mlir --target pro-int", "`check` and `partition`"),
+        (f"inspect {DIGITS} --dot", "convert the model first"),
+    ],
+)
+def test_the_wrong_kind_of_file_gets_advice(folder, digits, capsys, command, advice):
+    serializer.write(digits.parts[1].graph, "m.mlir")
+    serializer.write(digits.parts[1].graph, "generic.mlir", format="mlir-generic")
+    assert main(command.split()) == 2
+    assert advice in capsys.readouterr().err

@@ -84,6 +84,18 @@ def test_a_convolution_is_worth_a_cut_inside_its_layer():
     assert partition(small_network(), "all-conv2d").report()["share_on_target"] == 0
 
 
+def test_a_convolution_stays_on_the_target_after_a_refused_move():
+    b = Builder()
+    x = b.input("x", DType.INT8, (1, 4, 4, 2))
+    b.location = provenance.merged(*(provenance.of_layer(i, "Mine", "n" * 50) for i in (0, 1)))
+    cropped = b.slice(b.reverse(x, 1), (0, 0, 0, 0), (1, 3, 3, 2))
+    weights, bias = b.const(np.ones((1, 1, 1, 2)), DType.INT8), b.const([0], DType.INT32)
+    graph = b.graph(b.rescale(b.conv2d(cropped, weights, bias), DType.INT8, 1 << 30, 31))
+    parts = partition(graph, "all-slice", rewrite=False)
+    assert (layout(parts), crossing(parts)) == ("H reverse slice | T conv2d rescale", ["int8"])
+    assert "\n  layer 0 Mine, layer 1 Mine: SLICE: target all-slice lacks" in str(parts)
+
+
 @pytest.mark.parametrize(
     ("base", "expected"), [("all", "T conv2d | H rescale"), ("ethos-u55", "H conv2d rescale")]
 )

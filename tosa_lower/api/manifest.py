@@ -12,6 +12,7 @@ from tosa_lower import serializer
 from tosa_lower.api.state_file import read_state, write_state
 from tosa_lower.errors import InputError, ModelFileError, TosaLowerError, naming, printable
 from tosa_lower.files import read_file, staged, writing
+from tosa_lower.partitioning.joining import joined
 from tosa_lower.partitioning.parts import CarriedState, GraphPart, Wiring
 from tosa_lower.partitioning.report import reason_entries, tensor_entry
 from tosa_lower.reference_runner.boundary import accepted
@@ -50,6 +51,7 @@ def file_of(part_name: str) -> str:
 def write_folder(folder: Path, stored: StoredPartition) -> None:
     """An earlier partition there is replaced, but only once all the new files are complete."""
     wiring = stored.wiring
+    _require_sound(wiring)
     initial = {x.variable: x.initial for x in wiring.state if x.initial is not None}
     files = [file_of(part.name) for part in wiring.parts] + ([STATE_FILE] if initial else [])
     earlier = earlier_files(folder)
@@ -68,6 +70,14 @@ def write_folder(folder: Path, stored: StoredPartition) -> None:
         (folder / MANIFEST).resolve().unlink(missing_ok=True)  # it must never list a mix of both
         for name in set(earlier) - {MANIFEST, *files}:
             (folder / name).unlink(missing_ok=True)
+
+
+def _require_sound(wiring: Wiring) -> None:
+    """The parts may have been edited since they were cut."""
+    for part in wiring.parts:
+        with naming(f"part {part.name}"):
+            check(part.graph, Target(level="none")).raise_if_invalid()
+    joined(wiring)
 
 
 def earlier_files(folder: Path) -> list[str]:

@@ -55,7 +55,8 @@ def partition(
         graph, notes = converted.graph, converted.notes
         if any(array.any() for array in converted.initial_state.values()):
             notes += (
-                "its state starts as other than zeros; without --state io, a folder keeps that",
+                "the state's first values are not all zero, and the folder does not hold them; "
+                "leave out --state io to keep them",
             )
     else:
         with naming(name):

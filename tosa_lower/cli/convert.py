@@ -92,9 +92,9 @@ def _as_graph(model: str, args: argparse.Namespace) -> "Converted | None":
     with naming(model):
         for name, usual in vars(plain.parse_args([])).items():
             if name != "shape" and getattr(args, name) != usual:
-                raise InputError(
-                    f"it is converted already, so --{name.replace('_', '-')} is of no use"
-                )
+                problem = f"it is converted already, so --{name.replace('_', '-')} is of no use"
+                remedy = "; `check` and `partition` take a graph and a target"
+                raise InputError(problem + (remedy if name == "target" else ""))
         shapes, inputs = dict(map(named_shape, args.shape)), graph.main.inputs
         if (
             unknown := shapes.keys()

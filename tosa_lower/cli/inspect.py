@@ -101,8 +101,8 @@ def _show_partition(args: argparse.Namespace) -> None:
     from tosa_lower.api.partitioning import partition
     from tosa_lower.api.parts import Partition
 
-    if (args.dot and args.json) or (args.target and (not args.dot or is_folder(args.file))):
-        raise InputError("--target goes with --dot and a file, and --dot does not go with --json")
+    if args.target and (not args.dot or is_folder(args.file)):
+        raise InputError("--target goes with --dot and a file")
     if args.target:
         parts = partition(args.file, args.target, limits=limits_from(args))
     else:
@@ -118,14 +118,16 @@ def _show_partition(args: argparse.Namespace) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.dot and args.json:
+        raise InputError("--dot does not go with --json")
     if args.target or is_folder(args.file):
         _show_partition(args)
         return 0
     data = read_file(args.file)
     is_tosa = data[4:8] == IDENTIFIER or (args.file.endswith(".tosa") and not recognized(data))
     if args.dot:
-        if args.json or not is_tosa:
-            raise InputError("--dot draws a .tosa file, and does not go with --json")
+        if not is_tosa:
+            raise InputError("--dot draws a .tosa file; convert the model first, or give --target")
         print("\n".join(dot_lines(_graph(data, args))))
         return 0
     summary, operators = (_tosa if is_tosa else _model)(data, args)

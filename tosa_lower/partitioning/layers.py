@@ -64,20 +64,23 @@ class SourceLayers:
         return [x for x in producers if x and self.are_together(x, operator)]
 
     def _leading_products(self, refused: Mapping[Operator, str]) -> Iterator[Operator]:
-        """Each with the moves of data before it, and with what narrows and clamps its sums."""
+        """Each with the moves of data before it, and with what narrows and clamps its sums.
+
+        A refused move leaves its result as narrow as it was, so the cut can come just after it.
+        """
         moves: set[Operator] = set()
         pending: list[Operator] = []
         for operator in self.operators:
-            if operator in refused or operator.op not in (*_MOVES, *_PRODUCTS):
+            if operator.op not in (*_MOVES, *_PRODUCTS):
                 continue
             if moves.issuperset(producers := self._producers_in_layer(operator)):
                 if operator.op in _MOVES:
                     moves.add(operator)
-                else:
+                elif operator not in refused:
                     yield from self._with_narrowing(operator, refused)
                     pending += producers
         while pending:
-            if (move := pending.pop()) in moves:
+            if (move := pending.pop()) in moves and move not in refused:
                 moves.remove(move)
                 pending += self._producers_in_layer(move)
                 yield move

@@ -112,7 +112,15 @@ def _layer_lines(entries: list[dict[str, Any]]) -> Iterator[str]:
             kinds.setdefault(reason, {})[entry["op"]] = None
         shown = [f"{_listed(list(ops))}: {reason}" for reason, ops in kinds.items()]
         more = ["..."] if len(shown) > _MOST_REASONS else []
-        yield f"{abridged(place)}: {'; '.join(shown[:_MOST_REASONS] + more)}"
+        yield f"{_title(place)}: {'; '.join(shown[:_MOST_REASONS] + more)}"
+
+
+def _title(location: str) -> str:
+    """Fused operators go by their numbers and types, since their names would fill lines."""
+    origins = provenance.parse(location)
+    if len(origins) == 1:
+        return abridged(location)
+    return _listed([f"{x.role} {x.number} {x.type}" if x.type else x.name for x in origins])
 
 
 def _listed(names: list[str]) -> str:

@@ -303,7 +303,10 @@ def read_graph(data: memoryview, name: str, limits: Limits) -> Graph:
         if bytes(data[4:8]) == b"TFL3":
             raise ModelFileError("this is a TFLite model, not a TOSA graph; convert it first")
         if data[4:8] != IDENTIFIER:
-            raise ModelFileError("this is not a TOSA flatbuffer: it lacks the identifier TOSA")
+            remedy = "; for a partition, give its folder" if name.endswith("manifest.json") else ""
+            raise ModelFileError(
+                f"this is not a TOSA flatbuffer: it lacks the identifier TOSA{remedy}"
+            )
         return _described(_GraphReader(data, limits).graph(), data)
     except TosaLowerError as error:  # names from the file are in it
         raise type(error)(printable(f"{name}: {error}")) from None
