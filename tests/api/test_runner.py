@@ -201,6 +201,12 @@ def test_auto_compiles_only_where_it_pays():
         assert engines_used(runner, BIG) == [engine] * 2
 
 
+def test_auto_keeps_its_first_engine_where_floats_depend_on_it():
+    for size, engine in ((1 << 19, "numpy"), (1 << 22, "compiled")):
+        x = np.zeros(size, np.float32)
+        assert engines_used(Runner(graph_of(lambda b, x: b.exp(x), x)), x) == [engine] * 2
+
+
 def test_without_llvmlite(monkeypatch):
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     graph = graph_of(lambda b, x: b.add(x, x), BIG)

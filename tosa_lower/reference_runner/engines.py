@@ -14,6 +14,10 @@ from tosa_lower.tosa_ir import DType, Graph, Limits, Op, Operator
 Engine = Literal["auto", "numpy", "compiled"]
 
 _PRODUCTS = (Op.CONV2D, Op.CONV3D, Op.DEPTHWISE_CONV2D, Op.TRANSPOSE_CONV2D, Op.MATMUL)
+_INEXACT = (*_PRODUCTS, Op.AVG_POOL2D, Op.REDUCE_SUM, Op.EXP, Op.LOG, Op.SIGMOID, Op.TANH, Op.ERF)
+_COMPILED_TYPES = (DType.INT8, DType.INT16, DType.INT32, DType.INT48, DType.FP32)
+#: How many runs to plan for, where the engine must be chosen before the first and nobody has said.
+GUESSED_RUNS = 100
 # Rough costs in seconds. Only their order of magnitude matters.
 _NUMPY_OPERATOR, _NUMPY_ELEMENT, _NUMPY_PRODUCT = 2e-5, 4e-9, 1e-10
 _LOADING_KERNELS = 1.0
@@ -29,7 +33,7 @@ def _products(op: Operator) -> int:
 
 
 def _is_left_to_blas(op: Operator) -> bool:
-    return op.op in _PRODUCTS and op.inputs[0].dtype is not DType.INT8
+    return op.op in _PRODUCTS and op.inputs[0].dtype not in _COMPILED_TYPES
 
 
 def _operators(graph: Graph) -> list[Operator]:
@@ -41,8 +45,13 @@ def saving_per_run(graph: Graph) -> float:
     return sum(
         _NUMPY_OPERATOR + _NUMPY_ELEMENT * op.outputs[0].size + _NUMPY_PRODUCT * _products(op)
         for op in _operators(graph)
-        if op.outputs and op.outputs[0].dtype.is_integer and not _is_left_to_blas(op)
+        if op.outputs and op.inputs[0].dtype in _COMPILED_TYPES
     )
+
+
+def depends_on_engine(graph: Graph) -> bool:
+    """Whether the last bits of some float result may."""
+    return any(op.op in _INEXACT and op.inputs[0].dtype is DType.FP32 for op in _operators(graph))
 
 
 def pays_off(saving: float, runs_done: int, runs_expected: int | None) -> bool:

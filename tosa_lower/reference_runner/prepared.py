@@ -7,8 +7,10 @@ import numpy as np
 
 from tosa_lower.errors import MissingExtraError
 from tosa_lower.reference_runner.engines import (
+    GUESSED_RUNS,
     Engine,
     compiled_engine,
+    depends_on_engine,
     is_compiling_disabled,
     pays_off,
     saving_per_run,
@@ -53,15 +55,24 @@ class Prepared:
         runs_expected: int | None,
     ) -> list[Array]:
         """New arrays of the `wanted` tensors."""
-        if self._may_compile and pays_off(self._saving, self._runs, runs_expected):
-            with suppress(MissingExtraError):
-                self._compile()
-            self._may_compile = False  # last, so that an interrupted attempt is made again
+        if self._may_compile:
+            self._choose_engine(runs_expected)
         self._runs += 1
         results = with_blas_threads(
             self._blas_threads, lambda: self._evaluator.run(inputs, variables, wanted)
         )
         return [np.array(x, order="C") for x in results]
+
+    def _choose_engine(self, runs_expected: int | None) -> None:
+        """The choice is final if a later change could give the same inputs other results."""
+        is_final = self._runs == 0 and depends_on_engine(self.graph)
+        if is_final and runs_expected is None:
+            runs_expected = GUESSED_RUNS
+        if pays_off(self._saving, self._runs, runs_expected):
+            with suppress(MissingExtraError):
+                self._compile()
+            is_final = True
+        self._may_compile = not is_final  # last, so that an interrupted attempt is made again
 
     def _compile(self) -> None:
         if is_compiling_disabled():

@@ -59,7 +59,8 @@ def test_an_int16_convolution_of_ones_is_a_reduction(kernel, weight, is_reductio
     x = np.random.default_rng(0).integers(-32768, 32768, (2, 6, 5, 3), np.int16)
     graph = graph_of(build, x)
     steps = schedule(graph.main, graph.main.outputs, Compiler(threads=1)).steps
-    assert isinstance(steps[0][0], Segment) == is_reduction
+    kernels = {variant.function.__name__ for variant in steps[0][0].program.kernels}
+    assert ("window" not in kernels) == is_reduction
     windows = np.lib.stride_tricks.sliding_window_view(x, kernel, (1, 2))
     (y,) = Runner(graph, engine="compiled").run([x])
     np.testing.assert_array_equal(y, weight * windows.sum((-2, -1)))

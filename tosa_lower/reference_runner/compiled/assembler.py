@@ -81,7 +81,7 @@ class Assembler:
     def load(self, view: View) -> Register:
         """Elements that do not lie in long runs are first copied into order."""
         value = view.value
-        bounds = self.program.bounds(value) if value.dtype in INTEGERS else ANY_INT32
+        bounds = self.program.bounds(value) if value.dtype.is_integer else ANY_INT32
         inner = merged_axes(view, View.whole(value, view.shape))[0]
         run = gcd(self._run, inner.length)
         is_long = run >= max(_SHORTEST_RUN, self._elements // _MOST_RUNS) or run == self._elements

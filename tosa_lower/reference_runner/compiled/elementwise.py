@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tosa_lower.reference_runner.compiled import instructions as do
+from tosa_lower.reference_runner.compiled import real_functions
 from tosa_lower.reference_runner.compiled.assembler import (
     ANY_INT32,
     PIECE,
@@ -195,7 +196,7 @@ def _table(a: Assembler, op: Operator, x: Argument) -> Argument:
 
 def _real_clamp(a: Assembler, op: Operator, x: Argument) -> Argument:
     low, high = (np.array(op.attributes[bound], np.float32) for bound in ("min_val", "max_val"))
-    return _real(do.real_minimum)(a, op, _real(do.real_maximum)(a, op, x, low), high)
+    return _real(minimum)(a, op, high, _real(maximum)(a, op, low, x))  # which keep x if it is NaN
 
 
 _INTEGER: dict[Op, Lowering] = {
@@ -240,6 +241,13 @@ _REAL: dict[Op, Lowering] = {
     Op.NEGATE: lambda a, op, x: a.emit(operator.xor, x, INT32_MIN),
     Op.FLOOR: _real(do.floor),
     Op.CEIL: _real(do.ceil),
+    Op.RECIPROCAL: _real(real_functions.reciprocal),
+    Op.RSQRT: _real(real_functions.rsqrt),
+    Op.EXP: _real(real_functions.exp),
+    Op.LOG: _real(real_functions.log),
+    Op.SIGMOID: _real(real_functions.sigmoid),
+    Op.TANH: _real(real_functions.tanh),
+    Op.ERF: _real(real_functions.erf),
     Op.EQUAL: _real(operator.eq),
     Op.GREATER: _real(operator.gt),
     Op.GREATER_EQUAL: _real(operator.ge),
@@ -280,9 +288,9 @@ def _constants_pass(op: Operator) -> bool:
 def takes(op: Operator) -> bool:
     if not op.inputs or not (op.op in VIEWS or op.op in _lowerings(op)):
         return False
-    varying = streamed(op)
+    varying, types = streamed(op), (*TYPES, DType.INT48) if op.op is Op.RESCALE else TYPES
     return (
-        all(value.dtype in TYPES for value in chain(varying, op.outputs))
+        all(value.dtype in types for value in chain(varying, op.outputs))
         and all(value.is_constant for value in op.inputs if value not in varying)
         and _constants_pass(op)
     )
@@ -301,12 +309,22 @@ def _operand(a: Assembler, value: Value, result: Value) -> Argument:
 
 def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection[Value]) -> None:
     """Operators whose results have one size. Only the `kept` results reach memory."""
-    size = operators[0].outputs[0].size
-    a = Assembler(program, size)
-    held: dict[Value, Argument] = {}
+    a = Assembler(program, operators[0].outputs[0].size)
+    lower_chain(a, operators, {}, kept)
+    a.finish()
+
+
+def lower_chain(
+    a: Assembler,
+    operators: Sequence[Operator],
+    held: dict[Value, Argument],
+    kept: Collection[Value],
+) -> None:
+    """`held` has the tensors that are in registers already."""
+    program = a.program
 
     def operand(value: Value, result: Value) -> Argument:
-        if value.size < size:
+        if value.size < result.size:
             return _operand(a, value, result)
         if program.original(value) not in held:
             held[program.original(value)] = _operand(a, value, result)
@@ -323,4 +341,3 @@ def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection
             plan_copy(program, view_of(op), result)
         else:
             held[result] = a.load(view_of(op))
-    a.finish()

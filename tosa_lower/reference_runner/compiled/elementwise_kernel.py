@@ -63,6 +63,30 @@ def _as_words(x: Expr) -> Expr:
     return x.view(np.int32) if x.is_float else x.to(np.int32)
 
 
+def loaded(address: Expr, width: int, lanes: int) -> Expr:
+    """As int32s, but for int48s, which only a RESCALE reads."""
+    return load(address, integer(width), lanes).to(integer(max(width, 4)))
+
+
+def apply_steps(steps: tuple[ChainStep, ...], lanes: int, transfer: Callable[..., Expr]) -> Expr:
+    """Do the steps for one vector, and give the lanes in which a REQUIRE fails.
+
+    `transfer` is called with the number and the operands of each step that has no function.
+    """
+    results: list[Expr] = []
+    failed = splat(0, bool, lanes)
+    for number, (action, operands, choices) in enumerate(steps):
+        given = [results[operand] for operand in operands]
+        if isinstance(action, Transfer):
+            results.append(transfer(number, *given))
+            continue
+        result = action(*given, *choices)
+        if isinstance(result, tuple):
+            result, failed = result[0], failed | result[1]
+        results.append(_as_words(result))
+    return failed
+
+
 @kernel
 def chain(details: Expr, chunk: Expr, _: Expr, steps: tuple[ChainStep, ...], lanes: int) -> Expr:
     task = record(details, ChainTask)
@@ -83,18 +107,13 @@ def chain(details: Expr, chunk: Expr, _: Expr, steps: tuple[ChainStep, ...], lan
         count, room, *addresses = (load(row + 8 * i, np.int64) for i in range(2 + len(streams)))
         places = dict(zip(streams, addresses, strict=True))
         for i in loop(0, count, lanes):
-            failed = splat(0, bool, lanes)
-            for number, (action, operands, choices) in enumerate(steps):
-                given_operands = [results[operand] for operand in operands]
-                if isinstance(action, Transfer):
-                    if action not in (Transfer.NUMBER, Transfer.ADDRESS):
-                        place = places.get(number, i), i, room - i
-                        results[number] = _transfer(steps[number], lanes, *place, *given_operands)
-                    continue
-                result = action(*given_operands, *choices)
-                if isinstance(result, tuple):
-                    result, failed = result[0], failed | result[1]
-                results[number] = _as_words(result)
+
+            def transfer(number: int, *x: Expr, i: Expr = i) -> Expr:
+                if number in results:
+                    return results[number]
+                return _transfer(steps[number], lanes, places.get(number, i), i, room - i, *x)  # noqa: B023
+
+            failed = apply_steps(steps, lanes, transfer)
             failures.value |= (failed & (lane_numbers(lanes) < count - i)).to(np.int32)
     return any_lane(failures.value != 0)
 
@@ -108,6 +127,6 @@ def _transfer(step: ChainStep, lanes: int, address: Expr, i: Expr, room: Expr, *
     if step.action is Transfer.LOAD_ONE:
         return splat(load(address, integer(choice)), np.int32, lanes)
     if step.action is Transfer.LOAD:
-        return load(address + i * choice, integer(choice), lanes).to(np.int32)
+        return loaded(address + i * choice, choice, lanes)
     store_first(address + i * choice, x[0].to(integer(choice)), room)
     return x[0]

@@ -3,7 +3,15 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from tosa_lower.reference_runner.compiled import movement, pooling, products, reductions, resize
+from tosa_lower.reference_runner.compiled import (
+    movement,
+    pooling,
+    products,
+    real_reductions,
+    real_windows,
+    reductions,
+    resize,
+)
 from tosa_lower.reference_runner.compiled.program import Program
 from tosa_lower.tosa_ir import Op, Operator
 
@@ -19,6 +27,8 @@ class KernelFamily(NamedTuple):
     plan: Callable[[Program, list[Operator]], None]
     table_bytes: Callable[[Operator], int] = lambda op: 0
     fusable: Callable[[Operator, OnlyUser], list[Operator]] = lambda op, only_user: [op]
+    #: Whether the kernel of the first operator can do the second, a chained one, as it ends.
+    absorbs: Callable[[Operator, Operator], bool] = lambda op, follower: False
 
 
 FAMILIES = (
@@ -27,6 +37,14 @@ FAMILIES = (
     ),
     KernelFamily(pooling.OPS, pooling.takes, pooling.plan, pooling.table_bytes),
     KernelFamily(reductions.OPS, reductions.takes, reductions.plan),
+    KernelFamily(
+        real_windows.OPS,
+        real_windows.takes,
+        real_windows.plan,
+        real_windows.table_bytes,
+        absorbs=real_windows.absorbs,
+    ),
+    KernelFamily(real_reductions.OPS, real_reductions.takes, real_reductions.plan),
     KernelFamily((Op.RESIZE,), resize.takes, resize.plan),
     KernelFamily(movement.ASSEMBLIES, movement.takes_assembly, movement.plan_assembly),
 )

@@ -9,6 +9,7 @@ from tosa_lower.reference_runner.compiled import elementwise
 from tosa_lower.reference_runner.compiled.dispatch import TaskList
 from tosa_lower.reference_runner.compiled.families import KernelFamily, family_of
 from tosa_lower.reference_runner.compiled.folding import fold
+from tosa_lower.reference_runner.compiled.followers import Followers
 from tosa_lower.reference_runner.compiled.movement import VIEWS
 from tosa_lower.reference_runner.compiled.processors import chosen_processor
 from tosa_lower.reference_runner.compiled.program import Buffers, Program, address_of, allocate
@@ -138,6 +139,7 @@ class Segment:
             return users.get(op.outputs[0]) if uses[op.outputs[0]] == 1 else None
 
         absorbed: set[Operator] = set()
+        followers = Followers(operators, self._original, self._families, _MAX_CHAIN)
         chains: dict[int, dict[Value, Operator]] = {}
         for op in operators:
             if op in absorbed or op.op in _RENAMINGS:
@@ -146,6 +148,7 @@ class Segment:
                 while chains:
                     yield list(chains.popitem()[1].values())
                 group = self._families[op].fusable(op, only_user)
+                group += followers.of(op, absorbed)
                 absorbed.update(group)
                 yield group
                 continue
@@ -172,11 +175,11 @@ class Segment:
             touched = dict.fromkeys(
                 self._original(v) for op in group for v in op.inputs + op.outputs
             )
+            program.kept = {value for value in touched if last_group[value] > number}
             if group[0] in self._families:
                 self._families[group[0]].plan(program, group)
             else:
-                kept = {value for value in touched if last_group[value] > number}
-                elementwise.plan_chain(program, group, kept)
+                elementwise.plan_chain(program, group, program.kept)
             for value in touched:
                 if last_group[value] == number:
                     program.release(value)

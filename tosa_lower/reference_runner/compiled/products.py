@@ -28,22 +28,22 @@ _MOST_STAGED = 1 << 29  # elements, so that their offsets in bytes fit int32
 _MOST_PHASES = 256
 
 
-def _kernel(op: Operator) -> Shape:
+def kernel_of(op: Operator) -> Shape:
     shape = op.inputs[1].shape
     return () if op.op is Op.MATMUL else shape[:2] if op.op is Op.DEPTHWISE_CONV2D else shape[1:-1]
 
 
-def _depth(op: Operator) -> int:
+def depth_of(op: Operator) -> int:
     """How many products each sum has."""
-    return prod(_kernel(op)) * (1 if op.op is Op.DEPTHWISE_CONV2D else op.inputs[0].shape[-1])
+    return prod(kernel_of(op)) * (1 if op.op is Op.DEPTHWISE_CONV2D else op.inputs[0].shape[-1])
 
 
 def _weights(op: Operator) -> Array:
     """As int8 [batch, output channel, step of the sum]."""
     weights = constant(op.inputs[1])
     if op.op in (Op.MATMUL, Op.DEPTHWISE_CONV2D):
-        return weights.reshape(-1, _depth(op), op.outputs[0].shape[-1]).transpose(0, 2, 1)
-    return weights.reshape(1, -1, _depth(op))
+        return weights.reshape(-1, depth_of(op), op.outputs[0].shape[-1]).transpose(0, 2, 1)
+    return weights.reshape(1, -1, depth_of(op))
 
 
 def _biases(op: Operator) -> Array:
@@ -54,7 +54,7 @@ def _biases(op: Operator) -> Array:
 def _greatest_sum(op: Operator, enough: int) -> int:
     """A bound on any partial sum. The weights are read only if a rough one is not `enough`."""
     biases = np.abs(_biases(op))
-    rough = 255 * 255 * _depth(op) + int(biases.max())
+    rough = 255 * 255 * depth_of(op) + int(biases.max())
     if rough < enough or not op.inputs[1].is_constant:
         return rough
     weights = centred(_weights(op), constant(op.inputs[-1]), np.int16)
@@ -65,7 +65,9 @@ def table_bytes(op: Operator) -> int:
     """About how much the packed weights and the places of the pixels take."""
     x, (*positions, columns) = op.inputs[0], op.outputs[0].shape
     batches = x.shape[0] if op.op is Op.MATMUL else 1
-    return 2 * batches * (_depth(op) + 4 * prod(_kernel(op))) * (columns + 64) + 8 * prod(positions)
+    return 2 * batches * (depth_of(op) + 4 * prod(kernel_of(op))) * (columns + 64) + 8 * prod(
+        positions
+    )
 
 
 def _is_staged_cheaply(op: Operator) -> bool:
@@ -78,9 +80,9 @@ def _is_staged_cheaply(op: Operator) -> bool:
             return False
         extents = [x.shape[i] + out.shape[i] + 2 * op.inputs[1].shape[i] for i in (1, 2)]
     else:
-        extents = list(map(padded_extent, windows_of(op, _kernel(op))))
+        extents = list(map(padded_extent, windows_of(op, kernel_of(op))))
     channels = out.shape[-1] if op.op is Op.DEPTHWISE_CONV2D else x.shape[-1]
-    pixels, read = x.shape[0] * prod(extents), prod(out.shape[:-1]) * prod(_kernel(op))
+    pixels, read = x.shape[0] * prod(extents), prod(out.shape[:-1]) * prod(kernel_of(op))
     is_modest = pixels * channels <= 1 << 20 or pixels <= 16 * (prod(x.shape[:-1]) + read)
     return is_modest and max(pixels * channels, out.size) < _MOST_STAGED
 
@@ -121,7 +123,7 @@ def fusable(op: Operator, only_user: Callable[[Operator], Operator | None]) -> l
     return [op, rescale, clamp] if clamp else [op, rescale]
 
 
-def _phases(op: Operator, axis: int) -> Iterator[tuple[AxisWindow, Array, Array]]:
+def phases(op: Operator, axis: int) -> Iterator[tuple[AxisWindow, Array, Array]]:
     """Along an axis of a transposed convolution, every stride-th output is a plain convolution.
 
     Gives each one's window, the taps that it has (maybe none) and the outputs that it makes.
@@ -138,7 +140,7 @@ def _phases(op: Operator, axis: int) -> Iterator[tuple[AxisWindow, Array, Array]
 def _plan_transposed(program: Program, op: Operator, whole: PlainConvolution) -> None:
     weights = constant(op.inputs[1])
     pixels = np.arange(prod(whole.result.shape[:-1])).reshape(whole.result.shape[:-1])
-    for (down, rows, ys), (across, columns, xs) in product(_phases(op, 1), _phases(op, 2)):
+    for (down, rows, ys), (across, columns, xs) in product(phases(op, 1), phases(op, 2)):
         taps = weights[:, rows[:, None], columns].reshape(1, len(weights), -1)
         if not taps.size:
             shape = 1, len(weights), down.kernel * across.kernel * weights.shape[-1]
@@ -157,7 +159,7 @@ def plan(program: Program, operators: list[Operator]) -> None:
     if op.op in (Op.MATMUL, Op.TRANSPOSE_CONV2D):
         windows = [AxisWindow(x.shape[1], x.shape[1], 1, 1, 1, 0)]
     else:
-        windows = windows_of(op, _kernel(op))
+        windows = windows_of(op, kernel_of(op))
     zero_points = constant(op.inputs[-2]).item(), constant(op.inputs[-1]).item()
     weights = _weights(op) if weight.is_constant else weight
     whole = PlainConvolution(x, windows, weights, *zero_points, _biases(op), narrowing, result)

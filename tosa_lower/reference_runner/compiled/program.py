@@ -1,7 +1,7 @@
 """What planning produces: a list of tasks, and the memory that they name by address."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,8 @@ class Program:
         self.scratch_bytes = 0
         self.original = original
         """The tensor that holds a value's elements: a RESHAPE's result is its operand."""
+        self.kept: Collection[Value] = ()
+        """Of the tensors of the pass that is being planned, those that must reach memory."""
         self._buffers = buffers
         self._places: dict[Value, Array] = {}
         self._bounds: dict[Value, tuple[int, int]] = {}
