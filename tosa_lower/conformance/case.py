@@ -14,7 +14,7 @@ from tosa_lower.tosa_ir.builder.core import Parameter, as_elements
 from tosa_lower.tosa_ir.signature import Row
 from tosa_lower.tosa_ir.types import Array, Shape
 
-Kind = Literal["operator", "invalid", "layer", "model", "shrunk"]
+Kind = Literal["operator", "invalid", "layer", "size", "compiler", "model", "shrunk"]
 
 #: The runs of a test of state.
 RUNS = 5
@@ -90,7 +90,9 @@ def drafted(kind: Kind, subject: str, variant: str, draft: Drafter, *arguments: 
     return Recipe(kind, subject, variant, make)
 
 
-def row_recipe(op: Op, row: Row, variant: str, draft: Drafter, *arguments: Any) -> Recipe:
+def row_recipe(
+    op: Op, row: Row, variant: str, draft: Drafter, *arguments: Any, kind: Kind = "operator"
+) -> Recipe:
     """An operator test from `draft(builder, op, row, *arguments)`, named after the row's types."""
     types = [str(row.input)]
     if row.weight not in (None, row.input):
@@ -99,4 +101,4 @@ def row_recipe(op: Op, row: Row, variant: str, draft: Drafter, *arguments: Any) 
         types.append(f"to_{row.output}")
     if row.accumulator not in (None, row.output):
         types.append(f"acc_{row.accumulator}")
-    return drafted("operator", op.name, "_".join([*types, variant]), draft, op, row, *arguments)
+    return drafted(kind, op.name, "_".join([*types, variant]), draft, op, row, *arguments)

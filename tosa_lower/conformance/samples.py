@@ -100,3 +100,11 @@ def spanning(rng: Generator, low: int, high: int, shape: Shape) -> Array:
     if prod(shape) <= high - low:
         return between(rng, low, high, shape)
     return rng.permutation(np.resize(np.arange(low, high + 1), prod(shape))).reshape(shape)
+
+
+def table(rng: Generator, dtype: DType) -> Array:
+    """Random entries for TABLE. In int16, neighbours may differ by no more than int16 holds."""
+    if dtype is DType.INT8:
+        return rng.permutation(every_code(dtype))
+    low, high = dtype.limits
+    return between(rng, low // 2, high // 2, (513,))

@@ -2,6 +2,7 @@
 
 from tosa_lower.conformance.case import Recipe
 from tosa_lower.conformance.recipes import (
+    compilers,
     control,
     elementwise,
     fused,
@@ -9,6 +10,7 @@ from tosa_lower.conformance.recipes import (
     layers,
     layout,
     quantization,
+    sizes,
     systems,
     tensor,
 )
@@ -19,4 +21,11 @@ def default_recipes(target: Target) -> list[Recipe]:
     families = (elementwise, tensor, layout, quantization, control)
     operators = [recipe for family in families for recipe in family.recipes()]
     lowerings = [*layers.recipes(target), *layers.recipes_of(systems.entries(), target)]
-    return [*operators, *invalid.recipes(operators), *fused.recipes(), *lowerings]
+    return [
+        *operators,
+        *invalid.recipes(operators),
+        *fused.recipes(),
+        *lowerings,
+        *sizes.recipes(),
+        *compilers.recipes(operators),
+    ]

@@ -22,7 +22,7 @@ _BROADCASTS: dict[str, tuple[Shape, Shape]] = {
     "channels": ((2, 5, 5, 5), (1, 1, 1, 5)),
     "crossed": ((2, 1, 3, 1, 5, 1), (1, 3, 3, 2, 1, 7)),
 }
-_SHIFTS = (Op.ARITHMETIC_RIGHT_SHIFT, Op.LOGICAL_LEFT_SHIFT, Op.LOGICAL_RIGHT_SHIFT)
+SHIFTS = (Op.ARITHMETIC_RIGHT_SHIFT, Op.LOGICAL_LEFT_SHIFT, Op.LOGICAL_RIGHT_SHIFT)
 _NOT_ELEMENTWISE_TESTS = (Op.CAST, Op.VARIABLE_READ, Op.VARIABLE_WRITE)
 _DOMAINS = {Op.EXP: 9, Op.SIGMOID: 9, Op.TANH: 5, Op.ERF: 4, Op.SIN: 7, Op.COS: 7}
 _INT32_MIN, _INT32_MAX = DType.INT32.limits
@@ -32,7 +32,7 @@ def _fits_int32(numbers: Array) -> Array:
     return (numbers >= _INT32_MIN) & (numbers <= _INT32_MAX)
 
 
-def _definedness(op: Op, dtype: DType, shift: int) -> Callable[[Array, Array], Array] | None:
+def definedness(op: Op, dtype: DType, shift: int) -> Callable[[Array, Array], Array] | None:
     """Which pairs of operands have a result that the specification defines."""
     if op is Op.POW:
         return lambda x, y: np.isfinite(x) & (np.abs(y) <= 8) & ((x > 0) | (x == 0) & (y > 0))
@@ -49,10 +49,10 @@ def _definedness(op: Op, dtype: DType, shift: int) -> Callable[[Array, Array], A
 def _pairs(d: Draft, op: Op, dtype: DType, shift: int) -> tuple[Array, Array]:
     """Each edge with each other (for 8 bits, each code), then random and nearly equal pairs."""
     left = samples.every_code(dtype) if dtype is DType.INT8 else samples.edges(dtype, True)
-    right = np.arange(dtype.bits) if op in _SHIFTS else left
+    right = np.arange(dtype.bits) if op in SHIFTS else left
     x, y = (grid.ravel() for grid in np.meshgrid(left, right))
     more_x, more_y = (samples.anything(d.rng, dtype, (1001,)) for _ in range(2))
-    if op in _SHIFTS:
+    if op in SHIFTS:
         more_y = d.rng.choice(right, more_x.size)
     elif op is Op.MUL and shift:  # an odd multiple of half the divisor is a tie
         half = min(shift - 1, 30)
@@ -70,14 +70,14 @@ def _binary(
     d: Draft, op: Op, row: Row, shapes: tuple[Shape, Shape] | None, attributes: dict[str, Any]
 ) -> Value:
     dtype, shift = row.input, attributes.get("shift", 0)
-    defined = _definedness(op, dtype, shift)
+    defined = definedness(op, dtype, shift)
     if shapes is None:
         x, y = _pairs(d, op, dtype, shift)
         if defined:
             x, y = x[defined(x, y)], y[defined(x, y)]
     else:
         x, y = (samples.anything(d.rng, dtype, shape) for shape in shapes)
-        if op in _SHIFTS:
+        if op in SHIFTS:
             y = y % dtype.bits
         elif op is Op.POW:
             x, y = (samples.moderate(d.rng, dtype, shape, 3) for shape in shapes)
@@ -165,14 +165,12 @@ def _select(d: Draft, op: Op, row: Row, shapes: tuple[Shape, Shape, Shape]) -> V
 
 def _table(d: Draft, op: Op, row: Row, style: str) -> Value:
     dtype = row.input
-    low, high = dtype.limits
+    high = dtype.limits[1]
     size = 256 if dtype is DType.INT8 else 513
     if style == "curve":
         entries = np.rint(np.tanh(np.linspace(-4, 4, size)) * high)
-    elif dtype is DType.INT8:
-        entries = d.rng.permutation(samples.every_code(dtype))
-    else:  # neighbours may differ by no more than int16 holds
-        entries = samples.between(d.rng, low // 2, high // 2, (size,))
+    else:
+        entries = samples.table(d.rng, dtype)
     x = d.feed(d.rng.permutation(samples.every_code(dtype)).reshape(4, -1, 8), dtype)
     return d.table(x, d.parameter(entries, dtype, style == "dynamic"))
 

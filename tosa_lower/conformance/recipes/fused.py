@@ -26,7 +26,7 @@ def _so_far(d: Draft, value: Value) -> Array:
     return array.astype(np.int64)
 
 
-def _requantize(
+def requantize(
     d: Draft, sums: Value, bias: Value, dtype: DType, rounding: RoundingMode, turn: int
 ) -> Value:
     """Fit a scale to each channel's sums, then solve its bias to put one of them on a step."""
@@ -69,7 +69,7 @@ def _convolution(d: Draft, op: Op, row: Row, name: str, rounding: RoundingMode, 
     input_zp = samples.zero_point(d.rng, row.input, turn)
     weights = d.const(weight >> (turn % 3), row.weight)
     sums = d.apply(op, d.feed(x, row.input), weights, bias, input_zp=input_zp, **attributes)
-    return _requantize(d, sums, bias, row.input, rounding, turn)
+    return requantize(d, sums, bias, row.input, rounding, turn)
 
 
 def _matmul(d: Draft, rounding: RoundingMode, turn: int) -> Value:
@@ -77,7 +77,7 @@ def _matmul(d: Draft, rounding: RoundingMode, turn: int) -> Value:
     weights = d.const(samples.moderate(d.rng, DType.INT8, (1, 24, 41)), DType.INT8)
     bias = d.const(np.zeros((1, 1, 41)), DType.INT32)
     products = d.matmul(x, weights, a_zp=samples.zero_point(d.rng, DType.INT8, turn))
-    return _requantize(d, d.add(products, bias), bias, DType.INT8, rounding, turn)
+    return requantize(d, d.add(products, bias), bias, DType.INT8, rounding, turn)
 
 
 def _add(d: Draft, op: Op, rounding: RoundingMode, turn: int) -> Value:

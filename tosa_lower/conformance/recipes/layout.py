@@ -27,18 +27,18 @@ _RESIZES = {
 }
 
 
-def _moved(d: Draft, op: Op, row: Row, shape: Shape, *arguments: Any) -> Value:
+def moved(d: Draft, op: Op, row: Row, shape: Shape, *arguments: Any) -> Value:
     result: Value = d.apply(op, d.sample(row.input, shape, specials=True), *arguments)
     return result
 
 
-def _concat(d: Draft, op: Op, row: Row, shape: Shape, axis: int, sizes: Shape) -> Value:
+def concatenated(d: Draft, op: Op, row: Row, shape: Shape, axis: int, sizes: Shape) -> Value:
     shapes = [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
     values = [d.sample(row.input, part, specials=True) for part in shapes]
     return d.concat(values + values[:1] * (len(values) == 3), axis)
 
 
-def _pad(d: Draft, op: Op, row: Row, shape: Shape, padding: Shape, dynamic: bool) -> Value:
+def padded(d: Draft, op: Op, row: Row, shape: Shape, padding: Shape, dynamic: bool) -> Value:
     x = d.sample(row.input, shape, specials=True)
     candidates = samples.anything(d.rng, row.input, (64,))
     value = d.parameter(candidates[candidates != 0][0], row.input, dynamic)
@@ -50,7 +50,7 @@ def _gather(d: Draft, op: Op, row: Row, shape: Shape, count: int) -> Value:
     return d.gather(d.sample(row.input, shape, specials=True), indices)
 
 
-def _scatter(d: Draft, op: Op, row: Row, shape: Shape, count: int) -> Value:
+def scattered(d: Draft, op: Op, row: Row, shape: Shape, count: int) -> Value:
     batch, rows, channels = shape
     indices = d.feed([d.rng.permutation(rows)[:count] for _ in range(batch)], DType.INT32)
     updates = d.sample(row.input, (batch, count, channels), specials=True)
@@ -63,7 +63,7 @@ def _resize(d: Draft, op: Op, row: Row, name: str, mode: ResizeMode) -> Value:
     return d.resize(x, scale=scale, offset=offset, border=border, mode=mode)
 
 
-def _constant(d: Draft, op: Op, row: Row, shape: Shape) -> Value:
+def constant(d: Draft, op: Op, row: Row, shape: Shape) -> Value:
     return d.const(samples.anything(d.rng, row.input, shape, specials=True), row.input)
 
 
@@ -80,7 +80,7 @@ def _shared_shape(d: Draft) -> list[Value]:
 _INDEXED = {"batched": ((3, 11, 5), 7), "long": ((1, 700, 2), 301), "all": ((2, 9, 33), 9)}
 _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
     Op.CONCAT: (
-        _concat,
+        concatenated,
         {
             "single": ((4, 5), 1, (5,)),
             "first_axis": ((0, 3, 5), 0, (2, 1)),
@@ -90,7 +90,7 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.PAD: (
-        _pad,
+        padded,
         {
             "rank1": ((7,), (3, 0), False),
             "image": ((2, 4, 5, 3), (0, 0, 1, 2, 2, 1, 0, 0), False),
@@ -100,7 +100,7 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.RESHAPE: (
-        _moved,
+        moved,
         {
             "flatten": ((2, 3, 5, 7), (2, 105)),
             "rank6": ((24, 30), _RANK6),
@@ -109,7 +109,7 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.REVERSE: (
-        _moved,
+        moved,
         {
             "rank1": ((67,), 0),
             "rank6": (_RANK6, 3),
@@ -117,7 +117,7 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.SLICE: (
-        _moved,
+        moved,
         {
             "last": ((67,), (66,), (1,)),
             "inner": ((3, 6, 7, 21), (1, 2, 1, 3), (2, 3, 5, 17)),
@@ -126,7 +126,7 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.TILE: (
-        _moved,
+        moved,
         {
             "rank1": ((5,), (7,)),
             "each_axis": ((2, 3, 5), (3, 2, 4)),
@@ -134,7 +134,7 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.TRANSPOSE: (
-        _moved,
+        moved,
         {
             "matrix": ((19, 35), (1, 0)),
             "cube": ((4, 4, 4), (1, 2, 0)),
@@ -144,8 +144,8 @@ _VARIANTS: dict[Op, tuple[Drafter, dict[str, tuple[Any, ...]]]] = {
         },
     ),
     Op.GATHER: (_gather, _INDEXED),
-    Op.SCATTER: (_scatter, _INDEXED),
-    Op.CONST: (_constant, {"rank0": ((),), "odd": ((3, 5, 7),), "large": ((41, 101),)}),
+    Op.SCATTER: (scattered, _INDEXED),
+    Op.CONST: (constant, {"rank0": ((),), "odd": ((3, 5, 7),), "large": ((41, 101),)}),
 }
 
 

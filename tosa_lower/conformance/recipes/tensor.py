@@ -73,7 +73,7 @@ def _is_coarse(dtype: DType) -> bool:
     return dtype.is_float and dtype is not DType.FP32
 
 
-def _summands(d: Draft, dtype: DType, shape: Shape, deep: bool, end: int = 1) -> Array:
+def summands(d: Draft, dtype: DType, shape: Shape, deep: bool, end: int = 1) -> Array:
     """When `deep`, integers crowd the low (0) or high (1) end of their range."""
     if dtype.is_float:  # mostly positive, since a sum that cancels is lost in its own tolerance
         return samples.representable(d.rng.uniform(-0.5, 2, shape), dtype)
@@ -107,8 +107,8 @@ def convolution_operands(
     else:
         input_shape = geometry.input_shape
         attributes |= {"pad": geometry.pad, "dilation": geometry.dilation}
-    x = _summands(d, row.input, input_shape, geometry.deep)
-    weight = _summands(d, row.weight or row.input, weight_shape, geometry.deep, end=0)
+    x = summands(d, row.input, input_shape, geometry.deep)
+    weight = summands(d, row.weight or row.input, weight_shape, geometry.deep, end=0)
     return x, weight, outputs, attributes
 
 
@@ -139,7 +139,7 @@ def _convolution(d: Draft, op: Op, row: Row, name: str, turn: int) -> Value:
 
 
 def _average(d: Draft, op: Op, row: Row, pool: Geometry, turn: int, dynamic: bool) -> Value:
-    x = d.feed(_summands(d, row.input, pool.input_shape, pool.deep), row.input)
+    x = d.feed(summands(d, row.input, pool.input_shape, pool.deep), row.input)
     # A tie shows only where the result is not saturated, so mostly the zero points are equal.
     input_zp = samples.zero_point(d.rng, row.input, (2, 0, 3, 1, 3, 0, 3)[turn])
     output_zp = samples.zero_point(d.rng, row.input, 3) if turn in (2, 6) else input_zp
@@ -186,8 +186,8 @@ def _max_pool(d: Draft, op: Op, row: Row, pool: Geometry, style: str) -> Value:
 
 def _matmul(d: Draft, op: Op, row: Row, sizes: Shape, turn: int, name: str) -> Value:
     batch, rows, inner, columns = sizes
-    a = _summands(d, row.input, (batch, rows, inner), name == "deep")
-    b = _summands(d, row.input, (batch, inner, columns), name == "deep", end=0)
+    a = summands(d, row.input, (batch, rows, inner), name == "deep")
+    b = summands(d, row.input, (batch, inner, columns), name == "deep", end=0)
     a_zp, b_zp = (
         d.parameter(samples.zero_point(d.rng, row.input, choice), row.input, name == "dynamic")
         for choice in (turn, turn + 1)
@@ -196,7 +196,7 @@ def _matmul(d: Draft, op: Op, row: Row, sizes: Shape, turn: int, name: str) -> V
     return d.matmul(d.feed(a, row.input), right, a_zp=a_zp, b_zp=b_zp, dtype=row.output)
 
 
-def _transform(d: Draft, op: Op, row: Row, shape: Shape, inverse: bool) -> tuple[Value, Value]:
+def transform(d: Draft, op: Op, row: Row, shape: Shape, inverse: bool) -> tuple[Value, Value]:
     real = d.feed(samples.moderate(d.rng, row.input, shape), row.input)
     if op is Op.RFFT2D:
         return d.rfft2d(real)
@@ -213,7 +213,7 @@ def _reduce(d: Draft, op: Op, row: Row, shape: Shape, axis: int, style: str) -> 
         spread = d.rng.uniform(-1, 1, shape) * min(1, 4 / shape[axis] ** 0.5)
         x = samples.representable(d.rng.choice([-1, 1], shape) * 2 ** (spread / 2), dtype)
     elif op is Op.REDUCE_SUM:
-        x = _summands(d, dtype, shape, deep=False)
+        x = summands(d, dtype, shape, deep=False)
         x = x if dtype.is_float else x // (shape[axis] + 1)
     else:
         x, attributes = _candidates(d, dtype, shape, style), {"nan_mode": _nan_mode(style)}
@@ -266,7 +266,7 @@ def _row_recipes(op: Op, row: Row) -> Iterator[Recipe]:
         shapes = [(1, 1, 1), (2, 1, 64), (1, 16, 1), (3, 4, 8), (1, 32, 16)]
         for shape, inverse in product(shapes, (False, True) if op is Op.FFT2D else (False,)):
             variant = "x".join(map(str, shape)) + ("_inverse" if inverse else "")
-            yield row_recipe(op, row, variant, _transform, shape, inverse)
+            yield row_recipe(op, row, variant, transform, shape, inverse)
     elif OPERATORS[op].rule in (rules.reduction, rules.argmax):
         yield from _reduction_recipes(op, row)
 
