@@ -13,12 +13,14 @@ from tosa_lower.armnn_graph import Descriptor, layers
 from tosa_lower.conformance import conform, generate
 from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.mistakes import MISTAKES
+from tosa_lower.conformance.recipes import default_recipes
 from tosa_lower.conformance.runs import later_runs
 from tosa_lower.conformance.solving import aim_at_rounding_steps
 from tosa_lower.conformance.stepping import evaluate, evaluate_with
 from tosa_lower.conformance.suite import find_tests
+from tosa_lower.conformance.tolerance.expectation import expectations
 from tosa_lower.errors import InputError, ModelFileError
-from tosa_lower.tosa_ir import Op, check
+from tosa_lower.tosa_ir import Op, Target, check
 from tosa_lower.tosa_ir.table import OPERATORS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "digits_int8.tflite"
@@ -58,6 +60,49 @@ def test_every_type_row_has_a_test():
     assert set(Op.__members__) - subjects == {"CUSTOM"}
 
 
+def test_no_two_tests_have_one_name():
+    assert len(recipe_names()) == len(default_recipes(Target()))
+
+
+def test_every_operator_has_large_tests():
+    names = recipe_names("size/")
+    subjects = {name.split("/")[1].upper() for name in names}
+    small = {"CUSTOM", "CONST_SHAPE", "VARIABLE_READ", "VARIABLE_WRITE"}
+    assert set(Op.__members__) - subjects == small
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "conv2d/conv2d_int8_to_int32_depth",
+        "conv2d/conv2d_fp32_channels",
+        "matmul/matmul_fp32_channels",
+        "reduce_sum/reduce_sum_fp32_over_channels",
+    ],
+)
+def test_a_long_sum_notices_the_loss_of_any_one_term(name):
+    graph, (x, *others) = make_case(f"size/{name}")
+    (expected,) = expectations(graph, [x, *others])
+    operands = graph.main.operators[-1].inputs
+    zero_point = operands[3].data.item() if "int8" in name else 0
+    for place in np.random.default_rng(0).integers(0, x.size, 20):
+        lacking = x.copy()
+        lacking.flat[place] = zero_point
+        assert expected.mismatches(evaluate(graph, [lacking, *others])[0]).any()
+
+
+def test_each_place_wins_a_search():
+    (winners,) = evaluate(*make_case("size/argmax/argmax_int8_to_int32_every_place"))
+    assert sorted(winners) == list(range(259))
+
+
+def test_folded_tests_have_no_inputs_and_keep_their_results():
+    name = "conv2d/conv2d_int16_by_int8_to_int48_uneven"
+    folded = make_case(f"compiler/{name}_constants")
+    assert not folded.graph.main.inputs
+    assert np.array_equal(evaluate(*folded), evaluate(*make_case(f"operator/{name}")))
+
+
 def test_every_layer_type_has_a_test_that_converts():
     names = recipe_names("layer/")
     assert all(make_case(name).graph for name in names)
@@ -71,14 +116,14 @@ def test_every_layer_type_has_a_test_that_converts():
 
 
 def test_arms_reference_model_agrees_with_a_slice_of_the_suite(tmp_path):
-    names = generate(tmp_path, seed=1, shard=(1, 7))
+    names = generate(tmp_path, seed=1, shard=(1, 13))
     results = conform(tmp_path, ARM, jobs=2)
     assert len(results.tests) == len(names) > 400
     assert results.passed, str(results)
 
 
 def test_arms_runner_takes_the_layout(tmp_path):
-    names = generate(tmp_path / "suite", shard=(3, 59))
+    names = generate(tmp_path / "suite", shard=(3, 109))
     runner = Path(sys.executable).with_name("tosa_verif_run_tests")
     module = "tosa_lower.conformance.arm_sut"
     command = [runner, "-r", "-t", "suite", "--sut-module", module, "--xunit-file", "arm.xml"]
@@ -106,7 +151,13 @@ def test_a_seed_gives_the_same_bytes_however_the_work_is_split(tmp_path):
 
 def test_filters(tmp_path):
     names = generate(tmp_path, operators=[Op.MATMUL], types=["int8"], target="pro-int")
-    assert {name.split("/")[0] for name in names} == {"operator", "invalid", "layer"}
+    assert {name.split("/")[0] for name in names} == {
+        "operator",
+        "invalid",
+        "layer",
+        "size",
+        "compiler",
+    }
     for test in find_tests(tmp_path):
         assert not test.is_valid or not check(test.graph(), "pro-int").violations
         assert any(operator.op is Op.MATMUL for operator in test.graph().main.operators)
@@ -205,7 +256,7 @@ def test_the_base_install_is_enough(tmp_path):
     extras = ["numba", "threadpoolctl", "tosa_tools", "ai_edge_litert", "tflite_micro", "PIL"]
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({extras}));"
-        "from tosa_lower.conformance import generate; generate(sys.argv[1], shard=(1, 97))"
+        "from tosa_lower.conformance import generate; generate(sys.argv[1], shard=(1, 181))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
     assert len(find_tests(tmp_path)) > 30
