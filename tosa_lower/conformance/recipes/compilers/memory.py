@@ -92,7 +92,7 @@ def _tangle(d: Draft, dtype: DType) -> list[Value]:
             int(d.rng.integers(len(made))),
         )
         made.append(steps[d.rng.integers(len(steps))](made[first], made[second]))
-        unread = unread - {first} | {len(made) - 1}
+        unread = (unread - {first}) | {len(made) - 1}
     joined = d.concat([*made[:2], *(made[index] for index in sorted(unread))], 0)
     return [joined, *(made[index] for index in 2 + d.rng.permutation(24)[:3])]
 

@@ -50,7 +50,7 @@ def _lanes(d: Draft, op: Op, dtype: DType, count: int, length: int) -> Array:
     """`count` rows to reduce. In a search, each has its winner in another place."""
     shape, lanes = (count, length), np.arange(count)
     if op is Op.REDUCE_SUM:
-        return terms(d, dtype, shape) if dtype.is_float else terms(d, DType.INT16, shape) // 2 | 1
+        return terms(d, dtype, shape) if dtype.is_float else (terms(d, DType.INT16, shape) // 2) | 1
     if op is Op.REDUCE_PRODUCT:  # too large and too small in turn, so that the product stays near 1
         powers = d.rng.uniform(0.2, 0.25, shape) * (-1) ** np.arange(length)
         return samples.representable(d.rng.choice([-1, 1], shape) * 2**powers, dtype)
