@@ -2,6 +2,9 @@
 
 Each path is a .tosa file, which is run on seeded random inputs, or a folder that is searched for
 such files and for tests in Arm's layout. Exits 0 only if nothing differs.
+
+Integers and messages must be equal. So must floats, unless the graph has an operator whose last
+bits depend on the engine: they may then differ by a small part of a tensor's largest magnitude.
 """
 
 import argparse
@@ -13,10 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
+from tosa_lower import serializer
 from tosa_lower.api.runner import Runner
 from tosa_lower.cli.progress import tracked
 from tosa_lower.conformance.arm_sut import evaluate_test
 from tosa_lower.errors import TosaLowerError
+from tosa_lower.reference_runner.engines import depends_on_engine
+
+FLOAT_SHARE = 1e-4
 
 
 def random_input(value, rng):
@@ -58,13 +65,20 @@ def outcome(evaluate: Callable, engine: str) -> list[np.ndarray] | str:
 
 
 @np.errstate(invalid="ignore")  # comparing a signalling NaN warns
-def same(a: list[np.ndarray] | str, b: list[np.ndarray] | str) -> bool:
+def same_tensor(x: np.ndarray, y: np.ndarray, share: float) -> bool:
+    if (x.dtype, x.shape) != (y.dtype, y.shape):
+        return False
+    agrees = (x == y) | (x != x) & (y != y)
+    if x.dtype == np.float32 and share:
+        agrees |= np.abs(x - y) <= share * np.abs(x[np.isfinite(x)]).max(initial=0)
+    return bool(np.all(agrees))
+
+
+def same(a: list[np.ndarray] | str, b: list[np.ndarray] | str, graph: Path) -> bool:
     if isinstance(a, str) or isinstance(b, str):
         return isinstance(a, str) and isinstance(b, str) and a == b
-    return all(
-        (x.dtype, x.shape) == (y.dtype, y.shape) and np.all((x == y) | (x != x) & (y != y))
-        for x, y in zip(a, b, strict=True)
-    )
+    share = FLOAT_SHARE if depends_on_engine(serializer.read(graph)) else 0
+    return all(same_tensor(x, y, share) for x, y in zip(a, b, strict=True))
 
 
 def main() -> int:
@@ -74,7 +88,7 @@ def main() -> int:
     different = refused = 0
     for graph, evaluate in tracked(found, "comparing"):
         expected = outcome(evaluate, "numpy")
-        if not same(expected, outcome(evaluate, "compiled")):
+        if not same(expected, outcome(evaluate, "compiled"), graph):
             different += 1
             print(f"differs: {graph}", flush=True)
         elif isinstance(expected, str):

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from testkit.evaluation import i32
+from testkit.evaluation import assert_same, i32
 from tosa_lower import serializer
 from tosa_lower.api.arrays import read_dump
 from tosa_lower.cli import main
@@ -120,3 +120,23 @@ def test_an_unpredictable_sample_is_named_and_leaves_no_partial_stack(capsys):
         "sub.tosa: sample 1: operator 0 SUB: the result is unpredictable" in capsys.readouterr().err
     )
     assert not list(Path().glob("out/*"))
+
+
+@pytest.mark.parametrize("engine", ["numpy", "compiled"])
+def test_a_profile_is_by_source_layer_and_leaves_the_state_alone(engine, capsys):
+    b = Builder(location='operator 0 LOGISTIC "gate\x1b"')
+    total = b.variable("total", np.zeros(1, np.float32))
+    gate = b.sigmoid(b.abs(b.input("x", DType.FP32, (1,))))
+    b.location = 'operator 1 SIN "y"'
+    b.write(total, new := b.add(b.read(total), b.sin(gate)))
+    serializer.write(b.graph(new), "g.tosa")
+    flags = f"g.tosa -i steps.npy --engine {engine} --save-state"
+    assert run(f"{flags} plain.npz -o out") == run(f"{flags} profiled.npz --profile") == 0
+    assert 'operator 0 LOGISTIC "gate\\x1b"' in capsys.readouterr().out
+    assert_same(np.load("profiled.npz").values(), np.load("plain.npz").values())
+    assert run(f"{flags} profiled.npz --profile --json") == 0
+    rows = json.loads(capsys.readouterr().out)["profile"]
+    sine, logistic = sorted(rows, key=lambda row: row["layers"], reverse=True)
+    assert (logistic["operators"], logistic["engine"]) == ({"ABS": 1, "SIGMOID": 1}, engine)
+    assert (sine["layers"], sine["operators"]["SIN"]) == (['operator 1 SIN "y"'], 1)
+    assert rows[0]["seconds"] >= rows[1]["seconds"] > 0

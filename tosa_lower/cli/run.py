@@ -44,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--classes", metavar="FILE", help="the classes' names, one on each line, in order")
     add("--scores", metavar="NAME", help="the output that --labels judges, if there are several")
+    add("--profile", action="store_true", help="report the time of each source layer")
     add("--json", action="store_true", help="report as JSON")
     add = parser.add_argument_group("running").add_argument
     add("--load-state", metavar="FILE", help="start from these variables")
@@ -96,10 +97,16 @@ def main(args: argparse.Namespace) -> int:
     if args.dump:
         remove_earlier_dumps(args.dump)
     runner.expect_runs(len(samples))
+    first_state = runner.state
     results = _run_all(runner, samples, outputs, grading, args)
     shapes = write_outputs(results, samples, args.output, files)
     if args.save_state:
         runner.save_state(args.save_state)
+    times = None
+    if args.profile:
+        from tosa_lower.cli.run_profile import profile, profile_lines
+
+        times = profile(graph, next(iter(samples)), first_state, runner.engine, limits, args)
 
     report = {
         "samples": len(samples),
@@ -109,6 +116,7 @@ def main(args: argparse.Namespace) -> int:
         "outputs": [_entry(*row, args) for row in zip(outputs, shapes, files, strict=True)],
         "dump": args.dump and str(args.dump),
         "accuracy": grading and grading.accuracy.to_json(),
+        "profile": None if times is None else [row._asdict() for row in times],
         "notes": [*samples.image_notes, *([grading.note] if grading and grading.note else [])],
     }
     if args.json:
@@ -118,6 +126,8 @@ def main(args: argparse.Namespace) -> int:
         print(printable(line))
     if grading:
         print(grading.accuracy)
+    for line in () if times is None else profile_lines(times):
+        print(printable(line))
     return 0
 
 
@@ -133,7 +143,7 @@ def _read(path: str, limits: Limits) -> tuple[Graph, list[StrPath]]:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    if args.output is None and args.dump is None and args.labels is None:
+    if args.output is None and args.dump is None and args.labels is None and not args.profile:
         raise InputError(
             "say where the results go, with -o FOLDER or --dump FOLDER, or give --labels"
         )

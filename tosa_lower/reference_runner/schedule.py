@@ -10,6 +10,8 @@ from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array
 
 _DECLARATIONS = (Op.CONST, Op.CONST_SHAPE, Op.VARIABLE)
+# Is told how many seconds some operators took together.
+Record = Callable[[Sequence[Operator], float], None]
 
 
 class Fused(Protocol):
@@ -21,6 +23,9 @@ class Fused(Protocol):
 
     def run(self, operands: Sequence[Array]) -> list[Array] | None:
         """The outputs, or None if a REQUIRE failed."""
+
+    def timed_run(self, operands: Sequence[Array], record: Record) -> list[Array] | None:
+        """As `run`, on one thread."""
 
 
 Step = Operator | Fused

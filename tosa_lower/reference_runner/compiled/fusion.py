@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
+from time import perf_counter
 from typing import NamedTuple
 
 from tosa_lower.reference_runner.compiled import elementwise
@@ -14,7 +15,7 @@ from tosa_lower.reference_runner.compiled.movement import VIEWS
 from tosa_lower.reference_runner.compiled.processors import chosen_processor
 from tosa_lower.reference_runner.compiled.program import Buffers, Program, address_of, allocate
 from tosa_lower.reference_runner.compiled.window_sums import plan_as_reductions
-from tosa_lower.reference_runner.schedule import Step, has_dynamic_operand
+from tosa_lower.reference_runner.schedule import Record, Step, has_dynamic_operand
 from tosa_lower.tosa_ir import Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
@@ -126,6 +127,17 @@ class Segment:
             place[...] = operand
         is_sound = self._tasks.run(self.scratch.addresses)
         return [x.copy() for x in self._results] if is_sound else None
+
+    def timed_run(self, operands: Sequence[Array], record: Record) -> list[Array] | None:
+        for place, operand in zip(self._operands, operands, strict=True):
+            place[...] = operand
+        for operators, numbers in self.passes:
+            tasks = TaskList([self.program.tasks[i] for i in numbers], self.program.processor, 1)
+            start = perf_counter()
+            if not tasks.run(self.scratch.addresses):
+                return None
+            record(operators, perf_counter() - start)
+        return [x.copy() for x in self._results]
 
     def _original(self, value: Value) -> Value:
         return self._originals.get(value, value)

@@ -80,7 +80,7 @@ class WindowTask(NamedTuple):
     epilogue: int
 
 
-class _Panel:
+class _WeightPanel:
     """Where a panel's columns are, and a cursor over its weights."""
 
     def __init__(self, task: Any, form: WindowForm, batch: Expr, number: Expr) -> None:
@@ -114,7 +114,7 @@ class _Panel:
 
 
 def _combine(
-    task: Any, form: WindowForm, panel: _Panel, pixels: list[Expr], tile: list[list[Local]]
+    task: Any, form: WindowForm, panel: _WeightPanel, pixels: list[Expr], tile: list[list[Local]]
 ) -> None:
     """Take one tap of each row into the tile."""
     if form.combination is Combination.DENSE:
@@ -140,7 +140,7 @@ def _combine(
 
 
 def _sum_tile(
-    task: Any, form: WindowForm, panel: _Panel, number: Expr, row: Expr
+    task: Any, form: WindowForm, panel: _WeightPanel, number: Expr, row: Expr
 ) -> list[list[Expr]]:
     initial, rows = panel.vectors(task.initial, panel.columns), range(form.height)
     tile = [[Local(vector) for vector in initial] for _ in rows]
@@ -176,7 +176,7 @@ def window(
             )
 
     for panel_number in loop(*share(group, task.chunk_panels, task.panels)):
-        panel = _Panel(task, form, batch, panel_number)
+        panel = _WeightPanel(task, form, batch, panel_number)
         for number in loop(*share(band, task.chunk_tiles, task.tiles)):
             row = batch * task.rows + minimum(number * form.height, task.rows - form.height)
             tile = _sum_tile(task, form, panel, number, row)

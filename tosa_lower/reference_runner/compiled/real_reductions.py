@@ -34,7 +34,7 @@ OPS = tuple(_NEUTRAL)
 _CHUNK_ELEMENTS = 1 << 15
 
 
-class _Running:
+class _RunningReal:
     """In each lane: the result so far, and whether an extreme has passed over a NaN."""
 
     def __init__(self, op: Op, lanes: int) -> None:
@@ -72,12 +72,12 @@ def reduce_reals(details: Expr, chunk: Expr, _: Expr, op: Op, has_channels: bool
         source, results = task.source + row * task.length * step, task.target + row * step
         if has_channels:
             for c in loop(0, task.channels, lanes):
-                running = _Running(op, lanes)
+                running = _RunningReal(op, lanes)
                 for i in loop(0, task.length):
                     running.add(load(source + i * step + 4 * c, np.float32, lanes))
                 store_first(results + 4 * c, running.by_lane().view(np.int32), task.channels - c)
         else:
-            running, whole = _Running(op, lanes), task.length & -lanes
+            running, whole = _RunningReal(op, lanes), task.length & -lanes
             for i in loop(0, whole, lanes):
                 running.add(load(source + 4 * i, np.float32, lanes))
             rest = load(source + 4 * whole, np.float32, lanes)

@@ -39,7 +39,7 @@ _ENOUGH_CHUNKS = 16
 _LEAST_CHUNK_VECTORS = 1 << 14
 
 
-class _Sums(NamedTuple):
+class _WindowSums(NamedTuple):
     """`pixels` is [row, tap], as `patch_pixels` gives it, or None if each row has its own.
 
     Constant `weights` are [batch, step, column].
@@ -90,7 +90,7 @@ def absorbs(op: Operator, follower: Operator) -> bool:
     return op.op is not Op.TRANSPOSE_CONV2D and can_follow(op, follower)
 
 
-def _tile(program: Program, sums: _Sums, rows: int, columns: int) -> tuple[int, int]:
+def _tile(program: Program, sums: _WindowSums, rows: int, columns: int) -> tuple[int, int]:
     """The one that takes the fewest instructions, or loads, of those that fit the registers."""
     lanes, registers = program.processor.lanes, program.processor.registers
     parts = sums.initial.itemsize // 4  # the registers that hold one vector
@@ -122,7 +122,7 @@ def _packed(weights: Array, width: int, lanes: int) -> Array:
     return weights.take(columns, axis=2, mode="clip").transpose(0, 2, 1, 3)
 
 
-def _pixel_addresses(program: Program, sums: _Sums, height: int) -> int:
+def _pixel_addresses(program: Program, sums: _WindowSums, height: int) -> int:
     assert sums.pixels is not None
     rows = np.add.outer(_starts(len(sums.pixels), height), np.arange(height))
     pixels = sums.pixels[rows].transpose(0, 2, 1).astype(np.int64)
@@ -132,7 +132,9 @@ def _pixel_addresses(program: Program, sums: _Sums, height: int) -> int:
     return program.table(np.where(pixels < 0, program.table(padding), addresses))
 
 
-def _add_task(program: Program, sums: _Sums, result: Value, epilogue: tuple[Any, int]) -> None:
+def _add_task(
+    program: Program, sums: _WindowSums, result: Value, epilogue: tuple[Any, int]
+) -> None:
     lanes, channels, columns = program.processor.lanes, sums.x.shape[-1], result.shape[-1]
     rows, taps = result.size // columns // sums.batches, 1
     height, width = _tile(program, sums, rows, columns)
@@ -179,11 +181,11 @@ def _plan_pool(program: Program, op: Operator, followers: list[Operator]) -> Non
         counts = epilogue.by_row((pixels >= 0).sum(1).astype(np.float32))
         epilogue.head = epilogue.emit(on_reals, epilogue.head, counts, choices=(truediv,))
     initial = np.full(x.shape[-1], 0 if op.op is Op.AVG_POOL2D else -np.inf, np.float32)
-    sums = _Sums(_POOLS[op.op], x, pixels, None, initial)
+    sums = _WindowSums(_POOLS[op.op], x, pixels, None, initial)
     _add_task(program, sums, result, epilogue.finish_with(followers, program.kept))
 
 
-def _plan_phases(program: Program, op: Operator, whole: _Sums, weights: Array) -> None:
+def _plan_phases(program: Program, op: Operator, whole: _WindowSums, weights: Array) -> None:
     """Each phase of a transposed convolution is a plain one, copied into its places."""
     (result,) = op.outputs
     _, down, across, _ = strides_of(result.shape)
@@ -226,7 +228,9 @@ def plan(program: Program, operators: list[Operator]) -> None:
         x = repeated
     biases = np.zeros(1) if op.op is Op.MATMUL else constant(op.inputs[2])
     combination = Combination.DEPTHWISE if is_depthwise else Combination.DENSE
-    sums = _Sums(combination, as_reals(x), None, None, np.resize(biases, columns).astype(dtype))
+    sums = _WindowSums(
+        combination, as_reals(x), None, None, np.resize(biases, columns).astype(dtype)
+    )
     weights: Array | Value
     if weight.is_constant:
         weights = constant(weight).astype(dtype, copy=False)
