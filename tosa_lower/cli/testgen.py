@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from tosa_lower.arithmetic import DEFAULT_MATCH, PRESETS
+from tosa_lower.cli.conversion_options import named_shape
 from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.progress import Progress
 from tosa_lower.conformance import generate, suite
@@ -25,8 +26,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="FOLDER", help="new, empty, or an earlier suite")
     add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same bytes")
-    add("--from", dest="model", metavar="MODEL", help="test each layer of a model or a .tosa file")
+    add(
+        "--from", dest="model", metavar="MODEL", help="test each layer of a .tflite, .onnx or .tosa"
+    )
     add("--match", choices=tuple(PRESETS), default=DEFAULT_MATCH, help="how --from converts")
+    add(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1,3,224,224",
+        help="for --from, an input's shape or a named axis's size, as for convert",
+    )
     add(
         "--plugin",
         action="append",
@@ -72,6 +82,7 @@ def main(args: argparse.Namespace) -> int:
         model=args.model,
         match=args.match,
         plugins=args.plugin,
+        shapes=dict(map(named_shape, args.shape)),
         jobs=min(8, os.cpu_count() or 1) if args.jobs is None else args.jobs,
         shard=args.shard,
         progress=Progress("tests"),

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     checks(
         "--oracle",
         choices=list(ORACLES),
-        help="what runs the model; by default the one that --match names, or else LiteRT",
+        help="what runs the model; by default the one that the graph was made to match",
     )
     checks("--against", metavar="FOLDER", help="judge the tensors that a backend dumped here")
     checks(

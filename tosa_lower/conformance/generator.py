@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import zlib
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import lru_cache
@@ -42,6 +42,7 @@ class _SuiteOptions(NamedTuple):
     model_digest: str | None
     match: str
     plugins: tuple[Plugin | str | Path, ...]
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
 
 
 @lru_cache(maxsize=1)
@@ -52,7 +53,14 @@ def _plan(options: _SuiteOptions) -> list[Recipe]:
         from tosa_lower.conformance.recipes.model import model_recipes
 
         plugins = load_plugins(options.plugins)
-        recipes = model_recipes(options.model, options.target, options.match, options.seed, plugins)
+        recipes = model_recipes(
+            options.model,
+            options.target,
+            options.match,
+            options.seed,
+            plugins,
+            dict(options.shapes),
+        )
     return [
         recipe
         for recipe in recipes
@@ -177,10 +185,12 @@ def generate(
     shard: tuple[int, int] = (1, 1),
     progress: ProgressCallback | None = None,
     plugins: Iterable[Plugin | str | Path] = (),
+    shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> list[str]:
     """Write a conformance suite, and return the names of its tests.
 
-    With `model`, a .tflite or .tosa file, the tests are its layers, converted as `match` says.
+    With `model`, a .tflite, .onnx or .tosa file, the tests are its layers, converted as `match` and
+    `shapes` say.
     `kinds`, `operators`, `types` and `target` filter the tests, and `shard=(i, n)` takes the i-th
     of n parts, counting from 1. Only `target` changes a test: layers are lowered for it.
     `folder` must be new, empty, or an earlier suite. `plugins` convert the model, and evaluate its
@@ -192,11 +202,14 @@ def generate(
     digest = None if model is None else hashlib.sha256(read_file(model)).hexdigest()
     path = None if model is None else str(Path(model).absolute())
     given = (plugins,) if isinstance(plugins, Plugin | str | Path) else tuple(plugins)
+    if shapes and model is None:
+        raise InputError("--shape applies only to the tests of a model; give one with --from")
+    sizes = tuple((name, tuple(map(int, shape))) for name, shape in (shapes or {}).items())
     if given and model is None:
         raise InputError("a plug-in applies only to the tests of a model; give one with --from")
     target = Target.parse(target)
     jobs = 1 if _has_code(target) or any(isinstance(plugin, Plugin) for plugin in given) else jobs
-    options = _SuiteOptions(seed, (), (), (), target, path, digest, match, given)
+    options = _SuiteOptions(seed, (), (), (), target, path, digest, match, given, sizes)
     try:
         subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
         options = options._replace(
@@ -245,7 +258,9 @@ def _generate(
         "shards": shard[1],
         "release": __version__,
     }
-    del description["plugins"]
+    del description["plugins"], description["shapes"]
+    if options.shapes:
+        description["shapes"] = {name: list(shape) for name, shape in options.shapes}
     if not is_spelled_by_name(options.target):
         description["target_digest"] = _digest_of(options.target)
     if options.plugins:

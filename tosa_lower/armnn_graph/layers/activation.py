@@ -37,6 +37,9 @@ class ActivationFunction(Choice):
     SQUARE = auto()
 
 
+_erfc = np.vectorize(math.erfc, [np.float64])
+
+
 def rounded_once(function: Callable[..., Array], *arrays: Array) -> Array:
     """A function worked out in float64, so that the result is the same on every machine."""
     return np.asarray(function(*(x.astype(np.float64) for x in arrays))).astype(arrays[0].dtype)
@@ -107,7 +110,7 @@ class Activation(Descriptor):
             case ActivationFunction.HARD_SWISH:
                 y = x * np.clip(x + 3, 0, 6) / 6
             case ActivationFunction.GELU:
-                y = 0.5 * x * rounded_once(np.vectorize(math.erfc), x * -math.sqrt(0.5))
+                y = 0.5 * x * rounded_once(_erfc, x * -math.sqrt(0.5))
             case ActivationFunction.GELU_TANH:
                 inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
                 y = 0.5 * x * (1 + rounded_once(np.tanh, inner))

@@ -1,7 +1,7 @@
 """Tests of each layer of a user's network, with its real weights and scales."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import cast
 
@@ -17,7 +17,7 @@ from tosa_lower.conformance.case import RUNS, Case, NoTestError, Recipe
 from tosa_lower.conformance.solving import aim_at_rounding_steps, decided
 from tosa_lower.conformance.stepping import evaluate
 from tosa_lower.conformance.tolerance.expectation import expectations
-from tosa_lower.errors import UnpredictableError, naming
+from tosa_lower.errors import InputError, UnpredictableError, naming, printable
 from tosa_lower.files import read_file
 from tosa_lower.reference_runner.evaluator import CustomFunctions
 from tosa_lower.serializer.schema import IDENTIFIER
@@ -39,11 +39,18 @@ from tosa_lower.tosa_ir.types import Array
 _CONSTANTS = (Op.CONST, Op.CONST_SHAPE)
 _FIT_FOR_A_FILE_NAME = re.compile(r"\w{1,40}", re.ASCII)
 
+Shapes = Mapping[str, Sequence[int]] | None
 
-def _load(path: str, target: Target, match: str, plugins: Sequence[Plugin]) -> Graph:
+
+def _load(
+    path: str, target: Target, match: str, plugins: Sequence[Plugin], shapes: Shapes
+) -> Graph:
     data = read_file(path)
     if data[4:8] != IDENTIFIER:
-        return convert(path, target=target, match=cast(Match, match), plugins=plugins).graph
+        mode = cast(Match, match)
+        return convert(path, target=target, match=mode, plugins=plugins, shapes=shapes).graph
+    if shapes:
+        raise InputError(f"{printable(path)}: --shape applies to a model, not to a .tosa file")
     graph = serializer.from_bytes(data, path)
     with naming(path):
         graph = resolve_shapes(graph)
@@ -72,6 +79,15 @@ def _layers(block: Block) -> list[list[Operator]]:
         else:
             runs.append([operator])
     return runs
+
+
+def _subject(first: Operator) -> str:
+    """A layer's source operators, without their domains or the roundings around them."""
+    origins = provenance.parse(first.location)
+    types = [origin.type.rpartition(".")[2] for origin in origins if origin.role == "operator"]
+    inner = [name for name in types if name not in ("QuantizeLinear", "DequantizeLinear")]
+    source = _FIT_FOR_A_FILE_NAME.match("_".join(inner or types))
+    return source[0] if source else first.op.name
 
 
 def _cut(
@@ -153,10 +169,15 @@ def _whole(graph: Graph, custom: CustomFunctions, path: str, rng: Generator) -> 
 
 
 def model_recipes(
-    path: str, target: Target, match: str, seed: int, plugins: Sequence[Plugin] = ()
+    path: str,
+    target: Target,
+    match: str,
+    seed: int,
+    plugins: Sequence[Plugin] = (),
+    shapes: Shapes = None,
 ) -> list[Recipe]:
     """A test of each layer on the network's activations, one on solved inputs, and one of all."""
-    graph, custom = _load(path, target, match, plugins), functions_of(plugins)
+    graph, custom = _load(path, target, match, plugins, shapes), functions_of(plugins)
     layers, editor = _layers(graph.main), BlockEditor(graph.main)
     owners = {v: index for index, run in enumerate(layers) for o in run for v in o.outputs}
     shared = set(graph.main.outputs)
@@ -169,9 +190,7 @@ def model_recipes(
         wanted = [v for operator in run for v in operator.outputs if v in shared and not v.variable]
         if not wanted:
             continue
-        types = [o.type for o in provenance.parse(run[0].location) if o.role == "operator"]
-        source = _FIT_FOR_A_FILE_NAME.match("_".join(types))
-        subject = source[0] if source else run[0].op.name
+        subject = _subject(run[0])
         layer, sources = _cut(graph, run, wanted, editor)
         for variant in ("activations", "solved"):
             make = partial(_case, layer, sources, activations, custom, variant)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from tosa_lower import provenance
-from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo
+from tosa_lower.armnn_graph import DataType, Tensor, TensorInfo, layers
 from tosa_lower.armnn_graph.descriptor import StandIn, require
 from tosa_lower.errors import InputError, UnsupportedError, printable
 from tosa_lower.importers.builder import add_stand_in
@@ -148,8 +148,17 @@ def _bind(op: Node, made: Held | Sequence[Held]) -> list[Tensor]:
             result = np.empty(result.shape, result.info.dtype.numpy)
         if isinstance(result, Tensor) and not op.scope.outer:
             result.name = result.name or value.name or ""
+            _name_image_of(result)
         op.scope.values[value] = np.asarray(result) if isinstance(result, np.generic) else result
     return [result for result in results if isinstance(result, Tensor)]
+
+
+def _name_image_of(result: Tensor) -> None:
+    """A window of one axis gives an image one high, and later the reshape with the name goes."""
+    if result.producer and isinstance(result.producer.descriptor, layers.Reshape):
+        (image,) = result.producer.inputs
+        if not image.name and image.producer and image.producer.descriptor.image_inputs:
+            image.name = provenance.reshaped(result.name, image.shape)
 
 
 def _stand_in(op: Node, reason: str) -> Sequence[Tensor]:

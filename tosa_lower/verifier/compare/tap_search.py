@@ -19,6 +19,13 @@ from tosa_lower.verifier.compare.tap import Tap, shapes_along
 from tosa_lower.verifier.sources.base import OperatorTrait, Source
 
 _REARRANGING = (Op.RESHAPE, Op.TRANSPOSE, Op.IDENTITY)
+# A dequantizing and a quantizing cancel where the layers between them only move codes.
+_MAY_LEAVE_NO_OPERATOR = (
+    OperatorTrait.TRANSPOSES
+    | OperatorTrait.RESHAPES
+    | OperatorTrait.QUANTIZES
+    | OperatorTrait.DEQUANTIZES
+)
 
 
 class TapSearch:
@@ -141,7 +148,7 @@ class TapSearch:
             earlier = step.inputs[0]
             in_graph |= self._group(earlier)
         while source.producers.get(tensor) not in in_graph:
-            if not source.traits(tensor) & (OperatorTrait.TRANSPOSES | OperatorTrait.RESHAPES):
+            if not source.traits(tensor) & _MAY_LEAVE_NO_OPERATOR:
                 return False
             tensor = source.operators[source.producers[tensor]].inputs[0]
         return value.shape == shape
@@ -195,6 +202,8 @@ class TapSearch:
         for index in source.computing(part):
             traits = source.operators[index].traits
             if OperatorTrait.TRANSPOSES in traits and group != {index}:
+                return False
+            if any(map(source.is_transposed_back, source.operators[index].outputs)):
                 return False
             if index not in group and index in groups_with and OperatorTrait.RESHAPES not in traits:
                 return False

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from tosa_lower import provenance
 from tosa_lower.api.conversion import convert
 from tosa_lower.arithmetic import Match
-from tosa_lower.armnn_graph import Network, TensorInfo
-from tosa_lower.armnn_graph.layers import StandIn
+from tosa_lower.armnn_graph import Layer, Network, TensorInfo
+from tosa_lower.armnn_graph.layers import StandIn, Transpose
 from tosa_lower.errors import UnsupportedError, printable
 from tosa_lower.files import StrPath
 from tosa_lower.tosa_ir.types import Array, Shape
@@ -296,6 +296,14 @@ class Source(ABC):
             layer and isinstance(layer.descriptor, StandIn)
         )
 
+    def is_transposed_back(self, tensor: int) -> bool:
+        """Whether the importer computes a tensor in another layout, which a graph may keep."""
+        imported = self._imported.get(self.tensors[tensor].name)
+        layer = imported and imported.producer
+        if not layer or OperatorTrait.TRANSPOSES in self.traits(tensor):
+            return False
+        return isinstance(layer.descriptor, Transpose) or layer.origin in self._channels_first
+
     def operands(self, operator: int) -> list[int]:
         """The inputs of an operator that are computed from the model's."""
         inputs = self.operators[operator].inputs
@@ -367,6 +375,16 @@ class Source(ABC):
             if op.inputs and not op.variables and found.issuperset(op.inputs):
                 found.update(tensor for tensor in op.outputs if tensor not in self.inputs)
         return found
+
+    @cached_property
+    def _channels_first(self) -> set[str]:
+        """The origins of the layers that take images with their channels first."""
+        descriptors: dict[Layer, Any] = {layer: layer.descriptor for layer in self.network.layers}
+        return {
+            layer.origin
+            for layer, descriptor in descriptors.items()
+            if descriptor.image_inputs and descriptor.data_layout.channels_first
+        }
 
     @cached_property
     def _needed_names(self) -> set[str]:

@@ -1,23 +1,39 @@
 """ONNX Runtime, in a child process, as it can crash on a model."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tosa_lower.errors import import_extra
 from tosa_lower.tosa_ir.types import Array
-from tosa_lower.verifier.child import Child
+from tosa_lower.verifier.child import Child, OracleError
 
 _TIMEOUT_SECONDS = 900  # it only ends endless loops
 _FATAL_ONLY = 4  # any other error is raised, so it need not be logged too
+_ERROR_CODE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : ")
+_FAILED_NODE = re.compile(r"Non-zero status code returned while running (\w+) node.*? Message: ")
 
 _child = Child("ONNX Runtime", {"OPENBLAS_NUM_THREADS": "1"})
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except OracleError as problem:
+        raise type(problem)(
+            _FAILED_NODE.sub(r"in \1: ", _ERROR_CODE.sub("", str(problem)))
+        ) from None
 
 
 class RuntimeSession:
     """A model in ONNX Runtime. Raises OracleError when that refuses it, or crashes."""
 
+    @_plain_errors()
     def __init__(self, model: bytes) -> None:
         self._remote = _child.create(_SessionInChild, model, timeout=_TIMEOUT_SECONDS)
 
+    @_plain_errors()
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         outputs: list[Array] = self._remote.call("run", list(inputs), timeout=_TIMEOUT_SECONDS)
         return outputs

@@ -1,6 +1,5 @@
 """An .onnx file as a `Source`."""
 
-import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -46,7 +45,6 @@ from tosa_lower.verifier.sources.onnx.traits import traits_of
 from tosa_lower.verifier.sources.onnx.values import ModelValues
 
 _SELECTION = ("signature", "shapes", "inputs", "outputs")
-_ERROR_CODE = re.compile(r".*\[ONNXRuntimeError\] : \d+ : \w+ : ")
 
 
 class OnnxSource(OnnxFormat):
@@ -129,9 +127,6 @@ class OnnxSource(OnnxFormat):
             ),
             "",
         )
-
-    def refusal_cause(self, message: str) -> str:
-        return _ERROR_CODE.sub("", message)
 
     def known_match_difference(self, part: Part) -> tuple[str, str]:
         return known.MATCH_DIFFERENCE
