@@ -58,13 +58,17 @@ def merge_reshapes(block: Block) -> bool:
             first = editor.producer(operator.inputs[0]) if operator.op is Op.RESHAPE else None
             if first and first.op is Op.RESHAPE and first.inputs[0].variable is None:
                 editor.set_inputs(operator, [first.inputs[0], *operator.inputs[1:]])
-                _keep_layout_name(editor, first)
+                _keep_name(editor, first)
     return editor.changed
 
 
-def _keep_layout_name(editor: BlockEditor, reshape: Operator) -> None:
-    """A reshape that goes may have the only name which says how a source tensor is laid out."""
+def _keep_name(editor: BlockEditor, reshape: Operator) -> None:
+    """A reshape that goes may have the only name by which a source tensor can be found."""
     operand, result = reshape.inputs[0], reshape.outputs[0]
     is_free = not operand.name and operand.data is None and not editor.is_output(operand)
-    if is_free and not editor.is_used(result) and provenance.has_steps(result.name):
-        operand.name, result.name = result.name, ""
+    if not is_free or editor.is_used(result):
+        return
+    name, result.name = result.name, ""
+    stem = provenance.unshifted(name)
+    reshaped = provenance.reshaped(stem, operand.shape) + name.removeprefix(stem)
+    operand.name = name if provenance.has_steps(name) else reshaped
