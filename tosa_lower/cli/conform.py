@@ -5,10 +5,13 @@ import json
 from pathlib import Path
 
 from tosa_lower.cli.destinations import Destinations
+from tosa_lower.cli.fuzz import add_shrink_time
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.suite_filters import add_filters, filters_of
-from tosa_lower.conformance import conform, suite
+from tosa_lower.conformance import Findings, Results, conform, shrink, suite
 from tosa_lower.conformance.backends import command_words
+from tosa_lower.conformance.fuzzing.triage import require_usable
+from tosa_lower.errors import InputError, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", help="exit 1 if a known failure passes")
     add("--results", metavar="FOLDER", help="write outputs and results here, not in the suite")
     add("--junit", metavar="FILE", help="where JUnit XML goes (default: results.xml in the folder)")
+    add("--shrink", metavar="FOLDER", help="save a small test here for each kind of failure")
+    add_shrink_time(parser)
     add("--json", action="store_true", help="report as JSON")
     add_filters(parser)
 
@@ -49,6 +54,26 @@ def _check_destinations(args: argparse.Namespace) -> None:
     destinations.record(flag, output / suite.RESULTS_FILE, "tosa-lower results")
     destinations.file("--junit", args.junit or output / suite.JUNIT_FILE)
     destinations.file("--write-expect", args.write_expect, updates=args.expect)
+    if args.shrink:
+        destinations.folder("--shrink", args.shrink)
+        require_usable(Path(args.shrink), args.shrink_time)
+        place = Path(args.shrink).resolve()
+        if place.is_relative_to(folder.resolve()) or output.resolve().is_relative_to(place):
+            name = printable(args.shrink)
+            raise InputError(f"{name}: give --shrink a folder apart from the suite and its results")
+
+
+def _shrunk(args: argparse.Namespace, results: Results) -> Findings:
+    return shrink(
+        args.folder,
+        args.command,
+        args.shrink,
+        names={failure.name for failure in results.failures},
+        timeout=args.timeout,
+        accept_only=args.accept_only,
+        shrink_seconds=args.shrink_time,
+        progress=Progress("failures shrunk"),
+    )
 
 
 def main(args: argparse.Namespace) -> int:
@@ -70,5 +95,11 @@ def main(args: argparse.Namespace) -> int:
         stateful=args.stateful,
         **filters_of(args),
     )
-    print(json.dumps(results.to_json(), indent=2) if args.json else results)
+    if args.json:
+        shrunk = {"shrunk": _shrunk(args, results).to_json()} if args.shrink else {}
+        print(json.dumps(results.to_json() | shrunk, indent=2))
+    else:
+        print(results, flush=True)
+        if args.shrink and results.failures:
+            print(f"\nShrunk into {printable(args.shrink)}:\n\n{_shrunk(args, results)}")
     return 0 if results.passed else 1

@@ -1,8 +1,20 @@
-"""Conformance tests for TOSA backends: `generate` writes a suite, and `conform` runs one."""
+"""Tests for TOSA backends: `generate` writes a suite, `conform` runs one, and `fuzz` draws more."""
 
+from tosa_lower.conformance.fuzzing.campaign import fuzz, shrink
+from tosa_lower.conformance.fuzzing.findings import Finding, Findings
 from tosa_lower.conformance.generator import generate
 from tosa_lower.conformance.harness import conform
 from tosa_lower.conformance.results import Result, Results
 from tosa_lower.conformance.selection import list_tests
 
-__all__ = ["Result", "Results", "conform", "generate", "list_tests"]
+__all__ = [
+    "Finding",
+    "Findings",
+    "Result",
+    "Results",
+    "conform",
+    "fuzz",
+    "generate",
+    "list_tests",
+    "shrink",
+]

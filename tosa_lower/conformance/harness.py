@@ -18,6 +18,7 @@ from tosa_lower.conformance.known_failures import (
 from tosa_lower.conformance.results import Results
 from tosa_lower.conformance.selection import open_suite, select
 from tosa_lower.conformance.suite import Test
+from tosa_lower.conformance.tracing import trace_of_test
 from tosa_lower.conformance.verdict import judged
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, atomic_write
@@ -133,6 +134,9 @@ def conform(
                 break
     discount_blind_refusals(ended, started, run)
     report = Results(sorted(ended, key=lambda r: r.name), len(tests) - len(ended), strict)
+    for failure in report.failures:
+        if failure.outcome == "mismatch":
+            failure.trace = trace_of_test(started[failure.name])
     diagnose(report, started, progress)
     suite.write_record(output / suite.RESULTS_FILE, "results", **report.to_json())
     with atomic_write(junit or output / suite.JUNIT_FILE) as file:

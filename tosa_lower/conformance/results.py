@@ -1,7 +1,7 @@
 """The results of running a backend over a suite, as text, JSON and JUnit XML."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 from xml.etree import ElementTree
 
@@ -21,6 +21,7 @@ class Result:
     "refused" is a failure on a valid graph, and "accepted" a success on an invalid one.
     "error" means that the adapter is broken. `cause` names a known wrong implementation that gives
     the very same outputs. `expected` is the reason, perhaps "", for which the test was to fail.
+    `trace` has the inputs of the first wrong element, and the steps that give its right value.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Result:
     output: str = ""
     cause: str | None = None
     expected: str | None = None
+    trace: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,10 @@ class Results:
             counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
             lines.append(f"{subject}: {len(failures)} of {totals[subject]} failed ({counts})")
             lines += [f"  likely cause: {cause}" for cause in _causes(failures)]
-            lines += [f"  {failure.name}: {failure.message}" for failure in failures[:_EXAMPLES]]
+            traced = next((failure for failure in failures if failure.trace), None)
+            for failure in failures[:_EXAMPLES]:
+                lines.append(f"  {failure.name}: {failure.message}")
+                lines += [f"    {line}" for line in failure.trace if failure is traced]
         lines += [f"{test.name}: {_surprise(test)}" for test in self.unexpected_passes]
         return "\n".join(map(printable, [*lines, self._totals()]))
 
@@ -132,7 +137,7 @@ class Results:
             tag, kind = "error" if test.outcome == "error" else "failure", test.outcome
             message = test.message + (f"; likely cause: {test.cause}" if test.cause else "")
         detail = ElementTree.SubElement(case, tag, message=printable(message), type=kind)
-        detail.text = "\n".join(map(printable, test.output.splitlines()))
+        detail.text = "\n".join(map(printable, [*test.trace, *test.output.splitlines()]))
         return case
 
 

@@ -60,3 +60,9 @@ def trace(case: Case, wrong: WrongElement | None) -> list[str]:
     with np.errstate(all="ignore"):
         trace_element(element, Graph({"main": block}), values, set())
     return list(trace_lines(element))
+
+
+def trace_of_test(test: Test) -> list[str]:
+    """For the outputs that a backend has left in the test's folder."""
+    wrong = first_wrong_element(test.expectations(), given_outputs(test))
+    return trace(Case(test.graph(), test.inputs()), wrong)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tosa_lower.errors import abridged, printable, shortened
+from tosa_lower.verifier.diagnose.element_trace import trace_lines
 from tosa_lower.verifier.report.caveats import operator_list
 from tosa_lower.verifier.results import Divergence, LayerResult, Status, VerifyResults
 from tosa_lower.verifier.sources.formats import ORACLES
@@ -165,11 +166,7 @@ def divergence_lines(
     yield from (f"  {abridged(finding)}" for finding in found.findings)
     element = found.element
     yield f"  element {element.index}: expected {element.expected:.9g}, actual {element.actual:.9g}"
-    for name, values in element.inputs.items():
-        shown = ", ".join(map(str, values[:_MOST_OUTPUTS]))
-        rest = ", ..." if len(values) > _MOST_OUTPUTS else ""
-        yield f'    input "{shortened(name)}": {shown}{rest}'
-    yield from (f"    {step}" for step in element.steps)
+    yield from (f"    {line}" for line in trace_lines(element))
     if not with_tosa:
         return
     yield "  TOSA operators:"
