@@ -43,7 +43,7 @@ def _words(given: Iterable[object]) -> list[str]:
     return [getattr(word, "name", str(word)).lower() for word in words]
 
 
-def _known(what: str, given: Iterable[object], known: Iterable[object]) -> set[str]:
+def known_words(what: str, given: Iterable[object], known: Iterable[object]) -> set[str]:
     words, choices = _words(given), set(_words(known))
     if unknown := [word for word in words if word not in choices]:
         raise InputError(f"unknown {what} {unknown[0]!r}; choose from {', '.join(sorted(choices))}")
@@ -86,9 +86,9 @@ def select(
     if sample is not None and sample < 1:
         raise InputError("a sample must be of 1 test or more")
     patterns = [names] if isinstance(names, str) else list(names)
-    wanted_kinds = _known("kind", kinds, [*get_args(Kind), *(test.kind for test in tests)])
-    wanted_types = _known("type", types, set(DType) - {DType.SHAPE})
-    subjects = _known("operator", operators, [*Op, *(test.subject for test in tests)])
+    wanted_kinds = known_words("kind", kinds, [*get_args(Kind), *(test.kind for test in tests)])
+    wanted_types = known_words("type", types, set(DType) - {DType.SHAPE})
+    subjects = known_words("operator", operators, [*Op, *(test.subject for test in tests)])
     for pattern in patterns:
         if not any(matches(test.name, pattern) for test in tests):
             raise InputError(printable(f"no test is named {pattern!r}; one is {tests[0].name!r}"))
