@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tosa_lower.conformance.export import export_tests
+from tosa_lower.conformance import export_tests
 
 C_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror")
 TESTS_AT_ONCE = 50

@@ -28,6 +28,7 @@ _COMMANDS = {
     "partition": "split a model or a graph between a target and its host",
     "testgen": "generate a conformance suite",
     "conform": "run a backend over a conformance suite",
+    "testexport": "write a conformance suite for an RTL testbench or firmware",
     "fuzz": "run a backend on random graphs, and shrink its failures",
 }
 _FILE_FLAGS = ("output", "save_state", "html", "junit")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 from tosa_lower.cli.destinations import Destinations
@@ -45,6 +46,9 @@ def _check_destinations(args: argparse.Namespace) -> None:
     folder, output = Path(args.folder), Path(args.results or args.folder)
     if not folder.is_dir():  # `conform` says what is wrong
         return
+    if not args.results and not os.access(folder, os.W_OK):
+        name = printable(args.folder)
+        raise InputError(f"{name}: there is no permission to write in it; give --results FOLDER")
     tests = (path for path in folder.rglob("*") if path.suffix in (".json", ".npy", ".tosa"))
     names_a_file = args.junit or args.write_expect
     read = [path for path in tests if path != folder / suite.RESULTS_FILE] if names_a_file else []

@@ -1,5 +1,6 @@
 """Tests for TOSA backends: `generate` writes a suite, `conform` runs one, and `fuzz` draws more."""
 
+from tosa_lower.conformance.export import export_tests
 from tosa_lower.conformance.fuzzing.campaign import fuzz, shrink
 from tosa_lower.conformance.fuzzing.findings import Finding, Findings
 from tosa_lower.conformance.generator import generate
@@ -13,6 +14,7 @@ __all__ = [
     "Result",
     "Results",
     "conform",
+    "export_tests",
     "fuzz",
     "generate",
     "list_tests",
