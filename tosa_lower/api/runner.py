@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, cast, get_args, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -210,6 +210,8 @@ class Runner:
         return {name: v.data for name, v in self._declared.items() if v.data is not None}
 
     def _accept(self, inputs: Inputs, real: bool) -> tuple[list[Array], Prepared]:
+        if not real and self._prepared and self._prepared.takes_as_they_are(inputs):
+            return cast("list[Array]", inputs), self._prepared
         ports = self._input_ports
         given = in_order(self._graph.main.inputs, _under_own_names(inputs, ports))
         for port in (*ports, *self._output_ports) if real else ():

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -16,9 +17,11 @@ from tosa_lower.cli.input_options import add_input_options, samples_from
 from tosa_lower.cli.limits import add_limit_flags, limits_from
 from tosa_lower.cli.progress import tracked
 from tosa_lower.cli.run_outputs import check_destinations, remove_earlier_dumps, write_outputs
+from tosa_lower.cli.side_by_side import Outcome, runners_worth_having, side_by_side
 from tosa_lower.errors import InputError, naming, printable
 from tosa_lower.files import StrPath, is_folder
 from tosa_lower.reference_runner.engines import Engine
+from tosa_lower.reference_runner.threads import available_cores
 from tosa_lower.tosa_ir import Graph, Limits
 from tosa_lower.tosa_ir.printer import tensor_line
 from tosa_lower.tosa_ir.types import Array, Shape
@@ -97,8 +100,8 @@ def main(args: argparse.Namespace) -> int:
     if args.dump:
         remove_earlier_dumps(args.dump)
     runner.expect_runs(len(samples))
-    first_state = runner.state
-    results = _run_all(runner, samples, outputs, grading, args)
+    first_state, outcomes = runner.state, _outcomes(runner, graph, samples, outputs, args)
+    results = _run_all(outcomes, samples, outputs, grading, args)
     shapes = write_outputs(results, samples, args.output, files)
     if args.save_state:
         runner.save_state(args.save_state)
@@ -160,25 +163,45 @@ def _check_inputs(samples: Samples) -> None:
             break
 
 
-def _run_all(
-    runner: Runner,
-    samples: Samples,
-    ports: Sequence[Port],
-    grading: "Grading | None",
-    args: argparse.Namespace,
-) -> Iterator[list[Array]]:
-    start = runner.state
-    for index, inputs in enumerate(tracked(samples, "running")):
-        name = samples.names[index]
+def _outcomes(
+    runner: Runner, graph: Graph, samples: Samples, ports: Sequence[Port], args: argparse.Namespace
+) -> Iterator[Outcome]:
+    """The first run chooses the engine. With the compiled one, the rest may go side by side."""
+    start, limits, remaining = runner.state, limits_from(args), iter(samples)
+    cores = min(args.threads or available_cores(), available_cores())
+    count = 1 if args.dump else runners_worth_having(graph, len(samples), cores, limits)
+    for name, inputs in zip(samples.names, remaining, strict=True):
         if args.independent:
             runner.state = start
-        with naming(f"{args.graph}: sample {name}" if name else args.graph):
+        with naming(_place(args, name)):
             if args.dump is None:
                 outputs = runner.run(inputs)
             else:
                 tensors = runner.run_tensors(inputs)
                 write_dump(args.dump / name, tensors)
                 outputs = [tensors[port.value.name] for port in ports]
+        yield outputs
+        if count > 1 and runner.engine == "compiled":
+            new = partial(Runner, graph, engine="compiled", threads=cores // count, limits=limits)
+            yield from side_by_side(new, count, remaining)
+            return
+
+
+def _place(args: argparse.Namespace, sample: str) -> str:
+    return f"{args.graph}: sample {sample}" if sample else str(args.graph)
+
+
+def _run_all(
+    outcomes: Iterator[Outcome],
+    samples: Samples,
+    ports: Sequence[Port],
+    grading: "Grading | None",
+    args: argparse.Namespace,
+) -> Iterator[list[Array]]:
+    for index, outputs in enumerate(tracked(outcomes, "running", len(samples))):
+        with naming(_place(args, samples.names[index])):
+            if isinstance(outputs, Exception):
+                raise outputs
             if grading:
                 grading.add(index, outputs)
         yield list(map(Port.to_real, ports, outputs)) if args.real else outputs

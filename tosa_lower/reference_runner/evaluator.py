@@ -66,6 +66,11 @@ class Evaluator:
         except RecursionError:
             raise LimitError("control flow is nested past Python's recursion limit") from None
 
+    def schedule_for_outputs(self) -> Schedule | None:
+        """That of the entry block, once a run has made it."""
+        _, plan = self._schedules.get((self.graph.main, True), ((), None))
+        return plan
+
     def _call(self, name: str, inputs: Sequence[Array]) -> list[Array]:
         block = self.graph.blocks[name]
         return self._run_block(block, inputs, block.outputs)

@@ -16,9 +16,12 @@ from tosa_lower.reference_runner.engines import (
     saving_per_run,
 )
 from tosa_lower.reference_runner.evaluator import ANY_LEVEL, CustomFunctions, Evaluator, Variables
+from tosa_lower.reference_runner.schedule import WholeRun, whole_run
 from tosa_lower.reference_runner.threads import with_blas_threads
-from tosa_lower.tosa_ir import Graph, Limits, Value, check, resolve_shapes
+from tosa_lower.tosa_ir import DType, Graph, Limits, Value, check, resolve_shapes
 from tosa_lower.tosa_ir.types import Array, Shape
+
+_CHECKED_BY_ELEMENT = (DType.BOOL, DType.INT4, DType.INT48)
 
 
 class Prepared:
@@ -44,6 +47,11 @@ class Prepared:
         self._evaluator = Evaluator(self.graph, limits, custom)
         self._limits = limits
         self._runs = 0
+        self._whole_run: WholeRun | None = None
+        self._forms = [
+            None if value.dtype in _CHECKED_BY_ELEMENT else (value.dtype.numpy, value.shape)
+            for value in self.graph.main.inputs
+        ]
         if engine == "compiled":
             self._compile()
 
@@ -55,13 +63,27 @@ class Prepared:
         runs_expected: int | None,
     ) -> list[Array]:
         """New arrays of the `wanted` tensors."""
+        are_outputs = wanted is self.graph.main.outputs
+        if self._whole_run and are_outputs and (outputs := self._whole_run(inputs)) is not None:
+            return outputs
         if self._may_compile:
             self._choose_engine(runs_expected)
         self._runs += 1
         results = with_blas_threads(
             self._blas_threads, lambda: self._evaluator.run(inputs, variables, wanted)
         )
+        if self.is_compiled and are_outputs and (plan := self._evaluator.schedule_for_outputs()):
+            self._whole_run = whole_run(self.graph.main, plan)
         return [np.array(x, order="C") for x in results]
+
+    def takes_as_they_are(self, inputs: object) -> bool:
+        """A quick test for the usual case, which needs no conversion and no other check."""
+        if type(inputs) is not list or len(inputs) != len(self._forms):
+            return False
+        for x, form in zip(inputs, self._forms, strict=True):
+            if type(x) is not np.ndarray or (x.dtype, x.shape) != form:
+                return False
+        return True
 
     def _choose_engine(self, runs_expected: int | None) -> None:
         """The choice is final if a later change could give the same inputs other results."""

@@ -22,7 +22,7 @@ class Fused(Protocol):
     outputs: list[Value]
 
     def run(self, operands: Sequence[Array]) -> list[Array] | None:
-        """The outputs, or None if a REQUIRE failed."""
+        """New arrays of the outputs, or None if a REQUIRE failed."""
 
     def timed_run(self, operands: Sequence[Array], record: Record) -> list[Array] | None:
         """As `run`, on one thread."""
@@ -59,6 +59,29 @@ def schedule(block: Block, wanted: Collection[Value], fuse: Fuser | None = None)
         needed.update(last_uses)
         backwards.append((step, last_uses))
     return Schedule(constants, backwards[::-1])
+
+
+# From a block's inputs to new arrays of its outputs, or to None if a REQUIRE failed.
+WholeRun = Callable[[Sequence[Array]], list[Array] | None]
+
+
+def whole_run(block: Block, plan: Schedule) -> WholeRun | None:
+    """A direct way to the outputs, if one fused step makes each of them from the inputs alone."""
+    if len(plan.steps) != 1 or isinstance(step := plan.steps[0][0], Operator):
+        return None
+    if any(value.variable is not None for value in block.inputs):
+        return None
+    if len(block.outputs) != len(step.outputs) or {*block.outputs} != {*step.outputs}:
+        return None
+    reads = [block.inputs.index(value) for value in step.inputs]
+    order = [step.outputs.index(value) for value in block.outputs]
+
+    def run(inputs: Sequence[Array]) -> list[Array] | None:
+        results = step.run([inputs[i] for i in reads])
+        return results and [results[i] for i in order]
+
+    is_in_order = step.inputs == block.inputs and step.outputs == block.outputs
+    return step.run if is_in_order else run
 
 
 def has_dynamic_operand(operator: Operator) -> bool:

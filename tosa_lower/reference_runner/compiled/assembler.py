@@ -121,12 +121,11 @@ class Assembler:
         self.program.add(variant, task, pieces(len(starts), chunk_pieces))
 
     def _lanes(self) -> int:
-        """Bytes are looked up a whole vector at a time, and narrowed best two vectors at a time."""
+        """Bytes are looked up a whole vector at a time. Two vectors hide each other's latency."""
         lanes = self.program.processor.lanes
         if any(step.action is look_up_byte for step in self._steps):
             return 4 * lanes
-        stores_bytes = any(step[::2] == (Transfer.STORE, (1,)) for step in self._steps)
-        return 2 * lanes if stores_bytes and self._run > lanes else lanes
+        return 2 * lanes if self._run > lanes else lanes
 
     def _add_stream(self, view: View) -> None:
         width = width_of(view.value)

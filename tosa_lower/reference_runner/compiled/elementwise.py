@@ -17,6 +17,7 @@ from tosa_lower.reference_runner.compiled.assembler import (
     PIECE,
     Argument,
     Assembler,
+    Register,
     bounds_of,
     words_of,
 )
@@ -94,8 +95,10 @@ def _saturated(a: Assembler, x: Argument, limits: Bounds) -> Argument:
 
 
 def _clamp(a: Assembler, op: Operator, x: Argument) -> Argument:
-    low, high = (np.array(op.attributes[bound]) for bound in ("min_val", "max_val"))
-    return _minimum(a, _maximum(a, x, low), high)
+    limits = op.attributes["min_val"], op.attributes["max_val"]
+    if limits == DType.INT8.limits:  # as literals, these let LLVM pack with saturation
+        return _saturated(a, x, limits)
+    return _minimum(a, _maximum(a, x, np.array(limits[0])), np.array(limits[1]))
 
 
 def _wrapped(a: Assembler, x: Argument, dtype: DType) -> Argument:
@@ -108,6 +111,10 @@ def _shifted_product(a: Assembler, x: Argument, y: Argument, shift: Array) -> Ar
     low, high = _extremes(operator.mul, x, y)
     least = int(shift.min())
     bounds = max(min(low >> least, 0), INT32_MIN), min(max((high >> least) + 1, 0), INT32_MAX)
+    if shift.size == 1 and least <= 32 and bounds[0] > INT32_MIN and bounds[1] < INT32_MAX:
+        return a.emit(do.fitting_product, x, y, choices=(least,), bounds=bounds)
+    if shift.size == 1 and least == 31 and _is_within(bounds_of(x), ANY_INT32):
+        return a.emit(do.fraction_product, x, y, bounds=bounds)
     return a.emit(do.shifted_product, x, y, shift, bounds=bounds)
 
 
@@ -124,6 +131,12 @@ def _shift(a: Assembler, op: Operator, x: Argument, by: Argument) -> Argument:
     step = do.shift_right_rounding if op.attributes["round"] else do.shift_right
     (low, high), least = bounds_of(x), min(max(bounds_of(by)[0], 0), 31)
     bounds = min(low >> least, 0), max(-(-high >> least), 0)
+    if (
+        step is do.shift_right
+        and not isinstance(by, Register)
+        and _is_within(bounds_of(by), (0, dtype.bits - 1))
+    ):
+        return a.emit(operator.rshift, x, by, bounds=bounds)
     return a.emit(step, x, by, choices=(dtype.bits,), bounds=bounds)
 
 
@@ -190,12 +203,21 @@ def _table(a: Assembler, op: Operator, x: Argument) -> Argument:
     entries, position = entries.astype(np.int32), _add(a, x, 1 << 15)
     segment = a.emit(operator.rshift, position, 7)
     fraction = a.emit(operator.and_, position, 127, bounds=(0, 127))
-    rise = _arithmetic(a, operator.mul, _lookup(a, np.diff(entries), segment), fraction)
+    slope = _lookup(a, np.diff(entries), segment)
+    if not _is_within(bounds_of(slope), DType.INT16.limits):
+        slope = a.emit(do.require_int16, slope, bounds=DType.INT16.limits)
+    rise = _arithmetic(a, operator.mul, slope, fraction)
     return _add(a, _lookup(a, entries << 7, segment), rise)
+
+
+def _real_extreme(keeping_nan: Callable[..., Any], ignoring_nan: Callable[..., Any]) -> Lowering:
+    return lambda a, op, x, y: _real(ignoring_nan if ignores_nan(op) else keeping_nan)(a, op, x, y)
 
 
 def _real_clamp(a: Assembler, op: Operator, x: Argument) -> Argument:
     low, high = (np.array(op.attributes[bound], np.float32) for bound in ("min_val", "max_val"))
+    if ignores_nan(op):
+        return _real(minimum)(a, op, _real(maximum)(a, op, x, low), high)
     return _real(minimum)(a, op, high, _real(maximum)(a, op, low, x))  # which keep x if it is NaN
 
 
@@ -234,8 +256,8 @@ _REAL: dict[Op, Lowering] = {
     Op.ADD: _real(operator.add),
     Op.SUB: _real(operator.sub),
     Op.MUL: _real(operator.mul),
-    Op.MAXIMUM: _real(do.real_maximum),
-    Op.MINIMUM: _real(do.real_minimum),
+    Op.MAXIMUM: _real_extreme(do.real_maximum, do.maximum_number),
+    Op.MINIMUM: _real_extreme(do.real_minimum, do.minimum_number),
     Op.CLAMP: _real_clamp,
     Op.ABS: lambda a, op, x: a.emit(operator.and_, x, INT32_MAX),
     Op.NEGATE: lambda a, op, x: a.emit(operator.xor, x, INT32_MIN),
@@ -277,12 +299,10 @@ def _constants_pass(op: Operator) -> bool:
         multiplier, shift = map(constant, op.inputs[1:3])
         return bool(multiplier.min() >= 0 and shift.min() >= 2 and shift.max() <= 62)
     if op.op is Op.TABLE:
-        slopes = np.diff(constant(op.inputs[1]).astype(np.int32))
-        segments = 255 if op.inputs[0].dtype is DType.INT8 else 512
-        return len(slopes) == segments and bool((slopes == slopes.astype(np.int16)).all())
+        return op.inputs[1].size == (256 if op.inputs[0].dtype is DType.INT8 else 513)
     if op.op is Op.GATHER:
         return op.inputs[0].size == op.inputs[0].shape[1]
-    return "nan_mode" not in op.attributes or not ignores_nan(op)
+    return True
 
 
 def takes(op: Operator) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from tosa_lower.reference_runner.compiled import (
+    gathering,
     movement,
     pooling,
     products,
@@ -45,7 +46,8 @@ FAMILIES = (
         absorbs=real_windows.absorbs,
     ),
     KernelFamily(real_reductions.OPS, real_reductions.takes, real_reductions.plan),
-    KernelFamily((Op.RESIZE,), resize.takes, resize.plan),
+    KernelFamily((Op.RESIZE,), resize.takes, resize.plan, fusable=resize.fusable),
+    KernelFamily((Op.GATHER,), gathering.takes, gathering.plan, gathering.table_bytes),
     KernelFamily(movement.ASSEMBLIES, movement.takes_assembly, movement.plan_assembly),
 )
 

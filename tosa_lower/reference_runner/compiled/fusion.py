@@ -14,6 +14,7 @@ from tosa_lower.reference_runner.compiled.followers import Followers
 from tosa_lower.reference_runner.compiled.movement import VIEWS
 from tosa_lower.reference_runner.compiled.processors import chosen_processor
 from tosa_lower.reference_runner.compiled.program import Buffers, Program, address_of, allocate
+from tosa_lower.reference_runner.compiled.tabulation import simplified
 from tosa_lower.reference_runner.compiled.window_sums import plan_as_reductions
 from tosa_lower.reference_runner.schedule import Record, Step, has_dynamic_operand
 from tosa_lower.tosa_ir import Op, Operator, Value
@@ -114,7 +115,7 @@ class Segment:
 
         self.program = program = Program(compiler.processor, compiler.buffers, self._original)
         self._operands = [program.array(value) for value in self.inputs]
-        self.passes = list(self._plan(list(self._groups(operators))))
+        self.passes = list(self._plan(list(self._groups(simplified(operators, self.outputs)))))
         self._results = [program.array(value) for value in self.outputs]
         program.release_all()
         scratch.reserve(program.scratch_bytes)

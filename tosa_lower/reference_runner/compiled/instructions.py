@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tosa_lower.reference_runner.compiled.language import Expr, intrinsic, literal, where
+from tosa_lower.reference_runner.compiled.language import Expr, intrinsic, literal, splat, where
 from tosa_lower.reference_runner.compiled.scaling import Scaler, ScalingForm
 from tosa_lower.reference_runner.compiled.vectors import (
     INT32_MAX,
@@ -16,6 +16,7 @@ from tosa_lower.reference_runner.compiled.vectors import (
     clamp,
     gather,
     looked_up,
+    product_bits,
     sum_overflows,
 )
 
@@ -40,6 +41,17 @@ def shifted_product(a: Expr, b: Expr, shift: Expr) -> Checked:
     """a * b / 2^shift, halves up, for a shift from 1 to 63."""
     wide = (((a.to(np.int64) * b.to(np.int64)) >> ((shift - 1) & 63).to(np.int64)) + 1) >> 1
     return wide.to(np.int32), wide.to(np.int32).to(np.int64) != wide
+
+
+def fitting_product(a: Expr, b: Expr, shift: int) -> Expr:
+    """The same, for a shift of at most 32 and a result that is known to fit."""
+    return product_bits(a, b, splat(1 << (shift - 1), np.int64, a.lanes), shift)
+
+
+def fraction_product(a: Expr, b: Expr) -> Checked:
+    """The same, for a shift of 31. Only -1 times -1 does not fit, and nothing else gives -1."""
+    result = fitting_product(a, b, 31)
+    return result, result == INT32_MIN
 
 
 def require_fit(x: Expr, shift: Expr) -> Checked:
@@ -127,6 +139,19 @@ def real_maximum(a: Expr, b: Expr) -> Expr:
 
 def real_minimum(a: Expr, b: Expr) -> Expr:
     return where((a < b) | (a != a), a, b)
+
+
+def maximum_number(a: Expr, b: Expr) -> Expr:
+    """This and the next ignore a NaN."""
+    return where((a > b) | (b != b), a, b)
+
+
+def minimum_number(a: Expr, b: Expr) -> Expr:
+    return where((a < b) | (b != b), a, b)
+
+
+def require_int16(x: Expr) -> Checked:
+    return x, wrap(x, 16) != x
 
 
 def floor(x: Expr) -> Expr:

@@ -265,6 +265,16 @@ def when(condition: Expr) -> Iterator[None]:
     _write(f"br label %{end}", f"{end}:")
 
 
+def either(condition: Expr, yes: Callable[[], None], no: Callable[[], None]) -> None:
+    first, second, end = _new_name(), _new_name(), _new_name()
+    _write(f"br {condition}, label %{first}, label %{second}")
+    for label, write_branch in ((first, yes), (second, no)):
+        _write(f"{label}:")
+        write_branch()
+        _write(f"br label %{end}")
+    _write(f"{end}:")
+
+
 @contextmanager
 def repeat_while(condition: Callable[[], Expr]) -> Iterator[None]:
     test, body, end = _new_name(), _new_name(), _new_name()

@@ -1,9 +1,9 @@
 """Moving elements without changing them: slices, transposes, tiles, concatenation and padding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from tosa_lower.reference_runner.compiled.language import (
     minimum,
     record,
     repeat_while,
+    shuffle,
     splat,
     store,
 )
 from tosa_lower.reference_runner.compiled.machine_code import kernel
 from tosa_lower.reference_runner.compiled.program import Program, constant, pieces, width_of
-from tosa_lower.reference_runner.compiled.vectors import integer
+from tosa_lower.reference_runner.compiled.vectors import integer, joined
 from tosa_lower.tosa_ir import Op, Operator, Value
 
 # These read their operand in another order, and can start an elementwise chain.
@@ -29,7 +30,7 @@ VIEWS = (Op.TRANSPOSE, Op.SLICE, Op.REVERSE, Op.TILE)
 ASSEMBLIES = (Op.CONCAT, Op.PAD)
 
 _CHUNK_BYTES = 64 << 10
-_LONG_AXIS = 16
+_SHORT_AXIS, _LONG_AXIS = 4, 16
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:
@@ -91,10 +92,9 @@ def unit_for(program: Program, run_bytes: int) -> int:
     return min(1 << (run_bytes.bit_length() - 1), program.processor.vector_bytes)
 
 
-@kernel
-def copy(details: Expr, chunk: Expr, _: Expr, unit: int, is_one_unit: bool, repeated: int) -> None:
-    task = record(details, CopyTask)
-    inner, size = record(task.axes, CopyAxis), unit if is_one_unit else task.run_bytes
+def _runs(task: Any, chunk: Expr) -> Iterator[tuple[Expr, Expr]]:
+    """The address of each of a chunk's runs, in the source and in the target."""
+    inner = record(task.axes, CopyAxis)
     done, end = Local(chunk * task.chunk_runs), minimum((chunk + 1) * task.chunk_runs, task.runs)
     with repeat_while(lambda: done.value < end):
         source, target, rest = Local(task.source), Local(task.target), Local(done.value)
@@ -105,10 +105,62 @@ def copy(details: Expr, chunk: Expr, _: Expr, unit: int, is_one_unit: bool, repe
             rest.value //= axis.length
         count = minimum(inner.length - done.value % inner.length, end - done.value)
         for _ in loop(0, count):
-            move_run(source.value, target.value, size, unit, repeated)
+            yield source.value, target.value
             source.value += inner.source_step
             target.value += inner.target_step
         done.value += count
+
+
+@kernel
+def copy(details: Expr, chunk: Expr, _: Expr, unit: int, is_one_unit: bool, repeated: int) -> None:
+    task = record(details, CopyTask)
+    for source, target in _runs(task, chunk):
+        move_run(source, target, unit if is_one_unit else task.run_bytes, unit, repeated)
+
+
+class MatrixTile(NamedTuple):
+    """Part of a matrix, transposed in registers. On a side that is dense, it lies in one piece."""
+
+    rows: int
+    columns: int
+    is_source_dense: bool
+    is_target_dense: bool
+
+
+@kernel
+def transpose(details: Expr, chunk: Expr, _: Expr, width: int, tile: MatrixTile) -> None:
+    """Each run is a matrix, whose two axes follow the others. The last tiles overlap."""
+    task, dtype, size = record(details, CopyTask), integer(width), tile.rows * tile.columns
+    down, across = (record(task.axes, CopyAxis, task.rank + i) for i in range(2))
+    order = np.arange(size).reshape(tile.rows, tile.columns).T.ravel()
+    for source, target in _runs(task, chunk):
+        for first_column in loop(0, across.length, tile.columns):
+            column = minimum(first_column, across.length - tile.columns)
+            for first_row in loop(0, down.length, tile.rows):
+                row = minimum(first_row, down.length - tile.rows)
+                corner = source + row * down.source_step + column * width
+                count = 1 if tile.is_source_dense else tile.rows
+                rows = [
+                    load(corner + i * down.source_step, dtype, size // count) for i in range(count)
+                ]
+                whole = joined(rows + rows[:1] * ((1 << (count - 1).bit_length()) - count))
+                corner = target + column * across.target_step + row * width
+                for i, picks in enumerate(
+                    np.split(order, 1 if tile.is_target_dense else tile.columns)
+                ):
+                    store(corner + i * across.target_step, shuffle(whole, whole, picks))
+
+
+def _tile(down: CopyAxis, across: CopyAxis, width: int) -> MatrixTile:
+    """For a matrix whose rows are contiguous in the source, and whose columns are in the target."""
+    most = 16 // min(width, 2)
+    rows, columns = (min(1 << (axis.length.bit_length() - 1), most) for axis in (down, across))
+    if down.length == across.target_step <= _SHORT_AXIS:
+        return MatrixTile(down.length, columns, False, True)
+    if across.length == down.source_step <= _SHORT_AXIS:
+        return MatrixTile(rows, across.length, True, False)
+    side = 8 if width <= 2 else 4
+    return MatrixTile(min(rows, side), min(columns, side), False, False)
 
 
 def merged_axes(source: View, target: View) -> list[CopyAxis]:
@@ -126,16 +178,24 @@ def plan_copy(program: Program, source: View, target: View | Value) -> None:
     if isinstance(target, Value):
         target = View.whole(target, source.shape)
     width, axes = width_of(target.value), merged_axes(source, target)
-    run = axes.pop(0) if axes[0][1:] in ((1, 1), (0, 1)) else CopyAxis(1, 1, 1)
+    across = next((axis for axis in axes[1:] if axis.source_step == 1), None)
+    matrix: list[CopyAxis] = []
+    if across and axes[0].target_step == 1 and axes[0].source_step > 1:
+        matrix = [axes.pop(0), axes.pop(axes.index(across))]
+        run_bytes = matrix[0].length * across.length * width
+        variant = transpose(width, _tile(matrix[0], across, width))
+    else:
+        run = axes.pop(0) if axes[0][1:] in ((1, 1), (0, 1)) else CopyAxis(1, 1, 1)
+        run_bytes = run.length * width
+        unit = unit_for(program, run_bytes)
+        variant = copy(unit, unit == run_bytes, 0 if run.source_step else width)
     axes = axes or [CopyAxis(1, 0, 0)]
     if axes[0].length < _LONG_AXIS:  # any order will do, and each start of the inner loop is slow
         axes.insert(0, axes.pop(axes.index(max(axes))))
-    run_bytes, runs = run.length * width, prod(axis.length for axis in axes)
-    unit, chunk_runs = unit_for(program, run_bytes), pieces(_CHUNK_BYTES, max(run_bytes, 8))
+    runs, chunk_runs = prod(axis.length for axis in axes), pieces(_CHUNK_BYTES, max(run_bytes, 8))
     start, end = (program.address(view.value) + view.first * width for view in (source, target))
-    steps = program.records([(n, a * width, b * width) for n, a, b in axes])
+    steps = program.records([(n, a * width, b * width) for n, a, b in axes + matrix])
     task = CopyTask(start, end, run_bytes, runs, chunk_runs, len(axes), steps)
-    variant = copy(unit, unit == run_bytes, 0 if run.source_step else width)
     program.add(variant, task, pieces(runs, chunk_runs))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosa_lower.reference_runner.compiled.narrowing import Narrowing
 from tosa_lower.reference_runner.compiled.processors import Dot, Processor
 from tosa_lower.reference_runner.compiled.product_kernels import (
     BLOCK_ROWS,
@@ -19,7 +20,6 @@ from tosa_lower.reference_runner.compiled.product_kernels import (
     product,
 )
 from tosa_lower.reference_runner.compiled.program import Program, padded, pieces
-from tosa_lower.reference_runner.compiled.scaling import ScalingForm
 from tosa_lower.reference_runner.compiled.staging import PaddedInput
 from tosa_lower.reference_runner.compiled.vectors import packing_order
 from tosa_lower.reference_runner.ops.windows import AxisWindow
@@ -30,17 +30,6 @@ _CHUNK_BYTES = 24 << 10  # of staged input and results, which then stay in the f
 _CHUNK_PRODUCTS = 1 << 21  # more than this are shared out by columns too
 _LEAST_GROUP_COLUMNS = 64  # each group stages the input again, so it must not be small
 _WHOLE_TILES = 12  # rows, of either kernel
-
-
-class Narrowing(NamedTuple):
-    """A RESCALE to int8, and the CLAMP after it."""
-
-    form: ScalingForm
-    multiplier: Array
-    shift: Array
-    zero_point: int
-    low: int
-    high: int
 
 
 class PlainConvolution(NamedTuple):
@@ -136,7 +125,7 @@ def _chunk_rows(source: PaddedInput, rows: int, row_bytes: int) -> int:
     return pieces(pieces(rows, chunks), _WHOLE_TILES) * _WHOLE_TILES
 
 
-def _dense_tiling(processor: Processor, columns: int, weight_bytes: int) -> Tiling:
+def dense_tiling(processor: Processor, columns: int, weight_bytes: int) -> Tiling:
     """`weight_bytes` is what the weights would take once centred."""
     dot = processor.dot
     lanes = next((n for n in _lane_choices(processor) if n >= columns), processor.lanes)
@@ -161,10 +150,10 @@ def plan_dense(program: Program, job: PlainConvolution) -> None:
 
     if isinstance(job.weights, Value):
         is_wide = job.weight_zp != 0 or dot is Dot.PAIRS
-        tiling = _dense_tiling(program.processor, columns, 2 if is_wide else 1)
+        tiling = dense_tiling(program.processor, columns, 2 if is_wide else 1)
     else:
         centred = _centred(job)
-        tiling = _dense_tiling(program.processor, columns, centred.itemsize)
+        tiling = dense_tiling(program.processor, columns, centred.itemsize)
     batches, vectors = job.weights.shape[0], pieces(columns, tiling.lanes)
     order = _column_order(tiling, vectors, columns)
     room = Value("", DType.INT32, (batches * (len(steps) + 1), len(order)))

@@ -1,6 +1,8 @@
 """The kinds of processor that kernels are shaped for."""
 
 import os
+import sys
+from ctypes import CDLL
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
@@ -56,11 +58,14 @@ class Processor:
         return 4 * self.lanes
 
 
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 _AVX2 = ("avx2", "fma", "f16c", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd")
+_AVX512_VNNI = (*_AVX512, "avx512vnni")
 # The best comes first.
 PROCESSORS = {
-    "avx512-vnni": Processor(16, 32, Dot.UNSIGNED_BYTES, "x86", (*_AVX512, "avx512vnni")),
+    "avx512-vbmi": Processor(16, 32, Dot.UNSIGNED_BYTES, "x86", (*_AVX512_VNNI, "avx512vbmi")),
+    "avx512-vnni": Processor(16, 32, Dot.UNSIGNED_BYTES, "x86", _AVX512_VNNI),
     "avx512": Processor(16, 32, Dot.PAIRS, "x86", _AVX512),
     "avx-vnni": Processor(8, 16, Dot.UNSIGNED_BYTES, "x86", (*_AVX2, "avxvnni")),
     "avx2": Processor(8, 16, Dot.PAIRS, "x86", _AVX2),
@@ -68,6 +73,13 @@ PROCESSORS = {
     "neon": Processor(4, 32, Dot.PAIRS, "arm", ("neon",)),
     "portable": Processor(4, 16, Dot.PAIRS),
 }
+
+
+def _has_arm_dot_product() -> bool:
+    """LLVM does not report it."""
+    if sys.platform == "linux":
+        return bool(CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)
+    return sys.platform == "darwin"
 
 
 @loaded_once
@@ -78,7 +90,7 @@ def _host() -> tuple[str, frozenset[str]]:
     except RuntimeError:  # LLVM cannot tell on every system
         features = set()
     if triple.startswith(("aarch64", "arm64")):
-        features |= {"neon", "dotprod"} if "apple" in triple else {"neon"}
+        features |= {"neon", "dotprod"} if _has_arm_dot_product() else {"neon"}
     return triple, frozenset(features)
 
 

@@ -14,28 +14,28 @@ import numpy as np
 from tosa_lower.reference_runner.compiled.language import (
     Expr,
     Local,
-    intrinsic,
     load,
     loop,
+    maximum,
     minimum,
     record,
     repeat_while,
     shuffle,
     splat,
     store,
+    target,
     where,
 )
 from tosa_lower.reference_runner.compiled.machine_code import kernel
+from tosa_lower.reference_runner.compiled.narrowing import narrowed
 from tosa_lower.reference_runner.compiled.processors import Dot
 from tosa_lower.reference_runner.compiled.scaling import Scaler, ScalingForm
 from tosa_lower.reference_runner.compiled.staging import Staged
 from tosa_lower.reference_runner.compiled.vectors import (
-    clamp,
     dot,
     integer,
     interleaved,
     joined,
-    packed,
     packing_order,
     parts,
     store_first,
@@ -44,8 +44,6 @@ from tosa_lower.reference_runner.compiled.vectors import (
 TILE_ROWS = 6  # by 2 vectors, that is 12 of AVX2's 16 registers; by 4, 24 of AVX-512's 32
 BLOCK_ROWS = 48
 SUMS_BYTES = BLOCK_ROWS * 256
-
-_DEPTHWISE_TILE_ROWS = 4
 
 
 class Tiling(NamedTuple):
@@ -124,6 +122,10 @@ def _load_words(address: Expr, count: int, lanes: int) -> list[Expr]:
     return [load(address + 4 * lanes * i, np.int32, lanes) for i in range(count)]
 
 
+def _steps(task: Any) -> Iterator[Expr]:
+    return loop(0, maximum(task.step_count, 1))  # which spares LLVM the case of none
+
+
 def _step(steps: Expr, number: Expr) -> Expr:
     return load(steps + 4 * number, np.int32).to(np.int64)
 
@@ -162,7 +164,7 @@ def _multiply(
     for row, height in _tiles(*rows, (TILE_ROWS, 2, 1)):
         pixels = [staged.pixel(row + i) for i in range(height)]
         tile = [[Local(vector) for vector in initial(row + i)] for i in range(height)]
-        for step in loop(0, task.step_count):
+        for step in _steps(task):
             offset = _step(task.steps, step)
             columns = _weights(weights + step * (width * tiling.step_bytes), tiling, width)
             for pixel, totals in zip(pixels, tile, strict=True):
@@ -185,19 +187,18 @@ def _finish(
     if finish.scaling:
         tables = (_load_words(t + 4 * column, *shape) for t in (output.multipliers, output.shifts))
         scalers = [Scaler(finish.scaling, *pair) for pair in zip(*tables, strict=True)]
+    # Rows that are narrower than a panel spill into the block's later rows, which overwrite that.
+    spill = 0 if finish.is_scattered else where(column == 0, output.columns, 0)
     for row in loop(*rows):
         vectors = _load_words(sums + (row - rows[0]) * (4 * lanes * width), *shape)
         if finish.scaling:
             vectors = [scale(vector) for scale, vector in zip(scalers, vectors, strict=True)]
-            halves = [packed(vectors[i : i + 2]) for i in range(0, width, 2)]
-            zero_point = splat(output.zero_point, np.int16, halves[0].lanes)
-            codes = packed([intrinsic("sadd.sat", half, zero_point) for half in halves])
-            result = clamp(codes, output.low, output.high)
+            result = narrowed(vectors, output.zero_point, output.low, output.high)
         else:
             result = shuffle(joined(vectors), joined(vectors), np.argsort(packing_order(*shape)))
         pixel = load(output.pixels + 4 * row, np.int32) if finish.is_scattered else row
         place = output.address + (output.columns * pixel + column) * result.dtype.itemsize
-        store_first(place, result, output.columns - column)
+        store_first(place, result, output.columns - column + (rows[1] - 1 - row) * spill)
 
 
 def _blocks(first: Expr, end: Expr) -> Iterator[tuple[Expr, Expr]]:
@@ -241,6 +242,13 @@ def product(details: Expr, chunk: Expr, scratch: Expr, tiling: Tiling, finish: F
         do_panel(*panel)
 
 
+def _depthwise_heights(terms: int) -> tuple[int, ...]:
+    """Interleaving four taps takes many registers, which leaves fewer for the sums."""
+    if terms == 2 or target().lanes == 16:
+        return 4, 1
+    return (2, 1) if target().registers == 32 else (1,)
+
+
 @kernel
 def depthwise(details: Expr, chunk: Expr, scratch: Expr, tiling: Tiling, finish: Finish) -> None:
     """A step interleaves as many taps as a dot product has terms, for one vector of channels."""
@@ -252,13 +260,13 @@ def depthwise(details: Expr, chunk: Expr, scratch: Expr, tiling: Tiling, finish:
     for vector in loop(0, task.vectors, terms):
         weights = task.weights + vector * task.step_count * tiling.step_bytes
         for rows in _blocks(first, end):
-            for row, height in _tiles(*rows, (_DEPTHWISE_TILE_ROWS, 1)):
+            for row, height in _tiles(*rows, _depthwise_heights(terms)):
                 pixels = [
                     staged.pixel(row + i) + vector * (4 * lanes // terms) for i in range(height)
                 ]
                 biases = _load_words(task.biases + vector * (4 * lanes), terms, lanes)
                 tile = [[Local(bias) for bias in biases] for _ in range(height)]
-                for step in loop(0, task.step_count):
+                for step in _steps(task):
                     offsets = [_step(task.steps, step * terms + i) for i in range(terms)]
                     columns = _weights(weights + step * (terms * tiling.step_bytes), tiling, terms)
                     for pixel, totals in zip(pixels, tile, strict=True):

@@ -1,20 +1,20 @@
 """Which int8 convolutions and matrix products are compiled, with what, and as which plain forms."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from math import prod
 
 import numpy as np
 
 from tosa_lower.reference_runner.compiled.movement import View, plan_copy
+from tosa_lower.reference_runner.compiled.narrowing import narrowing_of, with_narrowing
 from tosa_lower.reference_runner.compiled.panels import (
-    Narrowing,
     PlainConvolution,
     plan_dense,
     plan_depthwise,
 )
 from tosa_lower.reference_runner.compiled.program import Program, constant, pieces
-from tosa_lower.reference_runner.compiled.scaling import always_fits, scaling_form
 from tosa_lower.reference_runner.compiled.staging import padded_extent
 from tosa_lower.reference_runner.compiled.vectors import INT32_MAX
 from tosa_lower.reference_runner.ops.arithmetic import centred
@@ -95,32 +95,8 @@ def takes(op: Operator) -> bool:
     return _is_staged_cheaply(op) and _greatest_sum(op, INT32_MAX) <= INT32_MAX
 
 
-def _narrowing(op: Operator, rescale: Operator, clamp: Operator | None) -> Narrowing | None:
-    multiplier, shift, _, zero_point = map(constant, rescale.inputs[1:])
-    if multiplier.min() < 0 or shift.min() < 2 or shift.max() > 62:
-        return None
-    low, high = DType.INT8.limits
-    if clamp:
-        low, high = clamp.attributes["min_val"], clamp.attributes["max_val"]
-    most = _greatest_sum(op, 1 << min(30, int(shift.min()) - 1))
-    form = scaling_form(rescale, (-most, most), low)
-    if form is None or not always_fits((-most, most), shift):
-        return None
-    return Narrowing(form, multiplier, shift, zero_point.item(), low, high)
-
-
 def fusable(op: Operator, only_user: Callable[[Operator], Operator | None]) -> list[Operator]:
-    """`op` with the RESCALE and CLAMP that its kernel can apply on the way out."""
-    rescale = only_user(op)
-    if rescale is None or rescale.op is not Op.RESCALE or not rescale.attributes["scale32"]:
-        return [op]
-    if rescale.outputs[0].dtype is not DType.INT8 or rescale.attributes["output_unsigned"]:
-        return [op]
-    clamp = only_user(rescale)
-    clamp = clamp if clamp and clamp.op is Op.CLAMP else None
-    if _narrowing(op, rescale, clamp) is None:
-        return [op]
-    return [op, rescale, clamp] if clamp else [op, rescale]
+    return with_narrowing(op, only_user, partial(_greatest_sum, op))
 
 
 def phases(op: Operator, axis: int) -> Iterator[tuple[AxisWindow, Array, Array]]:
@@ -152,7 +128,7 @@ def _plan_transposed(program: Program, op: Operator, whole: PlainConvolution) ->
 def plan(program: Program, operators: list[Operator]) -> None:
     op, *after = operators
     (x, weight), result = op.inputs[:2], operators[-1].outputs[0]
-    narrowing = _narrowing(op, after[0], after[1] if after[1:] else None) if after else None
+    narrowing = narrowing_of(after, partial(_greatest_sum, op))
     if not after:
         most = _greatest_sum(op, 1 << 30)
         program.set_bounds(result, (-most, most))

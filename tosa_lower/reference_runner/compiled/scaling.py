@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_lower.reference_runner.compiled.language import Expr, maximum, splat, where
-from tosa_lower.reference_runner.compiled.vectors import high_half
+from tosa_lower.reference_runner.compiled.vectors import product_bits
 from tosa_lower.reference_runner.ops.quantization import output_range, rounds_twice, zero_points
 from tosa_lower.tosa_ir import Operator
 from tosa_lower.tosa_ir.types import Array
@@ -63,7 +63,7 @@ class Scaler:
             self._rounding += self._is_large.to(np.int64) * (_NUDGE << form.has_negatives)
 
     def __call__(self, x: Expr) -> Expr:
-        high = high_half(x << self._before, self._multiplier, self._rounding)
+        high = product_bits(x << self._before, self._multiplier, self._rounding)
         if self._form.has_negatives:
             high += where(self._is_large, x >> 31, 0) if self._form.has_small_shifts else x >> 31
         return high >> self._after

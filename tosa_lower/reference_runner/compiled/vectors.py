@@ -5,7 +5,7 @@ for every processor. Several int32 vectors that hold a row of channels are in `p
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -17,6 +17,7 @@ from tosa_lower.reference_runner.compiled.language import (
     Local,
     Number,
     call,
+    either,
     instruction,
     literal,
     load,
@@ -85,21 +86,22 @@ def gather(table: Expr, indices: Expr, dtype: DTypeLike) -> Expr:
 
 def store_first(address: Expr, x: Expr, count: Expr) -> None:
     """Write no more than `count` lanes, since the next elements may be another thread's."""
-    with when(count >= x.lanes):
-        store(address, x)
-    with when(count < x.lanes):
-        if target().family == "x86" and "avx512bw" in target().features:
-            store_lanes(address, x, lane_numbers(x.lanes) < count)
-            return
-        place = Local(address)
-        while x.lanes > 1:
-            half = x.lanes // 2
-            low, high = (x[:half], x[half:]) if half > 1 else (x[0], x[1])
-            is_wanted = (count & half) != 0
-            with when(is_wanted):
-                store(place.value, low)
-                place.value += half * x.dtype.itemsize
-            x = where(is_wanted, high, low)
+    either(count >= x.lanes, partial(store, address, x), partial(_store_some, address, x, count))
+
+
+def _store_some(address: Expr, x: Expr, count: Expr) -> None:
+    if target().family == "x86" and "avx512bw" in target().features:
+        store_lanes(address, x, lane_numbers(x.lanes) < count)
+        return
+    place = Local(address)
+    while x.lanes > 1:
+        half = x.lanes // 2
+        low, high = (x[:half], x[half:]) if half > 1 else (x[0], x[1])
+        is_wanted = (count & half) != 0
+        with when(is_wanted):
+            store(place.value, low)
+            place.value += half * x.dtype.itemsize
+        x = where(is_wanted, high, low)
 
 
 def _x86_name(name: str, x: Expr, oldest: str = "sse2") -> str:
@@ -158,16 +160,17 @@ def interleaved(rows: Sequence[Expr]) -> list[Expr]:
     return [vector for a, b in pairs for vector in _zipped(a, b)]
 
 
-def high_half(x: Expr, multiplier: Expr, addend: Expr) -> Expr:
-    """The upper 32 bits of x * multiplier + addend, for int32 factors and an int64 addend."""
-    if target().family != "x86":
-        return ((x.to(np.int64) * multiplier.to(np.int64) + addend) >> 32).to(np.int32)
+def product_bits(x: Expr, multiplier: Expr, addend: Expr, shift: int = 32) -> Expr:
+    """(x * multiplier + addend) >> shift, as int32. The addend is int64; the shift is up to 32."""
+    if target().family != "x86" or x.dtype != np.int32:
+        return ((x.to(np.int64) * multiplier.to(np.int64) + addend) >> shift).to(np.int32)
 
     def widened(vector: Expr, first: int) -> Expr:  # x86 multiplies the even lanes, in place
         moved = shuffle(vector, vector, np.arange(x.lanes) | 1) if first else vector
         return (moved.view(np.int64) << 32) >> 32
 
-    even, odd = (widened(x, i) * widened(multiplier, i) + addend[i::2] for i in range(2))
+    sums = (widened(x, i) * widened(multiplier, i) + addend[i::2] for i in range(2))
+    even, odd = (total << (32 - shift) for total in sums)
     picks = [lane + x.lanes if lane % 2 else lane + 1 for lane in range(x.lanes)]
     return shuffle(even.view(np.int32), odd.view(np.int32), picks)
 
@@ -186,6 +189,11 @@ def looked_up(table: Expr, codes: Expr) -> Expr:
             index = codes ^ (first - 256 if first > 127 else first)
             result = call("llvm.aarch64.neon.tbx4.v16i8", np.int8, 16, result, *rows, index)
         return result
+
+    if "avx512vbmi" in processor.features:  # VPERMI2B reads 128 entries
+        a, b, c, d = (load(table + first, np.int8, 64) for first in range(0, 256, 64))
+        permute = partial(call, "llvm.x86.avx512.vpermi2var.qi.512", np.int8, 64)
+        return where(codes < 0, permute(c, codes, d), permute(a, codes, b))
 
     # PSHUFB reads 16 entries. Each of the upper four bits then chooses between two results.
     name, column = _x86_name("pshuf.b", codes, "ssse3"), codes & 15
