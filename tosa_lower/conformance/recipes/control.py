@@ -1,6 +1,6 @@
 """Tests of control flow and variables. CUSTOM has none: the specification gives it no meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 
@@ -16,21 +16,21 @@ from tosa_lower.tosa_ir.types import Shape
 _SHAPE = (3, 5)
 
 
-def inner(d: Draft, name: str, like: list[Value]) -> tuple[Draft, list[Value]]:
+def _inner(d: Draft, name: str, like: list[Value]) -> tuple[Draft, list[Value]]:
     builder = d.nested(name)
     return builder, [builder.input("", value.dtype, value.shape) for value in like]
 
 
-def returning(d: Draft, *outputs: Value) -> Block:
+def _returning(d: Draft, *outputs: Value) -> Block:
     d.block.outputs += outputs
     return d.block
 
 
 def branch(d: Draft, condition: Value, x: Value, y: Value, prefix: str = "") -> list[Value]:
-    then, (a, b) = inner(d, f"{prefix}then", [x, y])
-    then_block = returning(then, then.reverse(a, 0), then.identity(b))
-    otherwise, (a, b) = inner(d, f"{prefix}else", [x, y])
-    else_block = returning(otherwise, otherwise.reverse(b, 1), otherwise.identity(a))
+    then, (a, b) = _inner(d, f"{prefix}then", [x, y])
+    then_block = _returning(then, then.reverse(a, 0), then.identity(b))
+    otherwise, (a, b) = _inner(d, f"{prefix}else", [x, y])
+    else_block = _returning(otherwise, otherwise.reverse(b, 1), otherwise.identity(a))
     return d.cond_if(condition, [x, y], then_block, else_block)
 
 
@@ -43,14 +43,26 @@ def loop(d: Draft, iterations: int, nested: bool = False) -> list[Value]:
     """Fibonacci's recurrence: its two carried values change places on each pass."""
     carried = [d.feed([iterations], DType.INT32)]
     carried += [d.feed(samples.between(d.rng, -99, 99, _SHAPE), DType.INT32) for _ in range(2)]
-    test, (count, _, _) = inner(d, "condition", carried)
-    condition = returning(test, test.greater(count, test.const([0])))
-    body, (count, a, b) = inner(d, "body", carried)
+    test, (count, _, _) = _inner(d, "condition", carried)
+    condition = _returning(test, test.greater(count, test.const([0])))
+    body, (count, a, b) = _inner(d, "body", carried)
     if nested:
         is_odd = body.cast(body.bitwise_and(count, body.const([1])), DType.BOOL)
         a, b = branch(body, is_odd, a, b, "inner_")
-    block = returning(body, body.sub(count, body.const([1])), body.identity(b), body.add(a, b))
+    block = _returning(body, body.sub(count, body.const([1])), body.identity(b), body.add(a, b))
     return d.while_loop(carried, condition, block)
+
+
+def repeated(
+    d: Draft, passes: int, values: list[Value], step: Callable[[Draft, list[Value]], list[Value]]
+) -> list[Value]:
+    """`values` after a WHILE_LOOP has taken them through `step` so many times."""
+    carried = [d.feed([passes], DType.INT32), *values]
+    test, (count, *_) = _inner(d, "condition", carried)
+    condition = _returning(test, test.greater(count, test.const([0])))
+    body, (count, *given) = _inner(d, "body", carried)
+    block = _returning(body, body.sub(count, body.const([1])), *step(body, given))
+    return d.while_loop(carried, condition, block)[1:]
 
 
 def _variable(d: Draft, op: Op, row: Row) -> list[Value]:

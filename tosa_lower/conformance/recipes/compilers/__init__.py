@@ -10,11 +10,13 @@ from tosa_lower.conformance.recipes.compilers import (
     memory,
     merging,
     pairs,
+    surroundings,
     weights,
 )
 
 
 def recipes(operator_tests: Sequence[Recipe]) -> Iterator[Recipe]:
     yield from folding.recipes(operator_tests)
+    yield from surroundings.recipes(operator_tests)
     for family in (identities, weights, merging, cancelling, pairs, memory):
         yield from family.recipes()

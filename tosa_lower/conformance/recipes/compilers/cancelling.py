@@ -60,15 +60,6 @@ def _transposed(first: tuple[int, ...], second: tuple[int, ...]) -> Form:
     return lambda d, x: d.transpose(d.transpose(d.reshape(x, (4, 4, 4, 4)), first), second)
 
 
-def _matmul_transposed(side: int) -> Form:
-    def form(d: Draft, x: Value) -> Value:
-        operands = [d.reshape(value, (1, 16, 16)) for value in (x, _other(d, x))]
-        operands[side] = d.transpose(operands[side], (0, 2, 1))
-        return d.transpose(d.matmul(*operands, a_zp=3, b_zp=-40), (0, 2, 1))
-
-    return form
-
-
 _Forms = dict[str, dict[str, Form]]
 _MOVES: _Forms = {
     "TRANSPOSE_TRANSPOSE": {
@@ -112,7 +103,6 @@ _INT8: _Forms = {
         ),
     },
     "BITWISE_NOT_BITWISE_NOT": {"plain": lambda d, x: d.bitwise_not(d.bitwise_not(x))},
-    "TRANSPOSE_MATMUL": {"left": _matmul_transposed(0), "right": _matmul_transposed(1)},
     "TABLE_ARGMAX": {"with_ties": lambda d, x: d.argmax(d.table(x, np.arange(-128, 128) // 64), 3)},
     "CLAMP_ARGMAX": {"with_ties": lambda d, x: d.argmax(d.clamp(x, -100, 20), 3)},
     "RESCALE_ARGMAX": {"with_ties": lambda d, x: d.argmax(d.rescale(x, x.dtype, 1 << 30, 36), 3)},
@@ -204,7 +194,7 @@ def recipes() -> Iterator[Recipe]:
     for dtype, tables in (
         (DType.INT8, (_MOVES, _INT8, _SHIFTED)),
         (DType.INT32, (_INT32, _SHIFTED, _COMPARED)),
-        (DType.FP32, (_MOVES, _FP32, _COMPARED)),
+        (DType.FP32, (_FP32, _COMPARED)),
     ):
         for subject, forms in (entry for table in tables for entry in table.items()):
             for name, form in forms.items():

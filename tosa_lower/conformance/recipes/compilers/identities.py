@@ -254,7 +254,7 @@ def recipes() -> Iterator[Recipe]:
     yield from _binary_recipes()
     for draft, dtype, table in (
         (_move, DType.INT8, _MOVES),
-        (_move, DType.FP32, {**_MOVES, Op.RESIZE: _RESIZES}),
+        (_move, DType.FP32, {Op.TRANSPOSE: _MOVES[Op.TRANSPOSE], Op.RESIZE: _RESIZES}),
         (_on_every_value, DType.INT8, _INT8),
         (_on_every_value, DType.INT16, _INT16),
         (_on_every_value, DType.FP32, _FP32),

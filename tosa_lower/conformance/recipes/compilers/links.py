@@ -43,9 +43,8 @@ def _axis(d: Draft) -> int:
 
 def _moved(d: Draft, link: Link, x: Value) -> Value:
     if link.op is Op.TRANSPOSE:
-        return d.transpose(
-            x, [(0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1, 3), (0, 1, 3, 2)][d.rng.integers(4)]
-        )
+        usual = (0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1, 3)
+        return d.transpose(x, [*usual, d.rng.permutation(4).tolist()][d.rng.integers(4)])
     if link.op is Op.RESHAPE:
         batch, rows, columns, channels = x.shape
         shapes = (
@@ -70,13 +69,14 @@ def _moved(d: Draft, link: Link, x: Value) -> Value:
 
 
 def _with_constant(d: Draft, link: Link, x: Value) -> Value:
-    """A scalar, or a vector along any axis, on either side."""
+    """A scalar, a vector along any axis or a whole tensor, on either side."""
     op, attributes = link.op, dict[str, Any]()
     shape = (
         tuple(np.where(np.arange(4) == _axis(d), x.shape, 1).tolist())
         if d.rng.random() < 0.6
         else (1,) * 4
     )
+    shape = x.shape if d.rng.random() < 0.15 else shape
     numbers, order = customary(d, x.dtype, shape), d.rng.choice([1, 1, -1])
     if op is Op.ARITHMETIC_RIGHT_SHIFT:
         numbers, order, attributes = d.rng.integers(1, 4, shape), 1, {"round": d.rng.random() < 0.7}
@@ -121,7 +121,7 @@ def _rescale(d: Draft, link: Link, x: Value) -> Value:
 def _window(d: Draft, link: Link, x: Value) -> Value:
     op, sizes, channels = link.op, np.array(x.shape[1:3]), x.shape[3]
     kernel = np.minimum(d.rng.integers(1, 4, 2) if d.rng.random() < 0.75 else 1, sizes)
-    pad = d.rng.integers(0, kernel.repeat(2)) * (d.rng.random() < 0.6)
+    pad = d.rng.integers(0, kernel.repeat(2)) * (d.rng.random() < 0.8)
     travel = sizes + pad.reshape(2, 2).sum(axis=1) - kernel
     stride = np.where(travel % 2 == 0, d.rng.integers(1, 3, 2), 1)
     attributes: dict[str, Any] = {"pad": pad.tolist(), "stride": stride.tolist()}
@@ -134,9 +134,10 @@ def _window(d: Draft, link: Link, x: Value) -> Value:
         return pooled
     shape = (*kernel, channels, 1) if op is Op.DEPTHWISE_CONV2D else (channels, *kernel, channels)
     weights = d.const(customary(d, x.dtype, shape), x.dtype)
-    bias = d.const(customary(d, link.output, (channels,)), link.output)
-    result: Value = d.apply(op, x, weights, bias, **attributes)
-    return result
+    wide = FP32 if x.dtype is FP32 else INT32
+    bias = d.const(customary(d, wide, (channels,)), wide)
+    sums: Value = d.apply(op, x, weights, bias, **attributes)
+    return _rescale(d, link._replace(input=INT32), sums) if link.output is INT8 else sums
 
 
 def _resize(d: Draft, link: Link, x: Value) -> Value:
@@ -179,3 +180,5 @@ LINKS = [
     *_links(FP32, _unary, Op.CLAMP),
     *_links(FP32, _window, *_CONVOLUTIONS, *_POOLS),
 ]
+#: A convolution with its RESCALE, which a backend runs as one step.
+REQUANTIZED = Link(Op.CONV2D, INT8, INT8, _window)

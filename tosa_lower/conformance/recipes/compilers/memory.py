@@ -7,7 +7,7 @@ from tosa_lower.conformance import samples
 from tosa_lower.conformance.case import Draft, Recipe, drafted
 from tosa_lower.conformance.recipes import control
 from tosa_lower.conformance.recipes.compilers.identities import Form
-from tosa_lower.conformance.recipes.compilers.links import INT8, INT32, LINKS, Link, customary
+from tosa_lower.conformance.recipes.compilers.links import INT8, INT32, customary
 from tosa_lower.conformance.recipes.sizes.edges import VOLUME
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_ir.types import Shape
@@ -34,7 +34,8 @@ def _scrambled(d: Draft, x: Value) -> Value:
     """An elementwise step that loses nothing, and that could overwrite its operand."""
     if x.dtype is INT8:
         return d.table(x, samples.table(d.rng, INT8))
-    return d.sub(d.const(customary(d, x.dtype, (1,) * len(x.shape)), x.dtype), x)
+    constant = d.const(customary(d, x.dtype, (1,) * len(x.shape)), x.dtype)
+    return d.sub(x, constant) if d.rng.random() < 0.7 else d.sub(constant, x)
 
 
 def _mixed(d: Draft, x: Value, y: Value) -> Value:
@@ -50,13 +51,6 @@ def _through_a_view(d: Draft, dtype: DType, view: Form) -> list[Value]:
         results.append(_scrambled(d, _scrambled(d, _scrambled(d, dying))))
         results.append(_scrambled(d, living))
     return results
-
-
-def _around(d: Draft, link: Link) -> list[Value]:
-    """One operand is read again after the operator. Another is not, so it may be overwritten."""
-    kept, dying = (_scrambled(d, _fed(d, link.input)) for _ in range(2))
-    results = [_scrambled(d, link(d, x)) for x in (kept, dying)]
-    return [*results, _scrambled(d, kept)]
 
 
 def _skip(d: Draft, dtype: DType, length: int, shape: Shape) -> Value:
@@ -134,16 +128,27 @@ def _across_control_flow(d: Draft, looping: bool) -> list[Value]:
     """Tensors that are needed after a branch or a loop, whether it was given them or not."""
     given, other = (_scrambled(d, _fed(d, INT32)) for _ in range(2))
     if looping:
-        carried = [d.feed([3], INT32), given]
-        test, (count, _) = control.inner(d, "condition", carried)
-        condition = control.returning(test, test.greater(count, test.const([0])))
-        body, (count, x) = control.inner(d, "body", carried)
-        x = _scrambled(body, body.add(body.reverse(x, 1), x))
-        block = control.returning(body, body.sub(count, body.const([1])), x)
-        results = d.while_loop(carried, condition, block)
+        results = control.repeated(
+            d, 3, [given], lambda body, old: [body.add(body.reverse(old[0], 1), old[0])]
+        )
     else:
         results = control.branch(d, d.feed([True], DType.BOOL), given, _fed(d, INT32))
     return [*results, d.sub(given, other)]
+
+
+def _revisited(d: Draft, op: Op, count: int) -> Value:
+    """More sets of constants than a device keeps at once, each needed again after the others."""
+    sets: list[list[object]]
+    if op is Op.TABLE:
+        sets = [[d.const(samples.table(d.rng, INT8), INT8)] for _ in range(count)]
+    elif op is Op.RESCALE:
+        scales = d.rng.integers(1 << 29, 1 << 31, (count, 4))
+        sets = [[INT8, d.const(multipliers), [31] * 4] for multipliers in scales]
+    else:
+        shapes = {INT8: (4, 1, 1, 4), INT32: (4,)}
+        sets = [[d.const(customary(d, t, shapes[t]), t) for t in shapes] for _ in range(count)]
+    x, order = _fed(d, INT8, (1, 2, 2, 4)), [*range(count), *d.rng.permutation(count)]
+    return d.concat([d.apply(op, x, *sets[index]) for index in order], 0)
 
 
 def _shared_weights(d: Draft, op: Op) -> list[Value]:
@@ -196,8 +201,8 @@ def recipes() -> Iterator[Recipe]:
         yield memory(f"{dtype}_tangle_{turn}", _tangle, dtype)
     for dtype in (INT8, INT32):
         yield memory(f"{dtype}_skip_volume", _skip, dtype, 6, VOLUME)
-    for link in LINKS:
-        yield memory(f"{link.input}_to_{link.output}_around_{link.op.name.lower()}", _around, link)
+    for op, count in product((Op.TABLE, Op.RESCALE, Op.CONV2D), (3, 9, 32)):
+        yield memory(f"{count}_{op.name.lower()}s_revisited", _revisited, op, count)
     for name, looping in (("branch", False), ("loop", True)):
         yield memory(f"int32_across_{name}", _across_control_flow, looping)
     for op in (Op.CONV2D, Op.DEPTHWISE_CONV2D, Op.TRANSPOSE_CONV2D):

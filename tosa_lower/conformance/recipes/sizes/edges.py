@@ -30,7 +30,7 @@ VOLUME = (2, 37, 29, 31)
 
 _BULKY = re.compile("volume|long|whole_tiles|every_")
 # Each of these is stored as another float type is.
-_LIKE_ANOTHER = {DType.BF16, DType.FP8E5M2}
+LIKE_ANOTHER = {DType.BF16, DType.FP8E5M2}
 
 Variants = Mapping[str, tuple[Any, ...]]
 
@@ -58,7 +58,7 @@ def size_recipes(
     main = main or main_rows(op)
     for row, (name, arguments) in product(OPERATORS[op].rows, variants.items()):
         is_main = row == main[0] or (row in main and not _BULKY.search(name))
-        if is_main or (name in few and not {row.input, row.output} & _LIKE_ANOTHER):
+        if is_main or (name in few and not {row.input, row.output} & LIKE_ANOTHER):
             yield row_recipe(op, row, name, draft, *arguments, kind="size")
 
 

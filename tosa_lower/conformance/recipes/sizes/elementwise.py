@@ -11,6 +11,7 @@ from tosa_lower.conformance.recipes.sizes.edges import (
     CHANNELS,
     DEPTH,
     IMAGES,
+    LIKE_ANOTHER,
     LONG,
     SIDE,
     VOLUME,
@@ -46,7 +47,10 @@ def _operator_recipes(op: Op) -> Iterator[Recipe]:
         main = main[:1]
         for name in ("whole_tiles", "per_row", "along_columns"):
             variants.pop(name, None)
-    yield from size_recipes(op, elementwise, variants, ["channels"], main)
+    yield from size_recipes(op, elementwise, variants, [], main)
+    for row in rows:
+        if row not in main and not {row.input, row.output} & LIKE_ANOTHER:
+            yield row_recipe(op, row, "vector", elementwise, ((CHANNELS,),) * count, kind="size")
     bulky: dict[str, tuple[Shape, ...]] = {"volume": (VOLUME,) * count}
     if op in _COMMON:
         bulky["long"] = ((LONG,),) * count
@@ -82,14 +86,8 @@ def _cond_if(d: Draft, taken: bool) -> list[Value]:
 
 
 def _while_loop(d: Draft, passes: int, shape: Shape) -> list[Value]:
-    """Each pass adds the count, so that none can be left out."""
     x = d.feed(samples.between(d.rng, -999, 999, shape), DType.INT32)
-    carried = [d.feed([passes], DType.INT32), x]
-    test, (count, _) = control.inner(d, "condition", carried)
-    condition = control.returning(test, test.greater(count, test.const([0])))
-    body, (count, x) = control.inner(d, "body", carried)
-    block = control.returning(body, body.sub(count, body.const([1])), body.add(x, count))
-    return d.while_loop(carried, condition, block)
+    return control.repeated(d, passes, [x], lambda body, old: [body.add(old[0], body.const([3]))])
 
 
 def _variable(d: Draft, op: Op, row: Row, shape: Shape) -> list[Value]:

@@ -86,18 +86,21 @@ def terms(d: Draft, dtype: DType, shape: Shape, zero_point: int = 0) -> Array:
 
 def _factors(
     d: Draft, row: Row, shapes: tuple[Shape, Shape], deep: bool
-) -> tuple[Value, Array, int]:
-    """An input, weights and the input's zero point. `deep` sums nearly fill an int32."""
+) -> tuple[Value, Array, int, int]:
+    """An input, weights and their zero points. `deep` sums nearly fill an int32."""
     weight_type = row.weight or row.input
-    zero_point = samples.zero_point(d.rng, row.input, 0 if deep else 3)
     if deep:
         x, weight = (
             summands(d, row.input, shapes[0], True),
             summands(d, weight_type, shapes[1], True, 0),
         )
-    else:
-        x, weight = terms(d, row.input, shapes[0], zero_point), terms(d, weight_type, shapes[1])
-    return d.feed(x, row.input), weight, zero_point
+        return d.feed(x, row.input), weight, samples.zero_point(d.rng, row.input, 0), 0
+    input_zp, weight_zp = (samples.zero_point(d.rng, t, 3) // 2 for t in (row.input, weight_type))
+    x, weight = (
+        terms(d, row.input, shapes[0], input_zp),
+        terms(d, weight_type, shapes[1], weight_zp),
+    )
+    return d.feed(x, row.input), weight, input_zp, weight_zp
 
 
 def _convolved(d: Draft, op: Op, row: Row, geometry: Geometry) -> tuple[Value, Value]:
@@ -106,17 +109,16 @@ def _convolved(d: Draft, op: Op, row: Row, geometry: Geometry) -> tuple[Value, V
     attributes: dict[str, Any] = {"pad": geometry.pad, "dilation": geometry.dilation}
     weight_shape = (outputs, *geometry.kernel, inputs)
     if op is Op.DEPTHWISE_CONV2D:
-        multiplier = outputs if inputs == 2 else 1
-        weight_shape, outputs = (*geometry.kernel, inputs, multiplier), inputs * multiplier
+        weight_shape, outputs = (*geometry.kernel, inputs, outputs), inputs * outputs
     elif op is Op.TRANSPOSE_CONV2D:
         shape = (geometry.batch, *geometry.outputs, inputs)
         crops = max(geometry.kernel) == 3 and min(geometry.kernel) == 3
         attributes = {"out_pad": [-side if crops else side for side in geometry.pad]}
-    x, weight, zero_point = _factors(d, row, (shape, weight_shape), geometry.deep)
+    x, weight, input_zp, weight_zp = _factors(d, row, (shape, weight_shape), geometry.deep)
     biases = terms(d, row.output if row.output.is_float else DType.INT16, (outputs,))
     weights, bias = d.const(weight, row.weight), d.const(biases, row.output)
     attributes |= {"stride": geometry.stride, "acc_type": row.accumulator, "local_bound": True}
-    return d.apply(op, x, weights, bias, input_zp=zero_point, **attributes), bias
+    return d.apply(op, x, weights, bias, input_zp=input_zp, weight_zp=weight_zp, **attributes), bias
 
 
 def _convolution(d: Draft, op: Op, row: Row, geometry: Geometry) -> Value:
@@ -143,14 +145,22 @@ def _with_unit_axis(geometry: Geometry, place: int) -> Geometry:
     )
 
 
+def _depthwise(name: str, geometry: Geometry) -> Geometry:
+    """Its second number of channels is the multiplier."""
+    if geometry.deep:
+        return geometry._replace(kernel=(64, 64), channels=(1, 1))
+    inputs, outputs = geometry.channels
+    multiplier = outputs if inputs == 2 else 3 if name in ("weights", "every_axis") else 1
+    return geometry._replace(channels=(inputs, multiplier))
+
+
 def _geometries(op: Op) -> dict[str, Geometry]:
     if op is Op.CONV3D:  # the image as a single plane, and then with its rows as planes
         flat = {name: _with_unit_axis(_CONVOLUTIONS[name], 0) for name in _IN_THREE_DIMENSIONS}
         planes = {"planes": "rows", "kernel_depth": "kernel_height", "plane_strides": "strides"}
         return flat | {new: _with_unit_axis(_CONVOLUTIONS[old], 1) for new, old in planes.items()}
     if op is Op.DEPTHWISE_CONV2D:
-        greatest = _CONVOLUTIONS["greatest_sum"]._replace(kernel=(64, 64), channels=(1, 1))
-        return _CONVOLUTIONS | {"greatest_sum": greatest}
+        return {name: _depthwise(name, geometry) for name, geometry in _CONVOLUTIONS.items()}
     if op is Op.TRANSPOSE_CONV2D:
         return {name: g for name, g in _CONVOLUTIONS.items() if max(g.dilation) == 1}
     return _CONVOLUTIONS
@@ -226,8 +236,7 @@ def _pool_recipes(op: Op) -> Iterator[Recipe]:
 def _matmul(d: Draft, op: Op, row: Row, name: str) -> Value:
     batch, rows, inner, columns = _MATMULS[name]
     shapes = (batch, rows, inner), (batch, inner, columns)
-    a, b, a_zp = _factors(d, row, shapes, name == "greatest_sum")
-    b_zp = samples.zero_point(d.rng, row.input, 2 if inner == LONG else 3)
+    a, b, a_zp, b_zp = _factors(d, row, shapes, name == "greatest_sum")
     right = (d.const if name == "weights" else d.feed)(b, row.input)
     return d.matmul(a, right, a_zp=a_zp, b_zp=b_zp, dtype=row.output)
 
@@ -237,7 +246,7 @@ def recipes() -> Iterator[Recipe]:
         yield from _convolution_recipes(op)
     for op in (Op.CONV2D, Op.DEPTHWISE_CONV2D):
         for turn, name in enumerate(("output_channels", "rows", "columns", "volume", "depth")):
-            arguments = op, _CONVOLUTIONS[name], (0, 1, 3, 7, 6)[turn]
+            arguments = op, _geometries(op)[name], (0, 1, 3, 7, 6)[turn]
             yield drafted("size", f"{op.name}_RESCALE", f"int8_{name}", _requantized, *arguments)
     yield from _pool_recipes(Op.AVG_POOL2D)
     yield from _pool_recipes(Op.MAX_POOL2D)
