@@ -142,6 +142,23 @@ def test_a_bug_in_merging_keeps_both_operators(tmp_path):
     assert test.inputs()[0].size == 1
 
 
+def test_lists_windows_and_indexed_rows_shrink(tmp_path):
+    def build(b):
+        rows = b.gather(b.sample(INT8, (1, 9, 4)), b.feed([[8, 3, 5]], INT32))
+        image = b.reshape(b.concat([rows, b.sample(INT8, (1, 2, 4)), rows], 1), (1, 4, 2, 4))
+        return b.max_pool2d(image, kernel=(3, 2), pad=(2, 0, 1, 1))
+
+    def needs_all(path, inputs):
+        ops = {operator.op for operator in serializer.read(path).main.operators}
+        return [
+            ~x if {Op.GATHER, Op.CONCAT, Op.MAX_POOL2D} <= ops else x for x in right(path, inputs)
+        ]
+
+    _, test = shrunk(tmp_path, build, needs_all)
+    tensors = [v for o in computing_operators(test.graph()) for v in (o.inputs[0], *o.outputs)]
+    assert {value.size for value in tensors} == {1}
+
+
 def test_a_refusal_does_not_slip_into_another(tmp_path):
     def choosy(path, inputs):
         operators = computing_operators(serializer.read(path))

@@ -128,17 +128,17 @@ def _refit(operator: Operator, fed: dict[Value, Array]) -> None:
 
 
 def _rebuilt(
-    case: Case, arrays: Mapping[Value, Array], attributes: Mapping[Operator, dict[str, Any]]
+    case: Case, arrays: Mapping[Value, Array], changed: Mapping[Operator, Operator]
 ) -> Case | None:
-    """With other inputs, constants or attributes. None if the shapes no longer fit."""
+    """With other inputs, constants or operators. None if the shapes no longer fit."""
     fed, operators, new = fed_arrays(case), [], dict[Value, Value]()
     for value, array in arrays.items():
         new[value] = replace(value, shape=array.shape, data=array if value.is_constant else None)
         fed[new[value]] = array
     for old in computing_operators(case.graph):
-        operands = [new.get(value, value) for value in old.inputs]
-        operator = replace(old, inputs=operands, attributes=attributes.get(old, old.attributes))
-        if old in attributes or operands != old.inputs:
+        operands = [new.get(value, value) for value in changed.get(old, old).inputs]
+        operator = replace(changed.get(old, old), inputs=operands)
+        if old in changed or operands != old.inputs:
             if old.called_blocks or any(value.variable for value in old.outputs):
                 return None
             _refit(operator, fed)
@@ -171,11 +171,21 @@ def with_plainer_windows(case: Case) -> Iterator[Case | None]:
         for axis, size in enumerate(old.get("kernel", ())):
             for smaller in sorted({1, (size + 1) // 2, max(1, size - 1)}):
                 kernel = (*old["kernel"][:axis], smaller, *old["kernel"][axis + 1 :])
-                changes.append({"kernel": kernel})
+                pad = tuple(min(n, kernel[side // 2] - 1) for side, n in enumerate(old["pad"]))
+                changes.append({"kernel": kernel, "pad": pad})
         for change in changes:
             if any(tuple(old[name]) != numbers for name, numbers in change.items()):
-                yield _rebuilt(case, {}, {operator: old | change})
+                yield _rebuilt(case, {}, {operator: replace(operator, attributes=old | change)})
         if operator.op in (Op.PAD, Op.TILE) and (amounts := operator.inputs[1]).data is not None:
             for most in (int(operator.op is Op.TILE), int(operator.op is Op.TILE) + 1):
                 if amounts.data.max() > most:
                     yield _rebuilt(case, {amounts: np.minimum(amounts.data, most)}, {})
+
+
+def with_shorter_lists(case: Case) -> Iterator[Case | None]:
+    """Candidates in which a CONCAT has lost one of its operands."""
+    for operator in computing_operators(case.graph):
+        operands = operator.inputs
+        for place in range(len(operands) if operator.op is Op.CONCAT and len(operands) > 1 else 0):
+            shorter = replace(operator, inputs=operands[:place] + operands[place + 1 :])
+            yield _rebuilt(case, {}, {operator: shorter})

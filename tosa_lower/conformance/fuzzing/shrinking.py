@@ -41,8 +41,7 @@ class Shrinker:
 
     def drop_operators(self) -> None:
         """This alone tells what kind of failure it is."""
-        while self._try_any(cutting.with_fewer_operators(self._case, self._wrong_output())):
-            pass
+        self._exhaust(lambda case: cutting.with_fewer_operators(case, self._wrong_output()))
         self._try_any(cutting.with_an_input(self._case))
 
     def drop_elements(self) -> None:
@@ -50,11 +49,10 @@ class Shrinker:
         while before is not self.smallest and not self.was_cut_short:
             before = self.smallest
             self._crop()
-            while self._try_any(cropping.with_plainer_windows(self._case)):
-                pass
+            self._exhaust(cropping.with_plainer_windows)
+            self._exhaust(cropping.with_shorter_lists)
             self.drop_operators()
-        while self._try_any(cutting.with_zeros(self._case)):
-            pass
+        self._exhaust(cutting.with_zeros)
 
     @property
     def _case(self) -> Case:
@@ -90,6 +88,10 @@ class Shrinker:
         return self._try_any(
             cropping.cropped(self._case, dimensions[place], part) for part in kept if part
         )
+
+    def _exhaust(self, smaller: Callable[[Case], Iterable[Case | None]]) -> None:
+        while self._try_any(smaller(self._case)):
+            pass
 
     def _try_any(self, candidates: Iterable[Case | None]) -> bool:
         """Keep the first that fails as the original did."""
