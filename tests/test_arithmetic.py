@@ -66,6 +66,13 @@ MODELS = {
     "shifts_power_of_two_sums": lambda: drawn("ADD", "int16"),
     "lstm": lambda: drawn("UNIDIRECTIONAL_SEQUENCE_LSTM", "int8"),
     "leading_nan_wins": lambda: drawn("ARG_MAX", "float32"),
+    "wraps_products": lambda: [
+        single(
+            layers.ElementwiseBinary("Mul"),
+            *[TensorInfo((4,), S8, 1.0)] * 2,
+            output=TensorInfo((4,), S8, 1e-9),
+        )
+    ],
 }
 
 

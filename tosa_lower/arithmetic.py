@@ -104,6 +104,8 @@ class Arithmetic:
     accurate_softmax: bool = False
     #: Float layers between Dequantize and Quantize stand for quantized layers, and become those.
     fuses_groups: bool = False
+    #: The product of two codes wraps in 32 bits if the output's scale is far too small for it.
+    wraps_products: bool = False
 
 
 MICRO = Arithmetic(name="micro")
@@ -120,6 +122,7 @@ LITERT = Arithmetic(
     shifts_power_of_two_sums=True,
     lstm=LstmKernel.GEMMLOWP,
     leading_nan_wins=False,
+    wraps_products=True,
 )
 ONNX = Arithmetic(
     name="onnx",

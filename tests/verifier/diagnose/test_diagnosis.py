@@ -170,13 +170,13 @@ def test_an_overflow_in_the_oracle_that_reaches_no_output_is_excused():
     x = m.input("uint8", (1, 8), scale=1e-4)
     tiny = m.op("MUL", [x, x], m.tensor("uint8", x.shape, 1e-35), fused_activation_function="NONE")
     model = m.output(m.op("QUANTIZE", [tiny], m.tensor("uint8", x.shape, 1e-30))).to_bytes()
-    plain = {"match": "litert", "optimize": False}  # else the two layers are one table
-    report = verify(model, convert(model, **plain).to_bytes(), match="litert")
+    plain = {"optimize": False}  # else the two layers are one table
+    report = verify(model, convert(model, **plain).to_bytes())
     assert (report.verdict, statuses(report)) == ("close", ["excused", "exact"])
     assert "wrong in operator 0 MUL" in report.warnings[0]
     assert "its quantized MUL overflows" in str(report)
     graph = damaged(model, 0, Op.RESCALE, 2, lambda shift: shift + 20, **plain)
-    assert verify(model, graph, match="litert").first_divergence.known is None
+    assert verify(model, graph).first_divergence.known is None
 
 
 def test_a_wrong_folded_output_is_found_and_reproduced(tmp_path):

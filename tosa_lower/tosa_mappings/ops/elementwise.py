@@ -174,6 +174,10 @@ def _multiply_codes(b: Context, x: Operand, y: Operand) -> Value:
         return b.saturate(
             fixed_point.round_shift(b, b.shift_right(product, 15, round=True), 8), b.out
         )
+    fraction, exponent = math.frexp(scale)
+    if b.arithmetic.wraps_products and exponent > 0 and bound << exponent > 1 << 31:
+        # The kernel first multiplies by 1 << exponent, of which processors take the low five bits.
+        return b.requantize(b.shift_left(product, exponent % 32), fraction, b.out)
     return b.requantize(product, scale, b.out, bound=bound)
 
 
