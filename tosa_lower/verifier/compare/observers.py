@@ -13,6 +13,7 @@ from tosa_lower.verifier.compare.probe import EvaluatorSettings, Probe
 from tosa_lower.verifier.compare.rounding import disturbed, widen
 from tosa_lower.verifier.compare.tally import Observation
 from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tie_rule import hides_ties, keeping_groups_whole
 from tosa_lower.verifier.compare.tolerance import Judge
 from tosa_lower.verifier.compare.windows import Window
 from tosa_lower.verifier.sources.base import Tensors
@@ -128,7 +129,9 @@ class DumpObserver:
     ) -> None:
         self._window, self._graph = window, graph
         self._held_to_graph = bounds.held_to_graph.intersection(window.taps)
-        self._part = pairing.source.part([tap.tensor for tap in window.taps], pairing.cuts)
+        self._held_to_graph.update(tap for tap in window.taps if hides_ties(pairing, tap))
+        given = keeping_groups_whole(pairing.source, pairing.cuts)
+        self._part = pairing.source.part([tap.tensor for tap in window.taps], given)
         self._isolated = Reference(panel, self._part)
         self._has_floats = any(tap.info.dtype.is_float for tap in window.taps)
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from tosa_lower.tosa_ir.types import Array
+from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.tap import Tap
 from tosa_lower.verifier.sources.base import OperatorTrait, Part, Source, Tensors
 from tosa_lower.verifier.sources.panel import Panel
@@ -26,6 +27,15 @@ def keeping_groups_whole(source: Source, tensors: Collection[int]) -> set[int]:
     return {tensor for tensor in tensors if tensor in source.inputs or not has_codes(tensor)}
 
 
+def hides_ties(pairing: Pairing, tap: Tap) -> bool:
+    """Whether a dump lacks rounded codes before a tap, so that nothing says how their ties fell."""
+    source = pairing.source
+    if not (source.has_ties and pairing.is_reduced):
+        return False
+    inner = set(source.roundings(pairing.part(tap))) - {tap.tensor}
+    return any(cut.tensor in inner for cut in pairing.all_cuts)
+
+
 class TieRule:
     def __init__(self, panel: Panel) -> None:
         self._panel, self._source = panel, panel.source
@@ -38,7 +48,7 @@ class TieRule:
             return expected
         settled = expected
         for other in self._results_at_ties(tensor, operands):
-            settled = np.where(other == actual, actual, settled)
+            settled = np.where(other.reshape(actual.shape) == actual, actual, settled)
             if np.array_equal(settled, actual):
                 break
         return settled

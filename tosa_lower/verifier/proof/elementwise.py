@@ -8,6 +8,7 @@ import numpy as np
 from tosa_lower.reference_runner.ops.arithmetic import RequireError
 from tosa_lower.tosa_ir.types import Array, Shape
 from tosa_lower.verifier.arrays import from_boundary, gaps
+from tosa_lower.verifier.compare.tie_rule import TieRule
 from tosa_lower.verifier.proof import algebra, wiring
 from tosa_lower.verifier.proof.algebra import UnprovableError
 from tosa_lower.verifier.proof.enumeration import Enumeration, code_count, fixed_axes
@@ -52,6 +53,7 @@ class ElementwiseProof:
         self._formula = Formula(self._graph, output, np.argsort(places))
         self._leaves = {node: self._operand_of(sums) for node, sums in self._formula.leaves}
         self._fixed = self._fixed_on_either_side()
+        self._tie_rule, self._has_met_ties = TieRule(unit.bench.panel), False
 
     def run(self, progress: Callable[[int, int], None]) -> Proof:
         unit, size = self._unit, prod(self._shape)
@@ -76,6 +78,8 @@ class ElementwiseProof:
         if not is_equal:
             allowance = "tolerance" if unit.tap.info.dtype.is_float else "its bound"
             return Proof(False, f"not equal, but within {allowance} on all {self._cases:,} inputs")
+        if self._has_met_ties:
+            return Proof(False, f"equal on all {self._cases:,} inputs, but for ties")
         if op := self._formula.approximate_op:
             remark = f"equal on all {self._cases:,} inputs, but a backend may approximate {op.name}"
             return Proof(False, remark)
@@ -148,6 +152,8 @@ class ElementwiseProof:
         takes_shapes = any(source.operands(i) for i in operators if i not in self._core)
         if copies < 2 or self._has_copies or takes_shapes:
             return {}
+        if any(source.may_tie(source.operators[i].outputs[0]) for i in self._core[:-1]):
+            return {}  # the rule for ties goes on from inner codes, in their own shape
         tensors = [*self._operands, *(source.operators[index].outputs[0] for index in self._core)]
         infos = {tensor: source.info(tensor) for tensor in tensors}
         if shape and not self._fixed[0]:
@@ -177,7 +183,11 @@ class ElementwiseProof:
         def gap(rows: slice) -> Array:
             some = {node: x[rows] if len(x) > 1 else x for node, x in leaves.items()}
             actual = from_boundary(self._formula.evaluate(some, elements), expected.dtype)
-            return gaps(np.broadcast_to(actual, expected[rows].shape), expected[rows])
+            actual, right = np.broadcast_to(actual, expected[rows].shape), expected[rows]
+            if rows == slice(None):
+                right = self._tie_rule.settled(self._result, operands, expected, actual)
+                self._has_met_ties |= not np.array_equal(right, expected)
+            return gaps(actual, right)
 
         try:
             largest = gap(slice(None)).max(axis=1)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tosa_lower.verifier.compare.pairing import Pairing
 from tosa_lower.verifier.compare.tally import Tally
 from tosa_lower.verifier.compare.tap import Tap
+from tosa_lower.verifier.compare.tie_rule import hides_ties
 from tosa_lower.verifier.graph_file import GraphFile
 from tosa_lower.verifier.inputs.sampling import quantized_as
 from tosa_lower.verifier.results import Difference, LayerResult, VerifyResults
@@ -102,6 +103,12 @@ def warnings(pairing: Pairing, report: VerifyResults) -> Iterator[str]:
         )
     source = pairing.source
     yield from source.warnings()
+    hidden = {source.producers[tap.tensor] for tap in pairing.taps if hides_ties(pairing, tap)}
+    if held := [layer for layer in report.layers if layer.operator in hidden]:
+        yield (
+            f"the dump lacks rounded codes before {operator_list(held)}, so it is held to the graph"
+            " there, and not to the oracle; verify the graph without --against too"
+        )
     idle = [
         layer
         for layer in report.layers

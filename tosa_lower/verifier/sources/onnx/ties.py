@@ -14,7 +14,7 @@ from tosa_lower.verifier.sources.onnx.values import PACKED_LIMITS, ModelValues
 
 #: By the bytes of a code, how many steps from halfway between two codes still count as a tie.
 #: This covers the oracle's own error, as it works out the unrounded value in float32.
-TIE_WIDTH = {1: 2.0**-8, 2: 2.0**-2}
+TIE_WIDTH = {1: 2.0**-10, 2: 2.0**-3}
 
 
 class Unrounded:
