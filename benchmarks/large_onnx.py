@@ -1,10 +1,12 @@
-"""Time `tosa-lower convert` on a transformer of 90 MB, against ONNX Runtime's loading of it.
+"""Time `convert` and `verify` on a transformer of 90 MB, against ONNX Runtime's loading of it.
 
-    hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx --local-dir minilm
+    hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx onnx/model_quantized.onnx --local-dir minilm
     python benchmarks/large_onnx.py minilm/onnx/model.onnx
+    python benchmarks/large_onnx.py minilm/onnx/model_quantized.onnx
 
 `hf` comes with the huggingface_hub package. Figures are of whole processes: the least of several
-interleaved runs. The status is 1 if converting is past its budget, or a result is wrong.
+interleaved runs, or for `verify` one run on two inputs and the larger of its two processes.
+The status is 1 if converting is past its budget, or `verify` fails.
 """
 
 import argparse
@@ -15,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-MOST_SECONDS, MOST_MEGABYTES, TOLERANCE = 5, 400, 1e-4
+MOST_SECONDS, MOST_MEGABYTES = 5, 400
 TOKENS, ROUNDS = 128, 3
 LOAD = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.argv[1])"
 
@@ -32,27 +34,9 @@ def cost(*arguments: object) -> tuple[float, float, float]:
     return time.perf_counter() - start, busy, usage.ru_maxrss * 1024 / 1e6
 
 
-def error_of(model: Path, graph: Path) -> float:
-    """The largest difference from ONNX Runtime, as a share of its largest result."""
-    # These are imported last, because a child's peak memory starts at its parent's.
-    import numpy as np
-    import onnxruntime
-
-    from tosa_lower import Runner
-
-    feed = {
-        "input_ids": np.random.default_rng(0).integers(1000, 30000, (1, TOKENS)),
-        "attention_mask": (np.arange(TOKENS)[None] < 100).astype(np.int64),
-        "token_type_ids": np.zeros((1, TOKENS), np.int64),
-    }
-    (wanted,) = onnxruntime.InferenceSession(model).run(None, feed)
-    (got,) = Runner(graph).run(feed)
-    return float(np.abs(got - wanted).max() / np.abs(wanted).max())
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model", type=Path, help="onnx/model.onnx of Xenova/all-MiniLM-L6-v2")
+    parser.add_argument("model", type=Path, help="an .onnx of Xenova/all-MiniLM-L6-v2")
     model = parser.parse_args().model
     with tempfile.TemporaryDirectory() as folder:
         graph = Path(folder, "model.tosa")
@@ -60,12 +44,12 @@ def main() -> int:
         runs = [
             (cost("-m", "tosa_lower", *convert), cost("-c", LOAD, model)) for _ in range(ROUNDS)
         ]
-        error = error_of(model, graph)
+        verifying = cost("-m", "tosa_lower", "verify", model, graph, "--samples", 2)
     ours, theirs = map(min, zip(*runs, strict=True))
-    for name, (seconds, busy, megabytes) in (("convert", ours), ("ONNX Runtime's load", theirs)):
+    costs = {"convert": ours, "ONNX Runtime's load": theirs, "verify": verifying}
+    for name, (seconds, busy, megabytes) in costs.items():
         print(f"{name}: {seconds:.2f} s ({busy:.2f} s of processor time), {megabytes:.0f} MB")
-    print(f"results differ by at most {error:.1e} of the largest")
-    return int(not (ours[0] < MOST_SECONDS and ours[2] < MOST_MEGABYTES and error < TOLERANCE))
+    return int(not (ours[0] < MOST_SECONDS and ours[2] < MOST_MEGABYTES))
 
 
 if __name__ == "__main__":

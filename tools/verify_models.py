@@ -3,9 +3,10 @@
     python tools/verify_models.py FOLDER
     python tools/verify_models.py MANIFEST.tsv [SET_OR_NAME...]
 
-A folder's .tflite files are verified against LiteRT. A manifest is tab-separated, and NAME.tflite
-lies beside it. Its columns are name, and optionally set, oracles ("micro,litert", or "-" to leave
-the model out), tolerance (for floats) and shapes (for --shape, with spaces between them).
+A folder's .tflite files are verified against LiteRT, and its .onnx files against ONNX Runtime.
+A manifest is tab-separated, and NAME.tflite or NAME.onnx lies beside it. Its columns are name, and
+optionally set, oracles (such as "micro,litert" or "ort,ort-integer", or "-" to leave the model
+out), tolerance (for floats) and shapes (for --shape, with spaces between them).
 NAME.npz, if there is one, holds a model's inputs.
 """
 
@@ -19,11 +20,20 @@ from tempfile import TemporaryDirectory
 from tosa_lower.errors import printable
 
 Row = dict[str, str]
+#: A manifest's short names for the oracles of an .onnx, each with its --match and its --oracle.
+ONNX_ORACLES = {
+    "ort": ("onnx", "onnxruntime"),
+    "ort-integer": ("onnxruntime", "onnxruntime-integer"),
+}
 
 
 def listed(place: Path) -> list[Row]:
     if place.is_dir():
-        return [{"name": model.stem} for model in sorted(place.glob("*.tflite"))]
+        return [
+            {"name": model.stem, "oracles": oracle}
+            for pattern, oracle in (("*.tflite", "litert"), ("*.onnx", "ort"))
+            for model in sorted(place.glob(pattern))
+        ]
     rows = csv.DictReader(place.read_text().splitlines(), delimiter="\t")
     return [row for row in rows if row.get("oracles") != "-"]
 
@@ -38,7 +48,8 @@ def tosa_lower(*words: object) -> tuple[bool, str]:
 
 def verify(model: Path, row: Row, oracle: str, samples: int) -> tuple[bool, str]:
     shapes = [shape for shape in row.get("shapes", "").split() if shape != "-"]
-    options = [f"--match={oracle}", *(f"--shape={shape}" for shape in shapes)]
+    match, oracle = ONNX_ORACLES.get(oracle, (oracle, oracle))
+    options = [f"--match={match}", *(f"--shape={shape}" for shape in shapes)]
     inputs = model.with_suffix(".npz")
     checks = [f"--input={inputs}" if inputs.exists() else f"--samples={samples}"]
     if float(row.get("tolerance") or 0):
@@ -71,7 +82,8 @@ def main() -> int:
     for row in rows:
         verdicts = []
         for oracle in (row.get("oracles") or "litert").split(","):
-            passed, line = verify(folder / f"{row['name']}.tflite", row, oracle, args.samples)
+            suffix = ".onnx" if oracle in ONNX_ORACLES else ".tflite"
+            passed, line = verify(folder / f"{row['name']}{suffix}", row, oracle, args.samples)
             verdicts.append(passed)
             status = "pass" if passed else "FAIL"
             print(printable(f"{status} {row['name']:28} {oracle:7} {line}"), flush=True)
