@@ -253,7 +253,7 @@ def test_later_runs_follow_the_runner_and_notice_forgotten_state(name):
 
 
 def test_the_base_install_is_enough(tmp_path):
-    extras = ["numba", "threadpoolctl", "tosa_tools", "ai_edge_litert", "tflite_micro", "PIL"]
+    extras = ["llvmlite", "threadpoolctl", "tosa_tools", "ai_edge_litert", "tflite_micro", "PIL"]
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({extras}));"
         "from tosa_lower.conformance import generate; generate(sys.argv[1], shard=(1, 181))"

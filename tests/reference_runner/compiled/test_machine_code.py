@@ -1,5 +1,6 @@
 """The hot loops, compiled for processors that this machine need not have; and the cache."""
 
+import gc
 import os
 import re
 import subprocess
@@ -9,11 +10,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from testkit.evaluation import graph_of, i32
+from testkit.evaluation import codes, graph_of, i32
 from tosa_lower import Runner
+from tosa_lower.reference_runner.compiled import machine_code, vectors
+from tosa_lower.reference_runner.compiled.language import function_text, literal, store
 from tosa_lower.reference_runner.compiled.machine_code import optimized, target_machine
 from tosa_lower.reference_runner.compiled.panels import dense_tiling
-from tosa_lower.reference_runner.compiled.processors import PROCESSORS
+from tosa_lower.reference_runner.compiled.processors import PROCESSORS, Dot
 from tosa_lower.reference_runner.compiled.product_kernels import Finish, depthwise, product
 from tosa_lower.reference_runner.compiled.scaling import ScalingForm
 
@@ -50,6 +53,44 @@ def test_a_tile_of_sums_stays_in_registers(name, instruction, in_product, in_dep
         loop = busiest_loop(variant, processor, instruction)
         assert len(re.findall(instruction, loop)) == count
         assert not re.search(r"%rsp\).*mm|mm.*\(%rsp|\[sp", loop), loop
+
+
+@pytest.mark.parametrize("name", ["avx512-vbmi", "avx512", "avx2"])
+def test_x86_instructions_do_what_their_portable_definitions_do(name, monkeypatch):
+    """The oracle is LLVM, which works an instruction out if its operands are constants."""
+    rng, native = np.random.default_rng(0), replace(PROCESSORS[name], triple=TRIPLES["x86"])
+    table, indices = codes(rng, 256), codes(rng, native.vector_bytes)
+    words, halves = (
+        rng.integers(-60_000, 60_000, (2, native.lanes)),
+        rng.integers(-300, 300, (2, 2 * native.lanes)),
+    )
+    monkeypatch.setattr(vectors, "load", lambda at, kind, n: literal(table[at : at + n], kind))
+
+    def worked_out(operation, processor=native):
+        text = function_text(lambda address, *_: store(address, operation()), processor)
+        (lanes,) = re.findall(r"store <.*?> <(.*)>", str(optimized(text, processor)))
+        return [int(lane.split()[1]) for lane in lanes.split(",")]
+
+    wide, narrow = [literal(x, np.int32) for x in words], [literal(x, np.int16) for x in halves]
+    for operation in (
+        lambda: vectors.packed(wide),
+        lambda: vectors.packed(narrow),
+        lambda: vectors.dot(Dot.PAIRS, wide[0], *narrow),
+    ):
+        assert worked_out(operation) == worked_out(operation, replace(native, family=""))
+    looked_up = worked_out(lambda: vectors.looked_up(0, literal(indices, np.int8)))
+    assert looked_up == table[indices.view(np.uint8)].tolist()
+
+
+def test_a_runner_keeps_its_code_when_the_process_moves_on_to_another_linker(monkeypatch):
+    runner = Runner(graph_of(lambda b, x: b.add(x, x), i32(1)), engine="compiled")
+    runner.run([i32(1)])
+    monkeypatch.setattr(machine_code, "_MOST_LOADED", 0)
+    monkeypatch.setattr(machine_code, "_loaded", {})
+    other = Runner(graph_of(lambda b, x: b.abs(x), i32(1)), engine="compiled")
+    assert np.array_equal(other.run([i32(-3)]), [[3]])
+    gc.collect()
+    assert np.array_equal(runner.run([i32(4)]), [[8]])
 
 
 ADD = """

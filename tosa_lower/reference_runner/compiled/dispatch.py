@@ -30,7 +30,7 @@ from tosa_lower.reference_runner.compiled.language import (
     repeat_while,
     when,
 )
-from tosa_lower.reference_runner.compiled.machine_code import code_address, kernel
+from tosa_lower.reference_runner.compiled.machine_code import kernel, machine_code
 from tosa_lower.reference_runner.compiled.processors import Processor
 from tosa_lower.reference_runner.compiled.program import Task, address_of
 from tosa_lower.reference_runner.interrupts import in_forked_child
@@ -152,7 +152,8 @@ class TaskList:
         self._tasks = address_of(self._records), len(tasks)
         self.threads = threads
         work = _work_in_team() if threads > 1 else _work_alone()
-        self._work = _NativeFunction(code_address(work, processor))
+        self._code = machine_code(work, processor)
+        self._work = _NativeFunction(self._code.address)
 
     def run(self, scratches: Sequence[int]) -> bool:
         """Each thread has scratch memory at one address. Gives whether every REQUIRE held."""

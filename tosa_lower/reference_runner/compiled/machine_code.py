@@ -23,6 +23,8 @@ from tosa_lower.reference_runner.interrupts import uninterrupted
 P = ParamSpec("P")
 
 _DIGEST_BYTES = 32
+# Each kernel takes two of a process's memory maps, which are freed only with the whole linker.
+_MOST_LOADED = 4096
 
 
 class Variant(NamedTuple):
@@ -50,15 +52,18 @@ def kernel(
     return variant
 
 
-_addresses: dict[tuple[Variant, Processor], int] = {}
+class MachineCode(NamedTuple):
+    """The code stays at its address for as long as this is kept."""
+
+    address: int
+    linker: Any
 
 
-def code_address(variant: Variant, processor: Processor) -> int:
-    """The code stays there until the process ends."""
-    key = variant, processor
-    if key not in _addresses:
-        _addresses[key] = uninterrupted(lambda: _load(variant, processor))
-    return _addresses[key]
+_loaded: dict[tuple[Variant, Processor], MachineCode] = {}
+
+
+def machine_code(variant: Variant, processor: Processor) -> MachineCode:
+    return _loaded.get((variant, processor)) or uninterrupted(lambda: _load(variant, processor))
 
 
 @cache
@@ -89,21 +94,22 @@ def _linker() -> Any:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 
 
-def _load(variant: Variant, processor: Processor) -> int:
-    text = variant.text(processor)
+def _load(variant: Variant, processor: Processor) -> MachineCode:
+    text, machine = variant.text(processor), target_machine(processor)
     digest = sha256(f"{llvm.llvm_version_info} {processor} {text}".encode()).hexdigest()
     name = f"{variant.function.__name__.strip('_')}_{digest[:32]}"
-    target_machine(processor)
+    if len(_loaded) >= _MOST_LOADED:
+        _loaded.clear()
+        _linker.cache_clear()
     linker = _linker()
     if not linker.get_function_address(name):
-        code = _cached(name)
-        if code is None:
-            module = optimized(text.replace("@kernel(", f"@{name}("), processor)
-            code = target_machine(processor).emit_object(module)
+        if (code := _cached(name)) is None:
+            code = machine.emit_object(optimized(text.replace("@kernel(", f"@{name}("), processor))
             _keep(name, code)
         linker.add_object_file(llvm.ObjectFileRef.from_data(code))
         linker.finalize_object()
-    return int(linker.get_function_address(name))
+    loaded = _loaded[variant, processor] = MachineCode(linker.get_function_address(name), linker)
+    return loaded
 
 
 def _cache_folders() -> list[Path]:

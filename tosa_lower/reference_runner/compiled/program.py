@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_lower.reference_runner.compiled.machine_code import Variant, code_address
+from tosa_lower.reference_runner.compiled.machine_code import MachineCode, Variant, machine_code
 from tosa_lower.reference_runner.compiled.processors import Processor
 from tosa_lower.tosa_ir import DType, Value
 from tosa_lower.tosa_ir.types import Array
@@ -101,6 +101,7 @@ class Program:
         self._bounds: dict[Value, tuple[int, int]] = {}
         self._constants: dict[Value, int] = {}
         self._tables: dict[bytes, int] = {}
+        self._code: set[MachineCode] = set()
         self._owned: list[Array] = []
         self._slab: Array = np.empty(0, np.uint8)
         self._used = 0
@@ -108,7 +109,8 @@ class Program:
     def add(
         self, kernel: Variant, details: Sequence[int], chunks: int, scratch_bytes: int = 0
     ) -> None:
-        self.tasks.append(Task(code_address(kernel, self.processor), self.records(details), chunks))
+        self._code.add(code := machine_code(kernel, self.processor))
+        self.tasks.append(Task(code.address, self.records(details), chunks))
         self.kernels.append(kernel)
         self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
 

@@ -5,8 +5,7 @@ for every processor. Several int32 vectors that hold a row of channels are in `p
 """
 
 from collections.abc import Sequence
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,8 +122,13 @@ def dot(kind: Dot, sums: Expr, x: Expr, weights: Expr) -> Expr:
         return call(name, np.int32, lanes, sums, x.view(np.int32), weights.view(np.int32))
     if family == "arm" and kind is Dot.SIGNED_BYTES:
         return call("llvm.aarch64.neon.sdot.v4i32.v16i8", np.int32, lanes, sums, weights, x)
-    products = x.to(np.int32, unsigned=kind is Dot.UNSIGNED_BYTES) * weights.to(np.int32)
-    return sums + reduce(add, (products[term :: kind.terms] for term in range(kind.terms)))
+    if kind is Dot.PAIRS:
+        products = x.to(np.int32) * weights.to(np.int32)
+        return sums + (products[::2] + products[1::2])
+    for shift in (8, 0):  # the even bytes, and then the odd ones
+        left, right = ((factors.view(np.int16) << shift) >> 8 for factors in (x, weights))
+        sums = dot(Dot.PAIRS, sums, left & 255 if kind is Dot.UNSIGNED_BYTES else left, right)
+    return sums
 
 
 def packing_order(vectors: int, lanes: int) -> Array:
