@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from planted_bugs import sighted
 from planted_bugs.trials import arm_trials, our_trials
+from planted_bugs.whole_graph import interface
 
 from tosa_lower.conformance import generate
 from tosa_lower.tosa_ir import DType, Op, RoundingMode
@@ -26,6 +27,8 @@ GROUPS = {
     "batch1": [f"whole_graph.batch1.{half}" for half in _HALVES],
     "batch2": [f"whole_graph.batch2.{half}" for half in _HALVES],
 }
+# It shows that a test is not failed by the way in which bugs are planted.
+CONTROL = interface.Bug("no bug", "control", "It changes nothing.", tuple(Op), lambda step: None)
 
 
 def bugs_of(group):
@@ -67,10 +70,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, np.errstate(all="ignore"):
         if args.suite is None:
             generate(scratch, jobs=2)
-        scores = {"ours": score(our_trials(args.suite or Path(scratch)), bugs, args.enough)}
+        trials = our_trials(args.suite or Path(scratch))
+        scores = {"ours": score(trials, [*bugs, CONTROL], args.enough)}
         if args.arm:
             scores["Arm's"] = score(arm_trials(args.arm), bugs, 1)
     ours, _ = scores["ours"]
+    if ours[CONTROL]:
+        raise SystemExit(f"{ours[CONTROL][0]} fails without any bug")
     print("our tests  Arm's   bug, and the first of our tests that notices it")
     for bug in bugs:
         theirs = ("caught" if scores["Arm's"][0][bug] else "MISSED") if args.arm else "-"

@@ -10,7 +10,7 @@ import pytest
 from testkit.tosa_graphs import arm_program, make_case, recipe_names, small_network
 from tosa_lower import Runner, serializer
 from tosa_lower.armnn_graph import Descriptor, layers
-from tosa_lower.conformance import conform, generate
+from tosa_lower.conformance import conform, generate, list_tests
 from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.recipes import default_recipes
@@ -164,6 +164,17 @@ def test_filters(tmp_path):
     with pytest.raises(InputError, match="no test passes"):
         generate(tmp_path, operators=["exp"], kinds=["operator"], types=["int8"])
     assert len(find_tests(tmp_path)) == len(names)
+
+
+def test_a_pair_counts_for_the_operators_in_its_name(tmp_path):
+    names = generate(tmp_path, operators=["bitwise_not", "floor"], kinds=["compiler"])
+    subjects = {name.split("/")[1] for name in names}
+    assert {"floor", "floor_cast", "bitwise_not_bitwise_not"} <= subjects
+    assert {name for name in names if "floor" in name} == set(
+        list_tests(tmp_path, operators="floor")
+    )
+    with pytest.raises(InputError, match="no test passes"):
+        list_tests(tmp_path, operators="clamp")  # floor_cast has one
 
 
 def test_only_an_earlier_suite_is_replaced(tmp_path):

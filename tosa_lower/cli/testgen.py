@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="for --from, run a plug-in's code, and use its operators, mappings and functions",
     )
     filters = {
-        "--kind": "operator, invalid or layer",
+        "--kind": "operator, invalid, layer, size or compiler",
         "--op": "operators or layers, such as rescale; also the layers that use those operators",
         "--type": "types of a test's inputs or outputs, such as int8",
     }

@@ -65,8 +65,16 @@ def _plan(options: _SuiteOptions) -> list[Recipe]:
         recipe
         for recipe in recipes
         if (not options.kinds or recipe.kind in options.kinds)
-        and (_names_subject(options, recipe) or recipe.kind in ("layer", "model"))
+        and (_names_subject(options, recipe) or _may_use_operator(options, recipe))
     ]
+
+
+def _may_use_operator(options: _SuiteOptions, recipe: Recipe) -> bool:
+    """A layer's operators are known only once it is built. A sequence is named after its own."""
+    if recipe.kind in ("layer", "model"):
+        return True
+    is_sequence = recipe.subject not in Op.__members__
+    return is_sequence and any(name in recipe.subject for name in options.operators)
 
 
 def _names_subject(options: _SuiteOptions, recipe: Recipe) -> bool:

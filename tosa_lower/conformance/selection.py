@@ -55,7 +55,11 @@ def _has_operator(test: Test, operators: set[str]) -> bool:
         return True
     if test.subject in Op.__members__:
         return False
-    return not operators.isdisjoint(_words(o.op for o in test.graph().main.operators))
+    if test.kind in ("size", "compiler"):  # other operators only surround those in its name
+        operators = {name for name in operators if name in test.subject.lower()}
+    return bool(operators) and not operators.isdisjoint(
+        _words(o.op for o in test.graph().main.operators)
+    )
 
 
 def _suits(test: Test, target: Target) -> bool:

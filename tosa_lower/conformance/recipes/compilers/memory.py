@@ -61,6 +61,27 @@ def _skip(d: Draft, dtype: DType, length: int, shape: Shape) -> Value:
     return _mixed(d, x, skipped)
 
 
+def _same_size(d: Draft, op: Op, x: Value) -> Value:
+    pad, channels = (1, 1, 1, 1), x.shape[-1]
+    if op is Op.TRANSPOSE:
+        return d.transpose(x, (0, 2, 1, 3))
+    if op is Op.REVERSE:
+        return d.reverse(x, 1)
+    if op in (Op.MAX_POOL2D, Op.AVG_POOL2D):
+        pooled: Value = d.apply(op, x, kernel=(3, 3), pad=pad)
+        return pooled
+    shape = (3, 3, channels, 1) if op is Op.DEPTHWISE_CONV2D else (channels, 3, 3, channels)
+    weights = d.const(customary(d, INT8, shape), INT8)
+    sums = d.apply(op, x, weights, d.const([0]), pad=pad, input_zp=d.rng.integers(-50, 50))
+    return d.rescale(sums, INT8, 3 << 29, 39)
+
+
+def _cascade(d: Draft, op: Op) -> Value:
+    """Steps that could work in place or through a few rolling rows, on an image of many stripes."""
+    x = _scrambled(d, _fed(d, INT8, (1, 69, 69, 2)))
+    return _same_size(d, op, _scrambled(d, _same_size(d, op, _same_size(d, op, x))))
+
+
 def _many_alive(d: Draft, dtype: DType, count: int) -> Value:
     x = _fed(d, dtype, (1, 1, 2, 9))
     alive = [x := _scrambled(d, x) for _ in range(count)]
@@ -201,6 +222,15 @@ def recipes() -> Iterator[Recipe]:
         yield memory(f"{dtype}_tangle_{turn}", _tangle, dtype)
     for dtype in (INT8, INT32):
         yield memory(f"{dtype}_skip_volume", _skip, dtype, 6, VOLUME)
+    for op in (
+        Op.CONV2D,
+        Op.DEPTHWISE_CONV2D,
+        Op.MAX_POOL2D,
+        Op.AVG_POOL2D,
+        Op.TRANSPOSE,
+        Op.REVERSE,
+    ):
+        yield memory(f"int8_{op.name.lower()}_cascade", _cascade, op)
     for op, count in product((Op.TABLE, Op.RESCALE, Op.CONV2D), (3, 9, 32)):
         yield memory(f"{count}_{op.name.lower()}s_revisited", _revisited, op, count)
     for name, looping in (("branch", False), ("loop", True)):

@@ -21,6 +21,8 @@ _DRAWS = 8
 # These only follow themselves.
 _RARE = {Op.TILE, Op.REVERSE}
 
+_INNER = {Op.ADD, Op.MUL, Op.NEGATE, Op.CLAMP}
+
 _CUBE = (4, 4, 4)
 # Moves that keep the shape of a cube, so that one can be taken for another, or for none.
 _CUBE_MOVES: dict[Op, list[Form]] = {
@@ -64,6 +66,16 @@ def _with_moves(d: Draft, op: Op, dtype: DType, moves: list[Form]) -> Value:
     return _joined(d, results)
 
 
+def _rejoining(d: Draft, op: Op, dtype: DType) -> Value:
+    """A tensor with a function of itself, as in an activation but with any constants."""
+    x = d.feed(customary(d, dtype, (1, 1, 2, 8)), dtype)
+    links = [link for link in LINKS if link.input is link.output is dtype and link.op in _INNER]
+    results = []
+    for link, order, _ in product(links, (1, -1), range(4)):
+        results.append(d.apply(op, *[x, link(d, x)][::order]))
+    return _joined(d, results)
+
+
 def recipes() -> Iterator[Recipe]:
     for first, second in product([*LINKS, REQUANTIZED], LINKS):
         only_moves = first.op in MOVES and second.op in MOVES and first.input is not DType.INT8
@@ -83,3 +95,5 @@ def recipes() -> Iterator[Recipe]:
     for (op, dtype), (move, forms) in product(users, _CUBE_MOVES.items()):
         subject = f"{move.name}_{op.name}"
         yield drafted("compiler", subject, f"{dtype}_every_form", _with_moves, op, dtype, forms)
+    for op, dtype in product((Op.MAXIMUM, Op.MINIMUM, Op.ADD, Op.SUB, Op.MUL), (DType.INT32, fp32)):
+        yield drafted("compiler", op.name, f"{dtype}_rejoining", _rejoining, op, dtype)

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from tosa_lower.conformance import samples
-from tosa_lower.conformance.case import Draft, Recipe, row_recipe
+from tosa_lower.conformance.case import Draft, Recipe, drafted, row_recipe
 from tosa_lower.tosa_ir import DType, Op, Value
 from tosa_lower.tosa_ir.signature import Row
 from tosa_lower.tosa_ir.table import OPERATORS
 from tosa_lower.tosa_ir.types import Array, Shape
 
 _CHANNELS = 6
+# By how many bits each channel's bias is narrower than the widest.
+_NARROWING = np.array([0, 0, 0, 1, 7, 15])
 _WEIGHTS = ("zero", "zero_point", "one", "identity", "pruned", "sparse", "repeated", "symmetric")
 _BIASES = ("zero", "zero_but_last", "splat", "negative", "negative_splat", "widest")
 
@@ -47,7 +49,7 @@ def _bias(d: Draft, dtype: DType, style: str) -> Array:
         biases = d.rng.choice([-1, 1], _CHANNELS) * (
             dtype.limits[1] - d.rng.integers(1 << 29, 1 << 30, _CHANNELS)
         )
-        biases >>= np.array([0, 0, 0, 1, 7, 15])
+        biases >>= _NARROWING
     else:
         biases = d.rng.integers(1, 1 << 14, _CHANNELS)
     if style.startswith("negative"):
@@ -78,6 +80,13 @@ def _convolution(d: Draft, op: Op, row: Row, weight_style: str, bias_style: str)
     return result
 
 
+def _widest_rescaled(d: Draft, op: Op, row: Row) -> Value:
+    """The whole of a wide sum must reach the RESCALE that it is fused with."""
+    sums = _convolution(d, op, row, "any", "widest")
+    shifts = sums.dtype.bits - row.input.bits + 15 - _NARROWING
+    return d.rescale(sums, row.input, [23456] * _CHANNELS, shifts, scale32=False)
+
+
 def _matmul(d: Draft, op: Op, row: Row, style: str) -> list[Value]:
     """With the constant on each side."""
     x_zp, weight_zp = (samples.zero_point(d.rng, row.input, 3) for _ in range(2))
@@ -104,3 +113,6 @@ def recipes() -> Iterator[Recipe]:
                 yield row_recipe(
                     op, row, f"{style}_bias", _convolution, "any", style, kind="compiler"
                 )
+        for row in (rows[0], rows[2]) if op is not Op.MATMUL else ():
+            variant = f"{row.input}_widest_bias"
+            yield drafted("compiler", f"{op.name}_RESCALE", variant, _widest_rescaled, op, row)
