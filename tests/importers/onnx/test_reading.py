@@ -172,4 +172,6 @@ def test_a_tflite_needs_no_onnx():
 def test_a_function_of_an_empty_constant_is_empty():
     body = "{ none = Gelu(empty) y = Concat <axis = 0> (x, none) }"
     weights = {"empty": np.zeros((0, 3), np.float32)}
-    assert_matches_onnxruntime(text_model(f"(float[2,3] x) => (float[2,3] y) {body}", 21, weights), X)
+    assert_matches_onnxruntime(
+        text_model(f"(float[2,3] x) => (float[2,3] y) {body}", 21, weights), X
+    )

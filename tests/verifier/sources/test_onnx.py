@@ -186,6 +186,14 @@ def test_exhaustive_finds_a_fault_among_ties():
     assert verify(model, damaged, data=data, exhaustive=True).first_divergence.name == "y"
 
 
+def test_exhaustive_gives_codes_of_four_bits_no_larger_values():
+    body = "{ q = QuantizeLinear <output_dtype = 22> (x, s) y = DequantizeLinear(q, s) }"
+    model = text_model(f"(float[8] x) => (float[8] y) {body}", weights={"s": np.float32(0.25)})
+    report = verify(model, samples=1, exhaustive=True)
+    assert report.ok
+    assert "fewer than 8 bits" in report.layers[1].remark
+
+
 def test_products_that_saturate_on_avx2_are_the_true_sums():
     weights = {"w": np.full((2, 1), 127, np.int8)}
     model = text_model("(uint8[1,2] x) => (int32[1,1] y) { y = MatMulInteger(x, w) }", 21, weights)

@@ -24,6 +24,8 @@ def prove(bench: Bench, tap: Tap, progress: Callable[[int, int], None]) -> Proof
     has_state = unit.layer.first_states or unit.layer.graph.variables()
     if has_state or bench.pairing.part(tap).is_stateful:
         return Proof(False, "not proved: it has state")
+    if any(unit.source.is_packed(cut.tensor) for cut in unit.cuts):
+        return Proof(False, "not proved: its operands have fewer than 8 bits")
     try:
         return _proved(unit, progress)
     except UnprovableError as reason:
@@ -48,7 +50,7 @@ def _proved(unit: Unit, progress: Callable[[int, int], None]) -> Proof:
     if len(others) > 1:
         raise UnprovableError("the graph has no tensor between it and the layers before it")
     if (summing := source.summing(others[0], unit.constant)) is None:
-        raise UnprovableError("it is not elementwise, a copy, or one sum with constant weights")
+        raise UnprovableError(source.why_unprovable)
     return prove_sums(unit, others[0], summing)
 
 

@@ -128,6 +128,8 @@ class Source(ABC):
     matches: ClassVar[Mapping[Match, str]]
     #: The conversion that quantizes a float on a tie as the oracles do.
     match_for_ties: ClassVar[Match]
+    #: What is said of a layer for which `summing` gives nothing.
+    why_unprovable = "it is not elementwise, a copy, or one sum with constant weights"
 
     def __init__(
         self,
@@ -234,6 +236,10 @@ class Source(ABC):
     ) -> Known | None:
         """The explanation, if the oracle's `expected` is plainly wrong and `actual` is right."""
         return None
+
+    def is_packed(self, tensor: int) -> bool:
+        """Whether computed codes have fewer bits than the type that holds them."""
+        return False
 
     def may_tie(self, tensor: int) -> bool:
         """Whether these are rounded codes, of which one right at a tie may fall either way."""

@@ -24,6 +24,7 @@ class OnnxFormat(Source):
     main_oracle = AS_WRITTEN
     matches = MappingProxyType({"onnx": AS_WRITTEN, "onnxruntime": INTEGER_KERNELS})
     match_for_ties = "onnxruntime"
+    why_unprovable = "of ONNX's layers, only copies and elementwise ones are"
 
     @classmethod
     def recognizes(cls, file: ModelFile) -> bool:

@@ -131,6 +131,9 @@ class OnnxSource(OnnxFormat):
     def known_match_difference(self, part: Part) -> tuple[str, str]:
         return known.MATCH_DIFFERENCE
 
+    def is_packed(self, tensor: int) -> bool:
+        return self.tensors[tensor].name in self._values.packed
+
     def may_tie(self, tensor: int) -> bool:
         if tensor not in self.producers or self.is_constant(tensor) or tensor in self.inputs:
             return False
