@@ -13,7 +13,7 @@ from tosa_lower import Runner
 from tosa_lower.errors import UnpredictableError
 from tosa_lower.tosa_ir import DType, RoundingMode
 
-SEEDS = 8 * int(os.environ.get("TOSA_LOWER_TEST_SEEDS", "1"))
+SEEDS = 12 * int(os.environ.get("TOSA_LOWER_TEST_SEEDS", "1"))
 
 
 def random_chain(b, rng, inputs):
@@ -25,7 +25,7 @@ def random_chain(b, rng, inputs):
 
     def rescale(x, dtype):
         count, bits = rng.choice([1, 1, x.shape[-1]]), 31 if rng.random() < 0.8 else 15
-        least = min(x.dtype.bits + 2, 30)
+        least = min(x.dtype.bits, 22)
         multipliers = [
             1 << (bits - 1) if rng.random() < 0.3 else number(0, (1 << bits) - 1)
             for _ in range(count)
@@ -36,7 +36,7 @@ def random_chain(b, rng, inputs):
                 x,
                 dtype,
                 multipliers,
-                (number(least, bits + 16) + rng.integers(0, 3, count)).tolist(),
+                (number(least, bits + 8) + rng.integers(0, 3, count)).tolist(),
             ),
             input_zp=number(-128, 127) if x.dtype is DType.INT8 else 0,
             output_zp=number(-128, 127) if dtype is DType.INT8 else 0,
@@ -53,7 +53,8 @@ def random_chain(b, rng, inputs):
         b.maximum,
         b.minimum,
         lambda x, y: b.mul(x, y, int(rng.choice([0, 1, 14, 31, 32, 40]))),
-        lambda x, y: b.add(x, constant(-(1 << 29), 1 << 29)),
+        lambda x, y: b.add(x, constant(*DType.INT32.limits)),
+        lambda x, y: b.mul(x, constant(-(1 << 23), 1 << 23)),
         lambda x, y: b.abs(x),
         lambda x, y: b.negate(x),
         lambda x, y: b.arithmetic_right_shift(x, constant(0, 31), round=bool(rng.integers(2))),
