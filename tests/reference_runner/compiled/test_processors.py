@@ -40,7 +40,7 @@ def zero_point(rng):
 
 def convolution(b, rng, x, kind):
     kernel, stride, dilation = (rng.integers(1, most, 2) for most in (5, 4, 3))
-    channels, columns = x.shape[-1], int(rng.choice([3, 8, 24, 50, 112, 150]))
+    channels, columns = x.shape[-1], int(rng.choice([3, 8, 16, 24, 50, 112, 150]))
     options = {"stride": stride, "input_zp": zero_point(rng), "weight_zp": zero_point(rng)}
     shape, terms = (columns, *kernel, channels), kernel.prod() * channels
     if kind == "transpose_conv2d":
@@ -97,6 +97,19 @@ def test_random_layers(name, seed, monkeypatch):
     rng = np.random.default_rng([seed, list(PROCESSORS).index(name)])
     shape = rng.integers(1, 3), *rng.integers(2, 15, 2), rng.choice([1, 3, 8, 16, 37, 72, 130])
     assert_engines_agree(lambda b, x: layers(b, rng, x), codes(rng, shape))
+
+
+@pytest.mark.parametrize("name", ["avx512-vnni", "avx2"])
+def test_pixels_with_few_channels_share_a_row(name, monkeypatch):
+    monkeypatch.setenv("TOSA_LOWER_PROCESSOR", name)
+    rng = np.random.default_rng(0)
+
+    def build(b, x):
+        weights, bias = b.const(codes(rng, (3, 2, 3, 2))), b.const(codes(rng, 3).astype(np.int32))
+        options = {"stride": (1, 2), "pad": (1, 0, 1, 0), "input_zp": 5, "weight_zp": -9}
+        return narrowed(b, rng, b.conv2d(x, weights, bias, **options), 30_000)
+
+    assert_engines_agree(build, codes(rng, (2, 5, 24, 2)))
 
 
 @pytest.mark.parametrize("name", ["avx512-vnni", "avx2", "neon-dot"])

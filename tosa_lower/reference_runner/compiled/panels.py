@@ -1,6 +1,8 @@
 """Planning a task for the product kernels: choosing tiles and chunks, and packing the weights."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -136,8 +138,45 @@ def dense_tiling(processor: Processor, columns: int, weight_bytes: int) -> Tilin
     return Tiling(dot, lanes, tuple(widths), min(weight_bytes, dot.width), weight_bytes > dot.width)
 
 
+def _pixels_per_row(processor: Processor, job: PlainConvolution) -> int:
+    """Too few columns leave lanes empty, and leave dot products waiting for their loads."""
+    last, columns = job.windows[-1], len(job.biases)
+    if columns > processor.lanes or last.dilation > 1 or job.pixels is not None:
+        return 1
+
+    def cycles(pixels: int) -> float:
+        run = (last.kernel + (pixels - 1) * last.stride) * job.x.shape[-1]
+        steps = prod(w.kernel for w in job.windows[:-1]) * pieces(run, processor.dot.terms)
+        vectors = pieces(pixels * columns, processor.lanes)
+        step = 0.75 * vectors if processor.dot is Dot.PAIRS else max(0.5 * vectors, 0.75)
+        return (steps * step + 6 * vectors + 3) / pixels
+
+    return min((n for n in (1, 2, 4) if last.outputs % n == 0), key=cycles)
+
+
+def _with_wider_rows(processor: Processor, job: PlainConvolution) -> PlainConvolution:
+    """Pixels that lie side by side can be one row, with a wider window and more columns."""
+    if isinstance(job.weights, Value) or (pixels := _pixels_per_row(processor, job)) == 1:
+        return job
+    *outer, last = job.windows
+    taps = job.weights.reshape(*job.weights.shape[:2], -1, last.kernel, job.x.shape[-1])
+    size = last.kernel + (pixels - 1) * last.stride
+    wide = np.full(
+        (len(taps), pixels, *taps.shape[1:3], size, taps.shape[4]), job.weight_zp, np.int8
+    )
+    for pixel in range(pixels):
+        wide[:, pixel, :, :, pixel * last.stride :][..., : last.kernel, :] = taps
+    window = replace(last, outputs=last.outputs // pixels, kernel=size, stride=pixels * last.stride)
+    return job._replace(
+        windows=[*outer, window],
+        weights=wide.reshape(len(taps), pixels * len(job.biases), -1),
+        biases=np.tile(job.biases, pixels),
+    )
+
+
 def plan_dense(program: Program, job: PlainConvolution) -> None:
-    source, columns = PaddedInput(job.x, job.windows, job.input_zp), job.result.shape[-1]
+    job = _with_wider_rows(program.processor, job)
+    source, columns = PaddedInput(job.x, job.windows, job.input_zp), len(job.biases)
     dot, last = program.processor.dot, job.windows[-1]
     # Taps that lie side by side are one run of factors.
     together = last.kernel if last.dilation == 1 else 1

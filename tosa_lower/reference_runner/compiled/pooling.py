@@ -33,6 +33,7 @@ from tosa_lower.tosa_ir import Op, Operator
 OPS = (Op.AVG_POOL2D, Op.MAX_POOL2D)
 
 _CHUNK_VECTORS = 8192
+_LEAST_LANES = 16
 _MAX_TAPS = 1 << 15  # so that a sum of int16s cannot overflow
 
 
@@ -100,7 +101,8 @@ def plan(program: Program, operators: list[Operator]) -> None:
     (op,) = operators
     x, out, averages = op.inputs[0], op.outputs[0], op.op is Op.AVG_POOL2D
     rows, channels, taps = prod(out.shape[:-1]), x.shape[-1], prod(op.attributes["kernel"])
-    lanes = program.processor.lanes * (2 if averages else 4 // width_of(x))
+    most = program.processor.lanes * (2 if averages else 4 // width_of(x))
+    lanes = min(most, max(_LEAST_LANES, 1 << (channels - 1).bit_length()))
     pixels = patch_pixels(x.shape[0], windows_of(op, op.attributes["kernel"]))
     chunk_rows = pieces(_CHUNK_VECTORS, (taps + 8) * pieces(channels, lanes))
     places = program.address(x), program.address(out)

@@ -1,4 +1,4 @@
-"""Integer RESIZE."""
+"""RESIZE: the nearest mode for any type, and the bilinear one for int8."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -129,7 +129,10 @@ def fusable(op: Operator, only_user: Callable[[Operator], Operator | None]) -> l
 
 
 def takes(op: Operator) -> bool:
-    return op.outputs[0].dtype in INTEGERS and all(value.is_constant for value in op.inputs[1:])
+    only_moves = op.attributes["mode"] == ResizeMode.NEAREST
+    return (only_moves or op.outputs[0].dtype in INTEGERS) and all(
+        value.is_constant for value in op.inputs[1:]
+    )
 
 
 def _blends(program: Program, samples: Neighbours, is_nearest: bool) -> int:
