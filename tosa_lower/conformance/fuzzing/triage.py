@@ -15,7 +15,7 @@ from tosa_lower.conformance.results import Outcome
 from tosa_lower.conformance.tracing import trace
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import writing
-from tosa_lower.tosa_ir import Op, Operator
+from tosa_lower.tosa_ir import DType, Op, Operator
 
 FINDINGS_FILE = "findings.json"
 _DIGEST_LETTERS = 8
@@ -35,7 +35,8 @@ def _described(operator: Operator) -> str:
     if not operator.inputs or operator.called_blocks:
         return operator.op.name
     dtype = operator.inputs[-1 if operator.op is Op.SELECT else 0].dtype
-    return f"{operator.op.name} {'float' if dtype.is_float else dtype}"
+    name = f"{operator.op.name} {'float' if dtype.is_float else dtype}"
+    return f"{name} by int4" if any(v.dtype is DType.INT4 for v in operator.inputs[1:]) else name
 
 
 def _operators(case: Case) -> list[str]:
