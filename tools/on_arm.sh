@@ -2,7 +2,7 @@
 # Run Python as 64-bit Arm code, under QEMU, to test the compiled engine's Arm kernels:
 #
 #     sh tools/on_arm.sh FOLDER -m pytest tests/reference_runner/compiled/test_processors.py
-#     sh tools/on_arm.sh FOLDER tools/compare_engines.py GRAPH.tosa...
+#     sh tools/on_arm.sh FOLDER -m tosa_lower run GRAPH.tosa --input x.npy -o OUT --engine compiled
 #
 # Needs Debian or a system like it, with qemu-user and pip. The first call unpacks Debian's Python
 # for Arm and our dependencies into FOLDER, and changes nothing else.
