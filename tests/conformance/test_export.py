@@ -4,6 +4,8 @@ tools/check_exports.py has Icarus Verilog read the hex files too.
 """
 
 import json
+import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 from tosa_lower import serializer
 from tosa_lower.cli import main
 from tosa_lower.conformance.export import export_tests
+from tosa_lower.conformance.memory_images import c_header
 from tosa_lower.conformance.recipes import default_recipes
 from tosa_lower.conformance.selection import matches
 from tosa_lower.conformance.suite import write_test
@@ -135,3 +138,21 @@ def test_a_second_export_replaces_only_the_firsts_files(exported, tmp_path, caps
     for output, message in ((tmp_path / name, "not an export"), (first / "x", "overlaps a suite")):
         with pytest.raises(InputError, match=message):
             export_tests(first, output)
+
+
+def test_a_new_export_spares_what_a_user_added(exported, tmp_path):
+    source = next(iter(exported.values()))
+    (name,) = export_tests(source, tmp_path, formats=["hex"])
+    shutil.copytree(tmp_path / name, tmp_path / "kept")
+    kept = sorted((tmp_path / "kept").iterdir())
+    (tmp_path / name / "test.h").write_text("mine")
+    with pytest.raises(InputError, match=r"test\.h: cannot write: testexport did not make it"):
+        export_tests(source, tmp_path)
+    assert (tmp_path / name / "test.h").read_text() == "mine"
+    assert sorted((tmp_path / "kept").iterdir()) == kept
+
+
+def test_different_tests_have_different_names_in_c():
+    names = ["a_b/x", "a-b/x", "A_B/x", "卷积/x", "池化/x"]
+    guards = {re.search(rb"#ifndef (\w+)\n", c_header(name, {}))[1] for name in names}
+    assert len(guards) == len(names)

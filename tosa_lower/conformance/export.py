@@ -121,6 +121,9 @@ def _write(test: Test, folder: Path, formats: set[str]) -> None:
         files |= {f"{name}.hex": image.hex() for name, image in exported.images.items()}
     if "c" in formats:
         files[_HEADER] = c_header(test.name, exported.images)
+    if taken := [name for name in (_PARAMETERS, *files) if (folder / name).exists()]:
+        name = printable(str(folder / taken[0]))
+        raise InputError(f"{name}: cannot write: testexport did not make it; move it away")
     # This comes first, so that even an interrupted test's files are known to be ours.
     suite.write_record(folder / _PARAMETERS, "parameters", **exported.parameters, files=list(files))
     for name, content in files.items():
@@ -135,7 +138,8 @@ def _clear(output: Path) -> None:
             raise InputError(f"{name}: it exists, and is not an export; choose a new folder")
         return
     for path in list(output.rglob(_PARAMETERS)):
-        if record := suite.read_record(path, "parameters"):
+        record = suite.read_record(path, "parameters")
+        if record and path.parent == output / str(record.get("name")):  # else a user put it there
             for file in list(path.parent.iterdir()):
                 if file.name in record.get("files", ()):
                     file.unlink()

@@ -29,6 +29,8 @@ from tosa_lower.verifier.child import Child
 
 ProgressCallback = Callable[[int, int], None]
 
+_KINDS = [kind for kind in get_args(Kind) if kind != "shrunk"]
+
 
 class _SuiteOptions(NamedTuple):
     """All that decides a suite's bytes. Workers plan from it again, as recipes cannot travel."""
@@ -148,6 +150,15 @@ def _write_all(
         yield from pool.map(in_worker, indices)
 
 
+def _generated_tests(folder: Path) -> list[suite.Test]:
+    """Not shrunk tests, which cannot be made again, nor those that a user has put elsewhere."""
+    return [
+        test
+        for test in suite.find_tests(folder)
+        if test.kind in _KINDS and test.folder.parent == folder / test.kind / test.subject.lower()
+    ]
+
+
 def _claim(folder: Path, description: dict[str, object]) -> None:
     """Make `folder` ours. Tests made with other options go; another shard's stay."""
     name = printable(str(folder))
@@ -156,9 +167,9 @@ def _claim(folder: Path, description: dict[str, object]) -> None:
         if earlier is None and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{name}: it exists, and testgen did not make it; choose a new folder")
         if earlier is not None and earlier.get("options") != description:
-            for test in suite.find_tests(folder):
+            for test in _generated_tests(folder):
                 shutil.rmtree(test.folder)
-                for parent in test.folder.parents[: test.name.count("/")]:
+                for parent in test.folder.parents[:2]:
                     with suppress(OSError):  # the folder has files that are not ours
                         parent.rmdir()
         for stale in (suite.RESULTS_FILE, suite.JUNIT_FILE):
@@ -221,7 +232,7 @@ def generate(
     try:
         subjects = {recipe.subject.upper() for recipe in _plan(options)} | set(Op.__members__)
         options = options._replace(
-            kinds=chosen_names("kind", kinds, get_args(Kind)),
+            kinds=chosen_names("kind", kinds, _KINDS),
             operators=chosen_names("operator", operators, subjects),
             types=chosen_names("type", types, (str(t) for t in DType if t is not DType.SHAPE)),
         )

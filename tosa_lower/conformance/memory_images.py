@@ -1,6 +1,7 @@
 """Arrays as a testbench or firmware loads them: raw bytes, text for `$readmemh`, and C."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -59,6 +60,8 @@ def _c_array(name: str, image: MemoryImage) -> Iterator[str]:
 def c_header(test_name: str, images: Mapping[str, MemoryImage]) -> bytes:
     """Names begin with the test's, so that one program can include many headers."""
     prefix = "tosa_" + re.sub(r"[^A-Za-z0-9]", "_", test_name)
+    if re.search(r"[^a-z0-9_/]", test_name):  # or two names could become one
+        prefix += f"_{zlib.crc32(ascii(test_name).encode()):08x}"
     guard = f"{prefix.upper()}_H"
     lines = [
         "/* A test from tosa-lower. test.json describes its operators. */",
