@@ -209,6 +209,8 @@ def test_conform_works_through_a_wrong_element(tmp_path):
 def test_a_wrong_command_is_no_finding(tmp_path):
     with pytest.raises(InputError, match=r"ran none of the first 20 graphs .*exit status 1"):
         fuzz(tmp_path / "found", "false", size=1)
+    with pytest.raises(InputError, match="ran none of the first 2 graphs"):
+        fuzz(tmp_path / "found", "false", size=1, count=2)
     assert not (tmp_path / "found").exists()
 
 
@@ -239,8 +241,11 @@ def test_the_commands(tmp_path, capsys):
     assert main(["fuzz", "--command", "true", "--accept-only", "--time", "0.05", "-o", found]) == 0
     assert capsys.readouterr().out.endswith(" passed, 0 failed\n")
     arguments = ["--count", "1", "--op", "clz", "--json", "-o", found]
-    assert main(["fuzz", "--command", "true", *arguments]) == 1
+    lacks_clz = """sh -c 'cd "$0"; grep -q CLZ manifest.json || cp expected-0.npy result-0.npy' """
+    assert main(["fuzz", "--command", lacks_clz + "{test.folder}", *arguments]) == 1
     assert json.loads(capsys.readouterr().out)["groups"][0]["outcome"] == "no output"
     assert main(["conform", found, "--command", "false", "--shrink", again]) == 1
-    assert "refused: CLZ int32 (from shrunk/clz/clz_" in capsys.readouterr().out
+    report = capsys.readouterr().out
+    assert "refused: CLZ int32 (from shrunk/clz/clz_" in report
+    assert report.endswith(f"1 of 1 failures shrunk into {again}\n")
     assert main(["conform", found, "--command", "false", "--shrink", f"{found}/inner"]) == 2

@@ -15,7 +15,7 @@ import pytest
 
 from tosa_lower import Runner, serializer
 from tosa_lower.cli import main
-from tosa_lower.conformance import conform, generate, list_tests
+from tosa_lower.conformance import conform, generate, list_tests, shrink
 from tosa_lower.conformance.commands import split_command
 from tosa_lower.errors import InputError
 
@@ -79,7 +79,8 @@ def test_filters_choose_what_testgen_would(master, tmp_path):
 def test_names_are_patterns(suite):
     for pattern in (RANK0, "clz_int32_rank0", "*rank0", "operator/*/*k0"):
         assert list(list_tests(suite, names=[pattern])) == [RANK0]
-    assert len(list_tests(suite, names="operator/clz/")) == 3
+    for folder in ("operator/clz/", "operator\\clz"):
+        assert len(list_tests(suite, names=folder)) == 3
 
 
 def test_a_sample_follows_its_seed_and_grows_in_place(master):
@@ -93,6 +94,8 @@ def test_a_sample_follows_its_seed_and_grows_in_place(master):
     ("choice", "message"),
     [
         ({"names": ["*rank0", "typo"]}, "no test is named 'typo'"),
+        ({"names": ["rank0"]}, r"try '\*rank0\*'"),
+        ({"names": ["suite/operator/clz/"]}, "try 'operator/clz'"),
         ({"operators": ["conv9d"]}, "unknown operator"),
         ({"types": ["fp16"]}, "no test passes"),
         ({"sample": 0}, "1 test or more"),
@@ -171,6 +174,43 @@ def test_results_never_replace_tests(suite, master, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", ["results.json", "results.xml"])
+def test_the_report_of_another_program_is_kept(suite, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    for folder, results in ((suite, tmp_path), (tmp_path, None)):
+        with pytest.raises(InputError, match=f"{name}: cannot write: conform did not make it"):
+            conform(folder, COPY, results=results)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_testgen_keeps_tests_that_it_cannot_make_again(suite):
+    (finding,) = shrink(suite, wrong_on_scalars, suite / "findings").groups
+    with pytest.raises(InputError, match="overlaps a suite"):
+        conform(suite / "operator", COPY, results=suite / "findings")
+    shutil.copytree(suite / "findings" / "shrunk", suite / "shrunk")
+    shutil.copytree(suite / RANK0, suite / "ours" / "edited")
+    made = generate(suite, operators=["ceil"], kinds=["invalid"])
+    kept = [finding.test, f"findings/{finding.test}", "ours/edited"]
+    assert set(list_tests(suite).values()) == {suite / name for name in made + kept}
+
+
+def test_an_interrupt_leaves_no_copy_that_looks_like_a_failure(suite, tmp_path):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        conform(suite / "invalid", "false", results=tmp_path / "out", jobs=2, progress=interrupt)
+    assert [path.name for path in contents(tmp_path / "out")] == ["copies.json"]
+
+
+def test_a_rerun_remembers_the_failures_that_it_did_not_reach(suite):
+    assert len(conform(suite, "true").failures) == 5
+    assert len(conform(suite, "true", rerun_failed=True, fail_fast=True).tests) == 1
+    assert outcomes(conform(suite, COPY, rerun_failed=True, names=[RANK0])) == ["pass"]
+    assert outcomes(conform(suite, COPY, rerun_failed=True)) == ["pass"] * 4
+    assert not conform(suite, COPY, rerun_failed=True).tests
+
+
 def test_a_compiler_that_runs_nothing(suite):
     def compiler(graph, inputs):
         right(graph, inputs)
@@ -190,6 +230,43 @@ def test_a_broken_adapter_does_not_pass(suite, tmp_path, broken):
     results = conform(suite / "invalid", broken, expect=tmp_path / "known")
     assert (outcomes(results), results.passed) == (["error"] * 2, False)
     assert b'errors="2"' in results.to_junit()
+
+
+def test_a_broken_adapter_cannot_hide_behind_known_refusals(suite, tmp_path):
+    def all_but_clz(graph, inputs):
+        assert serializer.read(graph).main.operators[-1].op.name != "CLZ"
+        return right(graph, inputs)
+
+    known, written = tmp_path / "known", tmp_path / "written"
+    known.write_text("* refused  # only wrong results matter")
+    assert conform(suite / RANK0, all_but_clz, expect=known).passed
+    assert outcomes(conform(suite / RANK0, "false", expect=known)) == ["error"]
+    assert outcomes(conform(suite / RANK0, "false", write_expect=written)) == ["error"]
+    assert RANK0 not in written.read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("./npu.py {desc}", "./npu.py is not executable; put its interpreter"),
+        ("npu.py {desc}", "give ./npu.py"),
+        ("DEBUG=1 npu {desc}", "put `env` before it"),
+        ("~/npu {desc}", "no shell to expand ~/npu"),
+        (r"C:\npu\sim.exe {desc}", r"no program is named 'C:\npu\sim.exe'"),
+        ("false {desc.json}", "not told which test to run; put {desc}"),
+    ],
+)
+def test_a_mistaken_command_is_explained(suite, tmp_path, monkeypatch, capsys, command, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "npu.py").touch()
+    assert main(["conform", str(suite / RANK0), "--command", command]) != 0
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("returned", [None, {"result-0": 1}, np.zeros(7)])
+def test_a_function_is_told_what_to_return(suite, returned):
+    (failure,) = conform(suite / RANK0, lambda *_: returned).failures
+    assert "must return a list of the graph's 1 output" in failure.message
 
 
 def test_a_backend_of_one_operator_passes_its_invalid_tests(suite):

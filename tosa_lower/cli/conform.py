@@ -5,12 +5,14 @@ import json
 import os
 from pathlib import Path
 
+from tosa_lower.cli.console import warn
 from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.fuzz import add_shrink_time
 from tosa_lower.cli.progress import Progress
 from tosa_lower.cli.suite_filters import add_filters, filters_of
 from tosa_lower.conformance import Findings, Results, conform, shrink, suite
 from tosa_lower.conformance.backends import command_words
+from tosa_lower.conformance.commands import names_the_test
 from tosa_lower.conformance.fuzzing.triage import require_usable
 from tosa_lower.errors import InputError, printable
 
@@ -72,12 +74,20 @@ def _shrunk(args: argparse.Namespace, results: Results) -> Findings:
         args.folder,
         args.command,
         args.shrink,
-        names={failure.name for failure in results.failures},
+        names={failure.name for failure in results.failures if failure.outcome != "error"},
         timeout=args.timeout,
         accept_only=args.accept_only,
         shrink_seconds=args.shrink_time,
         progress=Progress("failures shrunk"),
     )
+
+
+def _print_findings(findings: Findings, failures: int, folder: str) -> None:
+    for finding in findings.groups:
+        print(f"\n{finding}")
+    print(f"\n{findings.failed} of {failures} failures shrunk into {printable(folder)}")
+    if findings.failed < failures:
+        print("Invalid graphs, CUSTOM, errors, and tests whose first run now passes are left out.")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -99,11 +109,13 @@ def main(args: argparse.Namespace) -> int:
         stateful=args.stateful,
         **filters_of(args),
     )
+    if results.failures and not names_the_test(command_words(args.command)):
+        warn("the command is not told which test to run; put {desc} or {test.tosa} in it")
     if args.json:
         shrunk = {"shrunk": _shrunk(args, results).to_json()} if args.shrink else {}
         print(json.dumps(results.to_json() | shrunk, indent=2))
     else:
         print(results, flush=True)
         if args.shrink and results.failures:
-            print(f"\nShrunk into {printable(args.shrink)}:\n\n{_shrunk(args, results)}")
+            _print_findings(_shrunk(args, results), len(results.failures), args.shrink)
     return 0 if results.passed else 1

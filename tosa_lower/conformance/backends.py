@@ -9,15 +9,15 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_lower.conformance.commands import filled_in, split_command
+from tosa_lower.conformance.commands import filled_in, split_command, why_not_runnable
 from tosa_lower.conformance.suite import GRAPH, Test, save_array
 from tosa_lower.errors import InputError, printable
 from tosa_lower.tosa_ir.types import Array
@@ -47,8 +47,19 @@ def command_words(command: str | Sequence[str]) -> list[str]:
     except ValueError as problem:
         raise InputError(f"cannot read the command: {problem}") from None
     if not words or shutil.which(words[0]) is None:
-        raise InputError(f"cannot run the command: no program is named {''.join(words[:1])!r}")
+        raise InputError(
+            printable(f"cannot run the command: {why_not_runnable(''.join(words[:1]))}")
+        )
     return words
+
+
+def _save_outputs(outputs: object, files: list[Path]) -> None:
+    is_list = isinstance(outputs, Iterable) and not isinstance(outputs, Mapping)
+    arrays = list(cast(Iterable[ArrayLike], outputs)) if is_list else []
+    if len(arrays) != len(files):
+        raise TypeError(f"the backend must return a list of the graph's {len(files)} output(s)")
+    for path, array in zip(files, arrays, strict=True):
+        save_array(path, np.asarray(array))
 
 
 def _call(function: Function, test: Test, log: str) -> None:
@@ -62,8 +73,7 @@ def _call(function: Function, test: Test, log: str) -> None:
             for run in test.runs():
                 outputs = function(run.folder / GRAPH, run.inputs())
                 if run.is_valid and run.result_files:  # else it is enough that it returned
-                    for path, array in zip(run.result_files, outputs, strict=True):
-                        save_array(path, np.asarray(array))
+                    _save_outputs(outputs, run.result_files)
             status = 0
         except Exception:
             traceback.print_exc()

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from tosa_lower.conformance.suite import DESCRIPTOR, GRAPH
@@ -37,6 +38,23 @@ def split_command(command: str) -> list[str]:
             raise ValueError("a quotation is not closed, or it ends in a backslash")
         rest = rest[found.end() :]
     return words
+
+
+def names_the_test(words: Iterable[str]) -> bool:
+    return any(map(_PLACEHOLDER.search, words))
+
+
+def why_not_runnable(program: str) -> str:
+    """For a first word that `shutil.which` does not find."""
+    is_file = os.path.isfile(program)  # noqa: PTH113 (it never raises)
+    if is_file and Path(program).name != program:
+        return f"{program} is not executable; put its interpreter, such as python, before it"
+    if re.match(r"\w+=", program):
+        return f"there is no shell to set {program}; put `env` before it"
+    if program.startswith(("~", "$")):
+        return f"there is no shell to expand {program}; give the whole path"
+    remedy = f"; for the file in this folder, give ./{program}" if is_file else ""
+    return f"no program is named '{program}'{remedy}"
 
 
 def filled_in(word: str, folder: Path) -> str:

@@ -12,7 +12,7 @@ from tosa_lower.conformance.mistakes import MISTAKES
 from tosa_lower.conformance.results import Result, Results
 from tosa_lower.conformance.stepping import Mistake, PendingOperator, evaluate_with
 from tosa_lower.conformance.suite import Test
-from tosa_lower.conformance.tracing import given_outputs
+from tosa_lower.conformance.tracing import first_wrong_element, given_outputs
 from tosa_lower.errors import UnpredictableError, UnsupportedError
 from tosa_lower.reference_runner.ops.arithmetic import RequireError
 from tosa_lower.tosa_ir import Graph, Op, Operator
@@ -52,7 +52,10 @@ def _same(wrong: Array, given: Array | None) -> bool:
 
 def explanations(test: Test) -> list[tuple[str, str]]:
     """Each mistake, and where, that gives exactly the outputs that the backend left."""
-    return mistakes_giving(given_outputs(test), test.graph(), test.inputs())
+    given = given_outputs(test)
+    if first_wrong_element(test.expectations(), given) is None:
+        return []  # as when only a later run is wrong: any harmless mistake would fit this one
+    return mistakes_giving(given, test.graph(), test.inputs())
 
 
 def mistakes_giving(

@@ -1,6 +1,6 @@
 """Running a backend over a suite."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,12 @@ from tosa_lower.conformance.control import discount_blind_refusals
 from tosa_lower.conformance.diagnosis import diagnose
 from tosa_lower.conformance.generator import ProgressCallback
 from tosa_lower.conformance.known_failures import (
+    KnownFailure,
     expected_reason,
     read_known_failures,
     write_known_failures,
 )
-from tosa_lower.conformance.results import Results
+from tosa_lower.conformance.results import Result, Results
 from tosa_lower.conformance.selection import open_suite, select
 from tosa_lower.conformance.suite import Test
 from tosa_lower.conformance.tracing import trace_of_test
@@ -24,23 +25,63 @@ from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, atomic_write
 from tosa_lower.tosa_ir import DType, Op, Target
 
+#: The key in results.json for earlier failures that a rerun did not reach.
+_OWED = "still_to_rerun"
 
-def _failed_earlier(tests: list[Test], folder: Path, output: Path) -> list[Test]:
+
+def _failed_earlier(output: Path) -> set[str]:
     record = suite.read_record(output / suite.RESULTS_FILE, "results") or {}
     try:
-        failed = {failure["name"] for failure in record["failures"]}
+        return {failure["name"] for failure in record["failures"]} | set(record.get(_OWED, ()))
     except (KeyError, TypeError):
         name = printable(str(output))
         raise InputError(
             f"{name}: it has no results of an earlier run to take failures from"
         ) from None
 
-    def spellings(test: Test) -> set[str]:
-        """Release 0.1.0 named a test by its path from the folder given."""
-        path = test.folder.relative_to(folder).as_posix()
-        return {test.name, folder.name if path == "." else path}
 
-    return [test for test in tests if spellings(test) & failed]
+def _spellings(test: Test, folder: Path) -> set[str]:
+    """Release 0.1.0 named a test by its path from the folder given."""
+    path = test.folder.relative_to(folder).as_posix()
+    return {test.name, folder.name if path == "." else path}
+
+
+def _run_each(
+    tests: list[Test],
+    run: Callable[[Iterable[Test]], Generator[Result, None, None]],
+    copies: Path | None,
+    known: list[KnownFailure],
+    fail_fast: bool,
+    progress: ProgressCallback | None,
+) -> tuple[list[Result], dict[str, Test]]:
+    """The results, and by name the tests as they were run: in place, or in the folder `copies`."""
+    ended: list[Result] = []
+    started: dict[str, Test] = {}
+
+    def prepared() -> Iterator[Test]:
+        for test in tests:
+            started[test.name] = test._replace(folder=copies / test.name) if copies else test
+            if copies:
+                workspace.copy_files(test, started[test.name])
+            yield started[test.name]
+
+    try:
+        with closing(run(prepared())) as endings:
+            for result in endings:
+                result.expected = expected_reason(known, result)
+                ended.append(result)
+                if copies and result.outcome == "pass":
+                    workspace.remove_copy(started[result.name])
+                stops = fail_fast and result.outcome != "pass" and result.expected is None
+                if progress:
+                    progress(len(ended), len(ended) if stops else len(tests))
+                if stops:
+                    break
+    finally:
+        if copies:  # the copy of a test that was cut short would look like a failure's
+            for name in started.keys() - {result.name for result in ended}:
+                workspace.remove_copy(started[name])
+    return ended, started
 
 
 def conform(
@@ -107,38 +148,25 @@ def conform(
         sample=sample,
         seed=seed,
     )
-    is_outside = output.resolve() != place.resolve()
+    owed = _failed_earlier(output) if rerun_failed else set()
     if rerun_failed:
-        tests = _failed_earlier(tests, place, output)
-    if is_outside:
-        workspace.require_apart(output, place, tests)
-        workspace.claim(output, tests)
-    started: dict[str, Test] = {}
-
-    def prepared() -> Iterator[Test]:
-        for test in tests:
-            started[test.name] = workspace.copied(test, output) if is_outside else test
-            yield started[test.name]
-
-    ended = []
-    with closing(run(prepared())) as endings:
-        for result in endings:
-            result.expected = expected_reason(known, result)
-            ended.append(result)
-            if is_outside and result.outcome == "pass":
-                workspace.remove_copy(started[result.name])
-            stops = fail_fast and result.outcome != "pass" and result.expected is None
-            if progress:
-                progress(len(ended), len(ended) if stops else len(tests))
-            if stops:
-                break
-    discount_blind_refusals(ended, started, run)
+        tests = [test for test in tests if _spellings(test, place) & owed]
+    copies = output if output.resolve() != place.resolve() else None
+    workspace.spare_other_reports(output, with_junit=not junit)
+    if copies:
+        workspace.require_apart(copies, place, tests)
+        workspace.claim(copies, tests)
+    ended, started = _run_each(tests, run, copies, known, fail_fast, progress)
+    discount_blind_refusals(ended, started, run, will_be_expected=bool(write_expect))
+    judged_names = {result.name for result in ended}
+    owed = owed.difference(*(_spellings(t, place) for t in tests if t.name in judged_names))
     report = Results(sorted(ended, key=lambda r: r.name), len(tests) - len(ended), strict)
     for failure in report.failures:
         if failure.outcome == "mismatch":
             failure.trace = trace_of_test(started[failure.name])
     diagnose(report, started, progress)
-    suite.write_record(output / suite.RESULTS_FILE, "results", **report.to_json())
+    summary = report.to_json() | ({_OWED: sorted(owed)} if owed else {})
+    suite.write_record(output / suite.RESULTS_FILE, "results", **summary)
     with atomic_write(junit or output / suite.JUNIT_FILE) as file:
         file.write(report.to_junit())
     if write_expect:

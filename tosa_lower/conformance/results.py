@@ -11,6 +11,8 @@ Outcome = Literal[
     "pass", "mismatch", "no output", "refused", "accepted", "crash", "timeout", "error"
 ]
 
+JUNIT_SUITE_NAME = "tosa-lower conform"
+
 _EXAMPLES = 3
 
 
@@ -119,7 +121,7 @@ class Results:
         for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             counts[name] = str(sum(case.find(tag) is not None for case in cases))
         root = ElementTree.Element("testsuites", counts)
-        ElementTree.SubElement(root, "testsuite", counts, name="tosa-lower conform").extend(cases)
+        ElementTree.SubElement(root, "testsuite", counts, name=JUNIT_SUITE_NAME).extend(cases)
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 

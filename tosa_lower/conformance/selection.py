@@ -1,6 +1,7 @@
 """Opening a suite, and choosing among its tests."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -35,7 +36,17 @@ def matches(name: str, pattern: str) -> bool:
     """Whether a shell's pattern fits a test's name, one of its folders, or its last part."""
     parts = name.split("/")
     spellings = [parts[-1], *("/".join(parts[: end + 1]) for end in range(len(parts)))]
-    return any(fnmatchcase(spelling, pattern.rstrip("/")) for spelling in spellings)
+    pattern = pattern.replace("\\", "/").rstrip("/")
+    return any(fnmatchcase(spelling, pattern) for spelling in spellings)
+
+
+def _unknown_name(pattern: str, tests: Sequence[Test]) -> InputError:
+    """People give a part of a name, or a path that begins with the suite's folder."""
+    parts = re.split(r"[/\\]", pattern.rstrip("/\\"))
+    guesses = [*("/".join(parts[start:]) for start in range(1, len(parts))), f"*{pattern}*"]
+    meant = next((g for g in guesses if any(matches(test.name, g) for test in tests)), None)
+    hint = f"try {meant!r}" if meant else f"one is {tests[0].name!r}"
+    return InputError(printable(f"no test is named {pattern!r}; {hint}"))
 
 
 def _words(given: Iterable[object]) -> list[str]:
@@ -95,7 +106,7 @@ def select(
     subjects = known_words("operator", operators, [*Op, *(test.subject for test in tests)])
     for pattern in patterns:
         if not any(matches(test.name, pattern) for test in tests):
-            raise InputError(printable(f"no test is named {pattern!r}; one is {tests[0].name!r}"))
+            raise _unknown_name(pattern, tests)
     parsed = None if target is None else Target.parse(target)
     chosen = [
         test

@@ -26,7 +26,7 @@ from tosa_lower.tosa_ir.types import Array
 FORMAT_VERSION = 1
 MANIFEST, DESCRIPTOR, GRAPH = "manifest.json", "desc.json", "test.tosa"
 SUITE_FILE, RESULTS_FILE, JUNIT_FILE = "suite.json", "results.json", "results.xml"
-RUNS_FILE = "runs.json"
+RUNS_FILE, FINDINGS_FILE = "runs.json", "findings.json"
 
 _ARM_VERSION = "1.0"
 _MODES_WITH_BOUNDS = ("DOT_PRODUCT", "ABS_ERROR", "PRECOMPUTED", "RESCALE_INEXACT")

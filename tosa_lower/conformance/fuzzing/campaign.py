@@ -3,11 +3,13 @@
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tosa_lower.conformance.backends import Backend, command_words
 from tosa_lower.conformance.case import Case
+from tosa_lower.conformance.control import HAS_RUN, control_tests
 from tosa_lower.conformance.fuzzing.drawing import GraphSource
 from tosa_lower.conformance.fuzzing.findings import Findings
 from tosa_lower.conformance.fuzzing.steps import STEPS
@@ -17,7 +19,7 @@ from tosa_lower.conformance.generator import ProgressCallback, chosen_names
 from tosa_lower.conformance.selection import open_suite
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath
-from tosa_lower.tosa_ir import DType, Op, Target
+from tosa_lower.tosa_ir import DType, Op, Target, check
 
 _DEFAULT_SECONDS = 60.0
 _MOST_OPERATORS = 64
@@ -61,14 +63,22 @@ class _Allowance:
         return int(time.monotonic() - self._started), int(min(self._seconds, 2**31))
 
 
-def _once_it_works(results: Iterable[tuple[int, Observed]]) -> Iterator[tuple[int, Observed]]:
+def _fails_controls(tested: BackendUnderTest) -> bool:
+    cases = [case for _, case in control_tests() if not check(case.graph, tested.target).violations]
+    return bool(cases) and not any(tested.run(case).outcome in HAS_RUN for case in cases)
+
+
+def _once_it_works(
+    tested: BackendUnderTest, results: Iterable[tuple[int, Observed]]
+) -> Iterator[tuple[int, Observed]]:
     """Hold failures back until the backend has given an output: a wrong command is no finding."""
     held, remaining = [], iter(results)
-    for number, observed in remaining:
+    for number, observed in islice(remaining, _MOST_FALSE_STARTS):
         held.append((number, observed))
-        if observed.outcome in ("pass", "mismatch"):
+        if observed.outcome in HAS_RUN:
             break
-        if len(held) == _MOST_FALSE_STARTS:
+    else:  # a few failures in a short run may all be real
+        if len(held) == _MOST_FALSE_STARTS or _fails_controls(tested):
             raise InputError(
                 f"the backend ran none of the first {len(held)} graphs "
                 f"({observed.outcome}: {printable(observed.message)}); "
@@ -123,7 +133,7 @@ def fuzz(
         triage = Triage(tested, folder, shrink_seconds, tick)
         cases = (source.draw(seed, number) for number in allowance.numbers())
         with closing(tested.run_all(cases, jobs)) as results:
-            for number, observed in _once_it_works(results):
+            for number, observed in _once_it_works(tested, results):
                 triage.findings.total += 1
                 if observed.outcome != "pass":
                     triage.add(f"graph {number}", observed)

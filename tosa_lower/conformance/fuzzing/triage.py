@@ -17,7 +17,6 @@ from tosa_lower.errors import InputError, printable
 from tosa_lower.files import writing
 from tosa_lower.tosa_ir import DType, Op, Operator
 
-FINDINGS_FILE = "findings.json"
 _DIGEST_LETTERS = 8
 #: A shorter message, such as "compilation failed", may stand for many causes.
 _LEAST_TELLING_WORDS = 5
@@ -54,7 +53,7 @@ def require_usable(folder: Path, seconds: float) -> None:
         raise InputError("the time for shrinking must be 0 or more")
     with writing(folder):
         is_taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
-    if is_taken and suite.read_record(folder / FINDINGS_FILE, "findings") is None:
+    if is_taken and suite.read_record(folder / suite.FINDINGS_FILE, "findings") is None:
         raise InputError(
             f"{printable(str(folder))}: it exists, and holds no earlier findings; "
             "choose a new folder"
@@ -81,7 +80,8 @@ class Triage:
         self.save()
 
     def save(self) -> None:
-        suite.write_record(self._folder / FINDINGS_FILE, "findings", **self.findings.to_json())
+        path = self._folder / suite.FINDINGS_FILE
+        suite.write_record(path, "findings", **self.findings.to_json())
 
     def _with_the_same_words(self, failure: Observed) -> Finding | None:
         """A refusal or crash whose message says what is wrong needs no shrinking to be known."""
