@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from tosa_lower.conformance.case import Case, Draft
+from tosa_lower.conformance.diagnosis import explanations, mistakes_giving
+from tosa_lower.conformance.fuzzing.trying import save_case
 from tosa_lower.conformance.stepping import evaluate
 from tosa_lower.conformance.tracing import WrongElement, trace
-from tosa_lower.tosa_ir import DType
+from tosa_lower.tosa_ir import DType, Target
 
 INT8, INT32 = DType.INT8, DType.INT32
 
@@ -71,3 +73,15 @@ def test_a_reduction_lists_its_row():
         traces(lambda b: b.reduce_sum(b.feed(rows, INT32), 0))[1][0][-1] == "REDUCE_SUM: 9, 2 -> 11"
     )
     assert traces(lambda b: b.argmax(b.feed(rows, INT8), 1))[0][0][-1] == "ARGMAX: 1, 9 -> 1"
+
+
+def test_no_cause_is_named_for_a_run_that_was_right(tmp_path):
+    """A test of state may fail in a later run. Here the CLAMP hides any wrong rounding."""
+    b = Draft()
+    halved = b.rescale(b.feed([1, 3, -1], INT32), INT8, [1 << 30], [31])
+    case = Case(b.graph(b.clamp(halved, 5, 9)), b.arrays)
+    right = evaluate(*case)
+    assert mistakes_giving(right, *case)
+    test = save_case(tmp_path, case, "hidden", Target())
+    np.save(test.result_files[0], right[0])
+    assert explanations(test) == []
