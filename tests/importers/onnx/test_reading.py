@@ -115,6 +115,16 @@ def test_weights_beside_the_model(with_weights_beside):
         convert(with_weights_beside)
 
 
+def test_a_download_cache_may_link_the_model_and_its_weights(with_weights_beside, tmp_path):
+    (snapshot := tmp_path / "snapshot").mkdir()
+    for number, name in enumerate(("m.onnx", "w.bin")):
+        stored = with_weights_beside.with_name(name)
+        (snapshot / name).symlink_to(stored.rename(stored.with_name(f"blob{number}")))
+    expected = convert(text_model(TWO_STEPS, weights=W))
+    outputs = [Runner(graph).run([X])[0] for graph in (convert(snapshot / "m.onnx"), expected)]
+    assert np.array_equal(*outputs)
+
+
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
 def test_weights_outside_the_folder_are_refused(with_weights_beside, tmp_path, way):
     inside = with_weights_beside.with_name("w.bin")

@@ -26,8 +26,8 @@ class OnnxModel:
         model = _deserialized(data)
         self.graph, self.functions = model.graph, model.functions
         self.opsets = opsets_of(model.graph)
-        #: Where weights that are not in the file itself may be.
-        self.folder = Path(path).parent if path else None
+        #: Weights that are not in the file itself may be in its folder.
+        self.path = Path(path) if path else None
         self.size = len(data)
         #: Each node's place in its graph as the file has it, which origins give.
         self.positions: dict[ir.Node, int] = {}

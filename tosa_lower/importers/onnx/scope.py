@@ -54,9 +54,9 @@ class OnnxSession(Session):
 
     def elements_of(self, tensor: ir.TensorProtocol) -> Array:
         """Weights in another file count against the budget, as many may name the same bytes."""
-        array = elements(tensor, self.model.folder)
+        array = elements(tensor, self.model.path)
         if isinstance(tensor, ir.ExternalTensor):
-            if (path := weight_file(tensor, self.model.folder)) not in self._weight_files:
+            if (path := weight_file(tensor, self.model.path)) not in self._weight_files:
                 self._weight_files.add(path)
                 self.budget.allow_for(path.stat().st_size)
             self.budget.reserve(array.nbytes)

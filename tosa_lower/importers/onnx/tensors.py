@@ -52,8 +52,8 @@ def data_type(dtype: np.dtype[np.generic]) -> DataType:
     return _TYPES[dtype.name]
 
 
-def elements(tensor: ir.TensorProtocol, folder: Path | None) -> Array:
-    """A constant's elements. Those in another file must lie within `folder`."""
+def elements(tensor: ir.TensorProtocol, model: Path | None) -> Array:
+    """A constant's elements. Those in another file must lie in the folder of `model`."""
     name, shape = listed([tensor.name or ""]), tensor.shape.numpy()
     if len(shape) > MAX_RANK or min(shape, default=0) < 0:
         raise ModelFileError(f"the constant {name} has the impossible shape {list(shape)[:9]}")
@@ -61,7 +61,7 @@ def elements(tensor: ir.TensorProtocol, folder: Path | None) -> Array:
         raise LimitError(f"the constant {name}, of shape {list(shape)}, is past the limit of 2 GiB")
     try:
         if isinstance(tensor, ir.ExternalTensor):
-            return _read(tensor, weight_file(tensor, folder))
+            return _read(tensor, weight_file(tensor, model))
         return np.asarray(tensor.numpy())
     except (ValueError, TypeError, AssertionError, OverflowError, OSError) as problem:
         place = f" in {tensor.location}" if isinstance(tensor, ir.ExternalTensor) else ""
@@ -81,15 +81,19 @@ def _read(tensor: ir.ExternalTensor, path: Path) -> Array:
     return stored.view(tensor.dtype.numpy()).reshape(tensor.shape.numpy())
 
 
-def weight_file(tensor: ir.ExternalTensor, folder: Path | None) -> Path:
+def weight_file(tensor: ir.ExternalTensor, model: Path | None) -> Path:
+    """A download cache links the model and its weights to files that are in one other folder."""
     what = f"the weights {listed([tensor.name])} are in {listed([str(tensor.location)])}"
-    if folder is None:
+    if model is None:
         raise ModelFileError(f"{what}, so give the model by its path, not as bytes")
     try:
-        path = (folder / tensor.location).resolve()
+        location = Path(tensor.location)
+        path, folders = (model.parent / location).resolve(), [model.parent.resolve()]
+        is_plain_name = not location.is_absolute() and ".." not in location.parts
+        folders += [model.resolve().parent] if is_plain_name else []
     except (ValueError, OSError, RuntimeError):
         raise ModelFileError(f"{what}, which is no usable path") from None
-    if not path.is_relative_to(folder.resolve()):
+    if not any(map(path.is_relative_to, folders)):
         raise ModelFileError(f"{what}, which is outside the model's folder; copy it there")
     if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
         raise ModelFileError(f"{what}, which is missing; keep that file beside the model")

@@ -26,7 +26,7 @@ class OnnxFile:
 
     def __init__(self, data: bytes | memoryview, path: str) -> None:
         self._model = ModelProto.FromString(data)
-        self._folder = Path(path).parent if path else None
+        self._path = Path(path) if path else None
         graph = self._model.graph
         self.nodes: Sequence[NodeProto] = list(graph.node)
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -37,7 +37,7 @@ class OnnxFile:
 
     def elements(self, tensor: TensorProto) -> Array:
         if tensor.data_location == TensorProto.EXTERNAL:  # the importer checks where its path leads
-            return elements(ir.serde.deserialize_tensor(tensor), self._folder)
+            return elements(ir.serde.deserialize_tensor(tensor), self._path)
         return np.asarray(numpy_helper.to_array(tensor))
 
     def model_of(
