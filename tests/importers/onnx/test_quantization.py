@@ -344,3 +344,17 @@ def test_every_second_channel_is_taken_with_the_channels_last():
     result, inputs = "int8[1,4,4,4] y", {"x": codes("int8", 1, 4, 8, 8)}
     assert_equal(body, result, inputs, constants)
     assert operators(convert(model_of(body, result, inputs, constants)))["TRANSPOSE"] == 2
+
+
+def test_codes_that_overflow_float32_give_onnx_runtimes_softmax():
+    body = "r = DequantizeLinear(x, huge) p = Softmax(r) y = QuantizeLinear(p, fine, z)"
+    inputs = {"x": np.int8([[-128, -128, -128], [0, -128, 0]])}
+    constants = {"huge": np.finfo(np.float32).max / np.float32(127.5), "fine": np.float32(1 / 200)}
+    assert_equal(body, "uint8[2,3] y", inputs, constants | {"z": np.uint8(0)})
+
+
+def test_the_largest_of_dequantized_codes_is_found_in_integers():
+    body, inputs = "r = DequantizeLinear(x, s) y = ArgMax <axis = 1> (r)", {"x": codes("i1", 4, 9)}
+    arguments = body, "int64[4,1] y", inputs, {"s": np.float32(0.1)}
+    assert_equal(*arguments)
+    assert convert(model_of(*arguments)).profiles == ("PRO-INT",)

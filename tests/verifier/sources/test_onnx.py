@@ -279,3 +279,49 @@ def test_testgen_takes_the_shape_and_names_tests_after_the_layers(cli, tmp_path)
     assert (status, "--shape size=SIZE" in text) == (2, True)
     assert cli("testgen -o suite -j1 --from m.onnx --shape size=4")[0] == 0
     assert {"conv", "add", "maxpool"} <= {path.name for path in tmp_path.glob("suite/model/*")}
+
+
+def test_the_codes_of_a_convolution_of_one_axis_are_compared():
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.integers(-9, 9, (4, 4, 3), np.int8), "s": np.float32(0.1), "z": np.int8(0)}
+    body = """{
+        a = QLinearConv(x, s, z, w, s, z, s, z)
+        b = com.microsoft.QLinearSigmoid(a, s, z, s, z)
+        c = com.microsoft.QLinearAveragePool <kernel_shape = [2]> (b, s, z, s, z)
+        y = QLinearConv(c, s, z, w, s, z, s, z)
+    }"""
+    report = verify(text_model(f"(int8[1,4,12] x) => (int8[1,4,7] y) {body}", weights=weights))
+    assert report.ok
+    assert "not compared" not in [layer.status for layer in report.layers]
+
+
+def test_a_float_sum_of_codes_may_cancel_but_a_small_fault_is_found():
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.integers(-127, 127, (64, 256), np.int8), "s": np.float32(0.013)}
+    body = "{ r = DequantizeLinear(x, s) wr = DequantizeLinear(w, s) y = MatMul(r, wr) }"
+    model = text_model(f"(int8[64,64] x) => (float[64,256] y) {body}", weights=weights)
+    assert verify(model, samples=2).ok
+    faulty = with_changed_constant(model, 2, Op.MUL, 1, lambda scale: scale * np.float32(1.0003))
+    assert not verify(model, faulty, samples=2).ok
+
+
+def test_addends_that_cancel_widen_a_tie_but_excuse_no_whole_step():
+    weights = {"s": np.float32(0.00131), "t": np.float32(0.00133), "fine": np.float32(3.1e-5)}
+    body = """{
+        left = DequantizeLinear(a, s)
+        right = DequantizeLinear(b, t)
+        gap = Sub(left, right)
+        y = QuantizeLinear <output_dtype = 5> (gap, fine)
+    }"""
+    model = text_model(f"(uint16[999] a, uint16[999] b) => (int16[999] y) {body}", weights=weights)
+    a = np.random.default_rng(0).integers(60000, 65536, 999, np.uint16)
+    data = [[a, np.uint16(a * 0.98)]]
+    assert verify(model, data=data).ok
+    faulty = with_changed_constant(model, 3, Op.RESCALE, 1, lambda factor: factor + (factor >> 13))
+    assert not verify(model, faulty, data=data).ok
+
+
+def test_the_oracle_rounds_each_float16_result():
+    body = "{ a = Add(x, big) b = Mul(a, a) c = Sub(a, big) y = Mul(c, b) }"
+    weights = {"big": np.float16(100)}
+    assert verify(text_model(f"(float16[99] x) => (float16[99] y) {body}", weights=weights)).ok

@@ -13,7 +13,13 @@ from tosa_lower.transforms.groups.fusion import (
 )
 from tosa_lower.transforms.groups.labels import label_boundary, merge_labels
 from tosa_lower.transforms.groups.leftovers import has_groups, notes_on_floats
-from tosa_lower.transforms.islands import dequantize_late, quantize_early, tabulate_island
+from tosa_lower.transforms.groups.names import name_before_moves
+from tosa_lower.transforms.islands import (
+    dequantize_late,
+    quantize_early,
+    rank_codes,
+    tabulate_island,
+)
 from tosa_lower.transforms.settings import Settings, Transform
 from tosa_lower.transforms.sharing import share_repeated_work
 
@@ -25,6 +31,7 @@ _CLOSING_IN: tuple[Transform, ...] = (
     dequantize_late,
     quantize_early,
     quantize_choices,
+    rank_codes,
 )
 
 
@@ -40,5 +47,6 @@ def with_groups_fused(network: Network, settings: Settings, *, optimize: bool) -
     sharing = [partial(share_repeated_work, kind=layers.Quantize)] if optimize else []
     network = transformed(label_boundary(network), [*_CLOSING_IN, *sharing], settings)
     network = transformed(network, [fuse_group, tabulate_island, sum_in_integers], settings)
+    name_before_moves(network)
     network.notes += notes_on_floats(network, settings)
     return network

@@ -51,8 +51,7 @@ class GroupReader:
             raise StaysFloatError("too many layers lie between two roundings")
         found = self._result(layer) if self._settings.is_standard(layer.descriptor) else None
         if found is None:
-            kind = "".join(origin.type for origin in provenance.parse(layer.origin)[-1:])
-            raise StaysFloatError(f"{kind or 'a layer'} has no integer form on such operands")
+            raise _without_integer_form(layer)
         if len(found.terms) > _MOST_TERMS:
             raise StaysFloatError("too many layers lie between two roundings")
         return found
@@ -100,6 +99,8 @@ class GroupReader:
             return codes_term(codes)
         if term := self.read(x).only_codes:
             return term
+        if x.producer and sum(other.origin == x.producer.origin for other in self.members) > 1:
+            raise _without_integer_form(x.producer)  # this product is one step of an operator
         raise StaysFloatError(
             "a product or an average takes values that are not codes of one scale"
         )
@@ -140,8 +141,17 @@ class GroupReader:
         return products.with_computed_weights(layer, codes, self._codes(weights))
 
 
+def _without_integer_form(layer: Layer) -> StaysFloatError:
+    kind = "".join(origin.type for origin in provenance.parse(layer.origin)[-1:])
+    return StaysFloatError(f"{kind or 'a layer'} has no integer form on such operands")
+
+
 def _dequantized(x: Tensor) -> WeightedSum:
     info = x.info
+    ends = np.subtract.outer(info.dtype.limits, info.offset).astype(np.float32)
+    with np.errstate(over="ignore"):  # as a mask of the lowest float may, once it is quantized
+        if np.isinf(ends * np.asarray(info.scale, np.float32).max()).any():
+            raise StaysFloatError("some of their codes stand for more than float32 holds")
     if info.axis is None:
         return WeightedSum.of(codes_term(x))
     plain, scales = TensorInfo(x.shape, info.dtype), info.along_axis(info.scale)

@@ -20,6 +20,7 @@ _NARROW_UNITS = 4
 # counts as no less than this share of theirs (for sums), or of one (for curves such as TANH).
 _LEAST_SHARE = 0.01
 _SPECTRAL_SHARE = 0.1  # of its largest element, for a Fourier transform
+_CODES_SHARE = 0.1  # and for a sum of codes, whose terms cannot be disturbed to see what cancels
 _TINY = float(np.finfo(np.float32).tiny)
 
 
@@ -90,6 +91,8 @@ class Judge:
         source = self._source
         if OperatorTrait.SPECTRAL in source.traits(tensor):
             return _SPECTRAL_SHARE * magnitude(right[tensor])
+        if self._sums_codes(tensor):
+            return max(_CODES_SHARE * magnitude(right[tensor]), self.curve_floor(tensor))
         if OperatorTrait.INTERPOLATES not in source.traits(tensor):
             return self.curve_floor(tensor)
         # An oracle rounds the sample's position, which lets in a little of a neighbouring pixel.
@@ -98,6 +101,16 @@ class Judge:
             return magnitude(right[tensor])
         resized = np.flatnonzero(np.not_equal(image.shape, right[tensor].shape))
         return np.asarray(magnitudes(image).max(axis=tuple(resized), keepdims=True))
+
+    def _sums_codes(self, tensor: int) -> bool:
+        """Whether a sum is of dequantized codes, which may have been moved since."""
+        source = self._source
+        if OperatorTrait.SUMS not in source.traits(tensor):
+            return False
+        operand = source.operators[source.producers[tensor]].inputs[0]
+        while OperatorTrait.MOVES in source.traits(operand):
+            operand = source.operators[source.producers[operand]].inputs[0]
+        return OperatorTrait.DEQUANTIZES in source.traits(operand)
 
     def _magnitude(self, tensor: int, right: Mapping[int, Array]) -> float:
         least, traits = 0.0, self._source.traits(tensor)

@@ -18,11 +18,12 @@ RUN_IN_FLOATS = {
     "QLinearSoftmax": "multiplies by floor(1 / scale), which puts some codes a step too low",
 }
 #: For each product of codes, the places of its input's zero point, its weights, and theirs.
-_PRODUCTS = {
+_PRODUCTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (2, 3, 5)),
     **dict.fromkeys(("MatMulInteger", "ConvInteger"), (2, 1, 3)),
     "MatMulIntegerToFloat": (4, 1, 5),
     "DynamicQuantizeMatMul": (0, 1, 3),
+    "DynamicQuantizeLSTM": (0, 1, 2, 9, 11),
 }
 
 TypeOf = Callable[[str], str]
@@ -35,14 +36,30 @@ def for_any_processor(nodes: Iterable[NodeProto], values: ModelValues) -> Iterat
         elif node.output and node.output[0] in values.counts:
             yield from _padded(node, values)
         else:
-            yield from _unsaturated(node, values.type_name)
+            for unsaturated in _unsaturated(node, values.type_name):
+                yield from _rounding_halves(unsaturated, values.type_name)
+
+
+def _rounding_halves(node: NodeProto, type_of: TypeOf) -> Iterator[NodeProto]:
+    """ONNX Runtime computes float16 in float32, and rounds only where a float16 kernel follows.
+
+    Identity is such a kernel, unless it stands alone between two others.
+    """
+    halves = [name for name in node.output if type_of(name) == "float16"]
+    if halves:
+        node = deepcopy(node)
+        node.output[:] = [f"{name}#wide" if name in halves else name for name in node.output]
+    yield node
+    for name in halves:
+        yield helper.make_node("Identity", [f"{name}#wide"], [f"{name}#half"])
+        yield helper.make_node("Identity", [f"{name}#half"], [name])
 
 
 def would_saturate(node: NodeProto, type_of: TypeOf) -> bool:
     """On x86 without VNNI, a pair of products of uint8 and int8 saturates at 16 bits."""
     if kind_of(node) not in _PRODUCTS:
         return False
-    zero_point, weights, _ = _PRODUCTS[kind_of(node)]
+    zero_point, weights, *_ = _PRODUCTS[kind_of(node)]
     of_input = type_of(node.input[0]) or type_of(operand(node, zero_point))
     return of_input in ("uint8", "float32") and type_of(node.input[weights]) == "int8"
 

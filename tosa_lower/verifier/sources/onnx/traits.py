@@ -12,7 +12,7 @@ _MOVING = {*_RESHAPING, "Transpose", "Slice", "Tile", "Expand", "Pad"}
 _CURVES = {
     *("Sigmoid", "Tanh", "Elu", "Selu", "Celu", "Gelu", "Erf", "HardSwish", "HardSigmoid", "Mish"),
     *("Swish", "Softplus", "Sin", "Cos", "Tan", "Log", "Sinh", "Asin", "Acos", "Asinh", "Acosh"),
-    "Atanh",
+    *("Atanh", "QuickGelu", "BiasGelu", "FastGelu"),
 }
 _BY_NAME = {
     OperatorTrait.ELEMENTWISE: {
@@ -36,6 +36,7 @@ _BY_NAME = {
     OperatorTrait.CURVE: {
         *_CURVES,
         *("LogSoftmax", "ReduceLogSum", "ReduceLogSumExp", "LSTM", "GRU", "RNN"),
+        *("DynamicQuantizeLSTM", "FusedConv", "FusedGemm"),
         *("BlackmanWindow", "HammingWindow", "HannWindow"),
         *("If", "Loop", "Scan"),  # they may have any inside
     },
