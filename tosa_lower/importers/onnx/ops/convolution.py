@@ -98,8 +98,14 @@ def _integer_product(op: Node, x: Tensor, y: Tensor) -> Tensor:
 
 @reads("Gemm")
 def general_product(op: Node) -> Tensor:
+    return scaled_product(op)
+
+
+def scaled_product(op: Node) -> Tensor:
+    """alpha * A * B + beta * C, with the attributes of Gemm."""
     x, weights, bias = op.input(0), op.input(1), op.optional(2)
-    alpha, beta, by_output = op.attribute("alpha"), op.attribute("beta"), op.attribute("transB")
+    alpha, beta = op.attribute("alpha", 1.0), op.attribute("beta", 1.0)
+    by_output = op.attribute("transB", 0)
     require_rank(x.info, 2)
     require_rank(weights.info, 2, "the second input")
     x = transposed(op, x, (1, 0)) if op.attribute("transA") else x

@@ -218,10 +218,15 @@ def product_to_float(op: Node) -> Tensor:
     else:
         (x, x_scale, x_zero), y_scale = dynamically_quantized(op, x), op.input(2)
         y_zero, bias = op.optional(3), op.optional(4)
-    sums = cast(op, _sums(op, _matrix_product(op, x, y), x, y, (x_zero, y_zero)), DataType.FLOAT32)
-    unit = cast(op, mul(op, _shaped(op, x_scale, (-1, 1)), y_scale), DataType.FLOAT32)
-    real = cast(op, mul(op, sums, unit), y_scale.info.dtype)
+    real = real_product(op, x, Quantizer(x_scale, x_zero), y, Quantizer(y_scale, y_zero))
     return add(op, real, bias) if bias else real
+
+
+def real_product(op: Node, x: Tensor, of_x: Quantizer, y: Tensor, of_y: Quantizer) -> Tensor:
+    """The matrix product of codes, summed in integers and then scaled."""
+    sums = _sums(op, _matrix_product(op, x, y), x, y, (of_x.zero_point, of_y.zero_point))
+    unit = cast(op, mul(op, _shaped(op, of_x.scale, (-1, 1)), of_y.scale), DataType.FLOAT32)
+    return cast(op, mul(op, cast(op, sums, DataType.FLOAT32), unit), of_y.scale.info.dtype)
 
 
 @reads("com.microsoft.MatMulNBits")

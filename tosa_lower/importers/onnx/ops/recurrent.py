@@ -8,8 +8,11 @@ import numpy as np
 from tosa_lower.armnn_graph import Tensor, layers
 from tosa_lower.armnn_graph.descriptor import require, require_rank, require_same_type
 from tosa_lower.armnn_graph.tensor_info import Shape
-from tosa_lower.errors import printable
+from tosa_lower.errors import UnsupportedError, printable
 from tosa_lower.importers.onnx.node import Node, reads
+from tosa_lower.importers.onnx.ops.integer_products import real_product
+from tosa_lower.importers.onnx.ops.quantization import dynamically_quantized
+from tosa_lower.importers.onnx.quantizers import Quantizer, codes_at
 from tosa_lower.importers.onnx.steps import (
     activation,
     add,
@@ -27,11 +30,13 @@ from tosa_lower.importers.onnx.steps import (
 
 _Function = Callable[[Tensor], Tensor]
 
-_GATE_COUNTS = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_QUANTIZED_LSTM = "com.microsoft.DynamicQuantizeLSTM"
+_QUANTIZED_STEP_COST = 4  # in plain steps, which have far fewer operators
+_GATE_COUNTS = {"RNN": 1, "GRU": 3, "LSTM": 4, _QUANTIZED_LSTM: 4}
 _USUAL_FUNCTIONS = {
     "RNN": ("tanh",),
     "GRU": ("sigmoid", "tanh"),
-    "LSTM": ("sigmoid", "tanh", "tanh"),
+    **dict.fromkeys(("LSTM", _QUANTIZED_LSTM), ("sigmoid", "tanh", "tanh")),
 }
 #: The defaults of alpha and beta, for each activation that takes them.
 _PARAMETERS: dict[str, tuple[float, ...]] = {
@@ -77,14 +82,17 @@ def _functions(op: Node, names: Sequence[str]) -> list[_Function]:
 class _SimpleCell:
     """One direction of a recurrent operator. x is [time, batch, depth]."""
 
+    #: Whether W and R have a column for each unit of each gate, and not a row.
+    has_columns = False
+
     def __init__(self, op: Node, x: Tensor, direction: int, directions: int) -> None:
         self.op, self.x, self.direction, self.directions = op, x, direction, directions
         require_rank(op.input(2).info, 3, "R")
-        self.units = units = op.input(2).shape[2]
+        self.units = units = op.input(2).shape[1 if self.has_columns else 2]
         require(units and op.attribute("hidden_size", units) == units, "hidden_size is not R's")
         rows, count = _GATE_COUNTS[op.type] * units, len(_USUAL_FUNCTIONS[op.type])
-        self.input_weights = self._own(1, "W", (rows, x.shape[2]))
-        self.recurrent_weights = self._own(2, "R", (rows, units))
+        self.input_weights = self._weights(1, "W", (rows, x.shape[2]))
+        self.recurrent_weights = self._weights(2, "R", (rows, units))
         bias = self._own(3, "B", (2 * rows,))
         self.input_bias, self.recurrent_bias = (sliced(op, bias, 0, at, rows) for at in (0, rows))
         names, own = _function_names(op, directions), slice(direction * count, None)
@@ -93,16 +101,22 @@ class _SimpleCell:
         require(self.clip > 0, "clip must be positive")
         self.initial = [self._own(5, "initial_h", (x.shape[1], units))]
 
+    def _weights(self, position: int, role: str, shape: Shape) -> Tensor:
+        self.op.required(position)
+        return self._own(position, role, shape)
+
     def _own(self, position: int, role: str, shape: Shape) -> Tensor:
         """This direction's part of an input, which is zero if it is left out."""
         op, given = self.op, self.op.optional(position)
         if given is None:
-            require(role not in ("W", "R"), f"{role} is missing")
             return filled(op, shape, 0, self.x.info.dtype)
         if role.startswith("initial") and op.attribute("layout"):
             given = moved(op, given, 1, 0)
         require_same_type(self.x.info, given.info)
-        expected = (self.directions, *shape)
+        return self._part(given, role, shape)
+
+    def _part(self, given: Tensor, role: str, shape: Shape) -> Tensor:
+        op, expected = self.op, (self.directions, *shape)
         require(given.shape == expected, f"{role} must be {list(expected)}, but is {given.info}")
         return op.reshaped(sliced(op, given, 0, self.direction, 1), shape)
 
@@ -224,19 +238,59 @@ class _LstmCell(_SimpleCell):
         return [in_running_order(outputs), output, memory]
 
 
-_CELLS = {"RNN": _SimpleCell, "GRU": _GruCell, "LSTM": _LstmCell}
+class _QuantizedLstmCell(_LstmCell):
+    """Its weights are codes. It quantizes the whole input once, and its output at each step."""
+
+    has_columns = True
+
+    def __init__(self, op: Node, x: Tensor, direction: int, directions: int) -> None:
+        self._quantizers: dict[Tensor, Quantizer] = {}
+        super().__init__(op, x, direction, directions)
+
+    def _weights(self, position: int, role: str, shape: Shape) -> Tensor:
+        op, first = self.op, {"W": 8, "R": 10}[role]
+        codes = self._part(codes_at(op, position), role, shape[::-1])
+        scale, zero_point = (
+            self._part(given, f"a parameter of {role}", shape[:1] if given.info.rank > 1 else ())
+            for given in (op.input(first), codes_at(op, first + 1))
+        )
+        require_same_type(self.x.info, scale.info)
+        self._quantizers[codes] = Quantizer(scale, zero_point)
+        return codes
+
+    def product(self, x: Tensor, *weights_and_bias: Tensor) -> Tensor:
+        op, (weights, *bias) = self.op, weights_and_bias
+        codes, scale, zero_point = dynamically_quantized(op, x)
+        of_weights = self._quantizers[weights]
+        real = real_product(op, codes, Quantizer(scale, zero_point), weights, of_weights)
+        return add(op, real, *bias) if bias else real
+
+    def run(self, is_backward: bool, lengths: Tensor | None) -> list[Tensor]:
+        if lengths is not None:
+            raise UnsupportedError("each sequence must be whole; leave LSTM out when you quantize")
+        return _SimpleCell.run(self, is_backward, None)
+
+
+_CELLS = {
+    "RNN": _SimpleCell,
+    "GRU": _GruCell,
+    "LSTM": _LstmCell,
+    _QUANTIZED_LSTM: _QuantizedLstmCell,
+}
 #: Whether each direction runs backward.
 _DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
 
 @reads(*_CELLS)
 def recurrent(op: Node) -> list[Tensor]:
-    x, is_batch_major, direction = op.input(0), op.attribute("layout"), op.attribute("direction")
+    x, is_batch_major = op.input(0), op.attribute("layout")
+    direction = op.attribute("direction", "forward")
     require_rank(x.info, 3)
     require(x.info.size and x.info.dtype.is_float, f"{x.info} must be float, and not empty")
     require(direction in _DIRECTIONS, f"the direction must be one of {', '.join(_DIRECTIONS)}")
     x, directions = moved(op, x, 1, 0) if is_batch_major else x, _DIRECTIONS[direction]
-    op.session.budget.count_steps(x.shape[0] * len(directions))
+    cost = _QUANTIZED_STEP_COST if op.type == _QUANTIZED_LSTM else 1
+    op.session.budget.count_steps(x.shape[0] * len(directions) * cost)
     lengths = _lengths(op, *x.shape[:2])
     runs = [
         _CELLS[op.type](op, x, position, len(directions)).run(is_backward, lengths)

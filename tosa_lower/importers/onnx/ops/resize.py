@@ -158,25 +158,35 @@ def _bilinear_layer(axes: Sequence[ResizedAxis], coordinates: str) -> layers.Res
 
 
 def _interpolated_integers(op: Node, x: Tensor, axes: Sequence[ResizedAxis]) -> Tensor:
-    """ONNX Runtime's bilinear kernels, which add four corners in this order and then truncate.
+    """ONNX Runtime's linear kernels, which add the corners in this order and then truncate.
 
     They work in float32, but for 8-bit NHWC images in weights with ten binary places.
     """
-    layout = _image_layout(axes)
-    if op.attribute("mode") != "linear" or op.attribute("antialias", 0) or layout is None:
+    layout, places = _image_layout(axes), _spatial_axes(axes)
+    if op.attribute("mode") != "linear" or op.attribute("antialias", 0) or not places:
         raise UnsupportedError(
-            "integers have only nearest and plain bilinear resizing; cast them to float first"
+            "integers have only nearest and plain linear resizing; cast them to float first"
         )
     is_fixed = layout is DataLayout.NHWC and x.info.dtype.numpy.itemsize == 1
     wide = cast(op, x, DataType.SIGNED32 if is_fixed else DataType.FLOAT32)
-    down, across = _IMAGE_AXES[layout]
-    sides = (_neighbours(axes[place], _coordinates(op), is_fixed) for place in (down, across))
+    sides = (_neighbours(axes[place], _coordinates(op), is_fixed) for place in places)
     corners = []
-    for (rows, row_shares), (columns, column_shares) in product(*sides):
-        shares = along(row_shares, down, 4) * along(column_shares, across, 4)
-        corners.append(mul(op, taken(op, taken(op, wide, down, rows), across, columns), shares))
+    for corner in product(*sides):
+        values, shares = wide, list[Array]()
+        for place, (pixels, weights) in zip(places, corner, strict=True):
+            values = taken(op, values, place, pixels)
+            shares.insert(0, along(weights, place, len(axes)))
+        corners.append(mul(op, values, reduce(np.multiply, shares)))
     total = reduce(partial(add, op), corners)
     return cast(op, div(op, total, _FIXED_POINT_ONE**2) if is_fixed else total, x.info.dtype)
+
+
+def _spatial_axes(axes: Sequence[ResizedAxis]) -> tuple[int, ...]:
+    """The two or three axes along which ONNX Runtime interpolates, or none if it cannot."""
+    if layout := _image_layout(axes):
+        return _IMAGE_AXES[layout]
+    is_volume = len(axes) == 5 and axes[0].is_unchanged and axes[1].is_unchanged
+    return tuple(range(len(axes)))[-3:] if is_volume or len(axes) in (2, 3) else ()
 
 
 def _neighbours(axis: ResizedAxis, coordinates: str, is_fixed: bool) -> list[tuple[Array, Array]]:
