@@ -53,6 +53,8 @@ def schedule(block: Block, wanted: Collection[Value], fuse: Fuser | None = None)
     operators = [operator for operator in block.operators if operator.op not in _DECLARATIONS]
     needed = {*wanted}
     steps = fuse(operators, needed, constants) if fuse else operators
+    # A fused step that fails is repeated by its operators, which read constants that it does not.
+    needed.update(constants)
     backwards = []
     for step in reversed(steps):
         last_uses = [v for v in chain(step.inputs, step.outputs) if v not in needed]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from testkit.evaluation import ENGINES, assert_same, codes, evaluate, graph_of, i32
+from testkit.evaluation import ENGINES, assert_same, codes, evaluate, graph_of, i32, unpredictable
 from tosa_lower import Runner
 from tosa_lower.errors import UnpredictableError
 from tosa_lower.reference_runner.compiled.fusion import Compiler, Segment
@@ -152,3 +152,70 @@ def test_a_prepared_runner_survives_a_fork():
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_failure_is_reported_though_an_earlier_step_shares_its_constant():
+    def build(b, x):
+        most = b.const(i32(2**31 - 1))
+        (copy,) = b.custom("first", [x, most], [(DType.INT32, (1,))])
+        return b.add(copy, most)
+
+    custom = {"first": lambda inputs, _: inputs[:1]}
+    runner = Runner(graph_of(build, i32(1)), engine="compiled", custom=custom)
+    with pytest.raises(UnpredictableError, match="the sum 2147483648 overflows int32"):
+        runner.run([i32(1)])
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_constant_int48_keeps_its_high_bits(count):
+    def build(b, x):
+        wide = b.const([1 << 40] * count, DType.INT48)
+        return b.add(x, b.rescale(wide, DType.INT32, 1 << 14, 14, scale32=False))
+
+    assert "1099511627776 overflows int32" in unpredictable(build, i32(1))
+
+
+@pytest.mark.parametrize("computed", ["weight_zp", "output_zp"])
+def test_a_sum_of_int16s_may_compute_its_zero_points(computed):
+    def build(b, x):
+        zeros = {"weight_zp": b.const(np.zeros(1, np.int8)), "output_zp": b.const(i32(0))}
+        zeros[computed] = b.identity(zeros[computed])
+        ones, bias = b.const(np.ones((3, 1, 2, 1), np.int8)), b.const([0], DType.INT48)
+        sums = b.depthwise_conv2d(x, ones, bias, weight_zp=zeros["weight_zp"])
+        return b.rescale(
+            sums, DType.INT32, 1 << 14, 14, scale32=False, output_zp=zeros["output_zp"]
+        )
+
+    assert evaluate(build, np.ones((1, 3, 1, 2), np.int16))[0].ravel().tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("source", ["input", "constant", "custom"])
+def test_any_byte_but_zero_is_true(source, engine):
+    """Pillow's one-bit images, for one, hold 255."""
+    mask = np.tile(np.uint8([0, 255, 1, 2]), 500).view(bool)
+
+    def build(b, x, true):
+        if source == "constant":
+            x = b.const(mask)
+        elif source == "custom":
+            (x,) = b.custom("mask", [x], [(DType.BOOL, mask.shape)])
+        return b.cast(b.logical_xor(x, true), DType.INT8)
+
+    inputs, custom = [mask, np.ones(1, bool)], {"mask": lambda *_: [mask]}
+    (y,) = Runner(graph_of(build, *inputs), engine=engine, custom=custom).run(inputs)
+    assert y.tolist() == [1, 0, 0, 0] * 500
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.float32])
+def test_what_would_take_long_to_plan_is_left_to_numpy(dtype):
+    bias_type = {np.int8: DType.INT32, np.int16: DType.INT48, np.float32: DType.FP32}[dtype]
+
+    def build(b, x):
+        weights = b.const(np.ones((1, 2, 2, 1), np.float32 if dtype is np.float32 else np.int8))
+        pooled = b.max_pool2d(x, kernel=(15, 15), pad=[7] * 4)
+        return b.transpose_conv2d(pooled, weights, b.const([0], bias_type), stride=(17, 17))
+
+    main = graph_of(build, np.zeros((1, 200, 200, 1), dtype)).main
+    steps = schedule(main, main.outputs, Compiler(threads=1)).steps
+    assert not any(isinstance(step, Segment) for step, _ in steps)

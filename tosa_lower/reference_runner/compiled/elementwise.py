@@ -316,15 +316,22 @@ def takes(op: Operator) -> bool:
     )
 
 
+def _loaded(a: Assembler, view: View) -> Register:
+    """Steps take a bool to be 0 or 1, but in memory any byte other than 0 is true."""
+    x = a.load(view)
+    return a.emit(operator.ne, x, 0, bounds=(0, 1)) if view.value.dtype is DType.BOOL else x
+
+
 def _operand(a: Assembler, value: Value, result: Value) -> Argument:
-    """`value`, broadcast to the shape of `result`."""
-    if value.size == result.size > PIECE or (value.size == result.size and not value.is_constant):
-        return a.load(View.whole(value))
+    """`value`, broadcast to the shape of `result`. The assembler holds constants as int32s."""
+    is_held = value.is_constant and value.size <= PIECE and value.dtype is not DType.INT48
+    if value.size == result.size and not is_held:
+        return _loaded(a, View.whole(value))
     leading = next((axis for axis, n in enumerate(value.shape) if n > 1), value.rank)
     repeats = value.size == result.size or value.shape[leading:] == result.shape[leading:]
     if value.is_constant and value.size <= 16 * PIECE and repeats:
         return constant(value)
-    return a.load(View(value, result.shape, strides_of(value.shape)))
+    return _loaded(a, View(value, result.shape, strides_of(value.shape)))
 
 
 def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection[Value]) -> None:
@@ -360,4 +367,4 @@ def lower_chain(
         elif result in kept:
             plan_copy(program, view_of(op), result)
         else:
-            held[result] = a.load(view_of(op))
+            held[result] = _loaded(a, view_of(op))

@@ -9,6 +9,12 @@ from tosa_lower.tosa_ir import Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
 
+def can_be_planned(op: Operator) -> bool:
+    """Variables, and the rules about EXT-DYNAMIC operands, are for the evaluator to see to."""
+    has_variable = any(value.variable is not None for value in (*op.inputs, *op.outputs))
+    return not has_variable and not has_dynamic_operand(op)
+
+
 def fold(
     operators: list[Operator], constants: dict[Value, Array], budget: int
 ) -> dict[Operator, Operator]:
@@ -34,7 +40,7 @@ def _result(op: Operator, constants: dict[Value, Array], budget: int) -> Array |
     if op.op not in KERNELS or not all(value in constants for value in op.inputs):
         return None
     result, *others = op.outputs
-    if others or result.variable is not None or result.nbytes > budget or has_dynamic_operand(op):
+    if others or result.nbytes > budget or not can_be_planned(op):
         return None
     try:
         return store(KERNELS[op.op](op, *(constants[value] for value in op.inputs)), result.dtype)

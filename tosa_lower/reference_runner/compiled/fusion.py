@@ -9,14 +9,14 @@ from typing import NamedTuple
 from tosa_lower.reference_runner.compiled import elementwise
 from tosa_lower.reference_runner.compiled.dispatch import TaskList
 from tosa_lower.reference_runner.compiled.families import KernelFamily, family_of
-from tosa_lower.reference_runner.compiled.folding import fold
+from tosa_lower.reference_runner.compiled.folding import can_be_planned, fold
 from tosa_lower.reference_runner.compiled.followers import Followers
 from tosa_lower.reference_runner.compiled.movement import VIEWS
 from tosa_lower.reference_runner.compiled.processors import chosen_processor
 from tosa_lower.reference_runner.compiled.program import Buffers, Program, address_of, allocate
 from tosa_lower.reference_runner.compiled.tabulation import simplified
 from tosa_lower.reference_runner.compiled.window_sums import plan_as_reductions
-from tosa_lower.reference_runner.schedule import Record, Step, has_dynamic_operand
+from tosa_lower.reference_runner.schedule import Record, Step
 from tosa_lower.tosa_ir import Op, Operator, Value
 from tosa_lower.tosa_ir.types import Array
 
@@ -52,8 +52,7 @@ class Compiler:
         plan_as_reductions(folded, uses)
         compiled, families, budget = set(), {}, self._table_bytes
         for op, planned in folded.items():
-            values = (*planned.inputs, *planned.outputs)
-            if has_dynamic_operand(op) or any(value.variable is not None for value in values):
+            if not can_be_planned(op):
                 continue
             if (family := family_of(planned)) and (cost := family.table_bytes(planned)) <= budget:
                 families[planned] = family

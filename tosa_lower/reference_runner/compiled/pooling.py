@@ -35,6 +35,7 @@ OPS = (Op.AVG_POOL2D, Op.MAX_POOL2D)
 _CHUNK_VECTORS = 8192
 _LEAST_LANES = 16
 _MAX_TAPS = 1 << 15  # so that a sum of int16s cannot overflow
+_SMALL_TABLE, _ENTRIES_PER_ELEMENT = 1 << 22, 16
 
 
 class PoolTask(NamedTuple):
@@ -91,9 +92,15 @@ def table_bytes(op: Operator) -> int:
     return 4 * inputs + (4 * prod(op.attributes["kernel"]) + 16) * outputs
 
 
+def has_modest_table(op: Operator) -> bool:
+    """Wide windows that overlap have many taps for each element. NumPy needs no table of them."""
+    entries = prod(op.outputs[0].shape[:-1]) * prod(op.attributes["kernel"])
+    return entries <= max(_SMALL_TABLE, _ENTRIES_PER_ELEMENT * op.inputs[0].size)
+
+
 def takes(op: Operator) -> bool:
     x, *zero_points = op.inputs
-    is_small = prod(op.attributes["kernel"]) <= _MAX_TAPS
+    is_small = prod(op.attributes["kernel"]) <= _MAX_TAPS and has_modest_table(op)
     return x.dtype in INTEGERS and is_small and all(value.is_constant for value in zero_points)
 
 

@@ -76,8 +76,6 @@ def _is_staged_cheaply(op: Operator) -> bool:
     if op.op is Op.MATMUL:
         return x.size < _MOST_STAGED
     if op.op is Op.TRANSPOSE_CONV2D:
-        if prod(op.attributes["stride"]) > _MOST_PHASES:
-            return False
         extents = [x.shape[i] + out.shape[i] + 2 * op.inputs[1].shape[i] for i in (1, 2)]
     else:
         extents = list(map(padded_extent, windows_of(op, kernel_of(op))))
@@ -87,12 +85,18 @@ def _is_staged_cheaply(op: Operator) -> bool:
     return is_modest and max(pixels * channels, out.size) < _MOST_STAGED
 
 
+def has_few_phases(op: Operator) -> bool:
+    """Each of a transposed convolution's `phases` is planned as a task of its own."""
+    return op.op is not Op.TRANSPOSE_CONV2D or prod(op.attributes["stride"]) <= _MOST_PHASES
+
+
 def takes(op: Operator) -> bool:
     """Whether the kernels can do `op`, with no sum able to overflow."""
     known = op.inputs[2:] if op.op is Op.MATMUL else op.inputs[1:]
     if op.inputs[0].dtype is not DType.INT8 or not all(value.is_constant for value in known):
         return False
-    return _is_staged_cheaply(op) and _greatest_sum(op, INT32_MAX) <= INT32_MAX
+    is_cheap = has_few_phases(op) and _is_staged_cheaply(op)
+    return is_cheap and _greatest_sum(op, INT32_MAX) <= INT32_MAX
 
 
 def fusable(op: Operator, only_user: Callable[[Operator], Operator | None]) -> list[Operator]:

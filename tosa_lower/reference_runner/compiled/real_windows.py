@@ -6,8 +6,10 @@ from operator import truediv
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tosa_lower.reference_runner.compiled import products
+from tosa_lower.reference_runner.compiled import pooling, products
+from tosa_lower.reference_runner.compiled.assembler import ANY_INT32
 from tosa_lower.reference_runner.compiled.epilogue import Epilogue, can_follow
 from tosa_lower.reference_runner.compiled.instructions import on_reals
 from tosa_lower.reference_runner.compiled.movement import View, plan_copy, strides_of
@@ -68,7 +70,10 @@ def takes(op: Operator) -> bool:
     if not all(value.is_constant for value in op.inputs[2 if op.op is Op.MATMUL else 1 :]):
         return False
     if op.op in _POOLS:
-        return dtype is DType.FP32 and not (op.op is Op.MAX_POOL2D and ignores_nan(op))
+        keeps_nan = op.op is Op.AVG_POOL2D or not ignores_nan(op)
+        return dtype is DType.FP32 and keeps_nan and pooling.has_modest_table(op)
+    if not products.has_few_phases(op):
+        return False
     if dtype is DType.INT16:
         return _greatest_sum(op) <= DType.INT48.limits[1]
     if dtype is not DType.FP32:
@@ -125,11 +130,13 @@ def _packed(weights: Array, width: int, lanes: int) -> Array:
 def _pixel_addresses(program: Program, sums: _WindowSums, height: int) -> int:
     assert sums.pixels is not None
     rows = np.add.outer(_starts(len(sums.pixels), height), np.arange(height))
-    pixels = sums.pixels[rows].transpose(0, 2, 1).astype(np.int64)
+    pixels = sums.pixels[rows].transpose(0, 2, 1)
     filler = -np.inf if sums.combination is Combination.MAXIMUM else 0
     padding = np.full(sums.x.shape[-1], filler, sums.initial.dtype)
-    addresses = program.address(sums.x) + pixels * padding.nbytes
-    return program.table(np.where(pixels < 0, program.table(padding), addresses))
+    addresses = np.multiply(pixels, padding.nbytes, dtype=np.int64)  # the rest is done in place
+    addresses += program.address(sums.x)
+    addresses[pixels < 0] = program.table(padding)
+    return program.table(addresses)
 
 
 def _add_task(
@@ -173,10 +180,8 @@ def _pixels(x: Value, windows: list[AxisWindow]) -> Array | None:
 
 def _plan_pool(program: Program, op: Operator, followers: list[Operator]) -> None:
     x, (result,) = op.inputs[0], op.outputs
-    pixels, epilogue = (
-        patch_pixels(x.shape[0], windows_of(op, _kernel(op))),
-        Epilogue(program, result),
-    )
+    pixels = patch_pixels(x.shape[0], windows_of(op, _kernel(op)))
+    epilogue = Epilogue(program, result)
     if op.op is Op.AVG_POOL2D:
         counts = epilogue.by_row((pixels >= 0).sum(1).astype(np.float32))
         epilogue.head = epilogue.emit(on_reals, epilogue.head, counts, choices=(truediv,))
@@ -194,9 +199,8 @@ def _plan_phases(program: Program, op: Operator, whole: _WindowSums, weights: Ar
     for (vertical, rows, ys), (horizontal, columns, xs) in phases:
         part = Value("", result.dtype, (result.shape[0], len(ys), len(xs), result.shape[-1]))
         taps = weights[:, rows[:, None], columns].reshape(1, len(weights), -1).transpose(0, 2, 1)
-        pixels = patch_pixels(result.shape[0], [vertical, horizontal])[
-            :, : rows.size * columns.size
-        ]
+        pixels = patch_pixels(result.shape[0], [vertical, horizontal])
+        pixels = pixels[:, : rows.size * columns.size]  # a phase with no taps is only the biases
         epilogue = Epilogue(program, part).finish_with([], [part])
         _add_task(program, whole._replace(pixels=pixels, weights=taps), part, epilogue)
         places = View(result, part.shape, steps, int(ys[0] * down + xs[0] * across))
@@ -204,54 +208,63 @@ def _plan_phases(program: Program, op: Operator, whole: _WindowSums, weights: Ar
         program.release(part)
 
 
-def plan(program: Program, operators: list[Operator]) -> None:
-    op, *followers = operators
-    if op.op in _POOLS:
-        _plan_pool(program, op, followers)
-        return
+def _as_reals(program: Program, value: Value, temporaries: list[Value]) -> Value:
+    """An int16 tensor is copied to float64s. No DType has those, but INT48 has their width."""
+    if value.dtype.is_float:
+        return value
+    temporaries.append(wide := Value("", DType.INT48, value.shape))
+    task = WideningTask(program.address(value), program.address(wide), value.size)
+    program.add(widen(), task, pieces(value.size, WIDENING_CHUNK))
+    return wide
+
+
+def _centred_weights(op: Operator, dtype: DTypeLike) -> Array:
+    weights = constant(op.inputs[1]).astype(dtype, copy=False)
+    return weights if op.inputs[1].dtype.is_float else weights - constant(op.inputs[-1]).item()
+
+
+def _weight_matrix(op: Operator, dtype: DTypeLike) -> Array:
+    """[batch, step, column]"""
+    weights, columns = _centred_weights(op, dtype), op.outputs[0].shape[-1]
+    if op.op in (Op.MATMUL, Op.DEPTHWISE_CONV2D):
+        return weights.reshape(-1, products.depth_of(op), columns)
+    return weights.reshape(columns, -1).T[None]
+
+
+def _plan_product(program: Program, op: Operator, followers: list[Operator]) -> None:
     (x, weight), (result,) = op.inputs[:2], op.outputs
-    columns, is_real = result.shape[-1], result.dtype.is_float
-    dtype, temporaries = np.float32 if is_real else np.float64, list[Value]()
-
-    def as_reals(value: Value) -> Value:
-        if is_real:
-            return value
-        temporaries.append(wide := Value("", DType.INT48, value.shape))  # as many bytes as float64
-        task = WideningTask(program.address(value), program.address(wide), value.size)
-        program.add(widen(), task, pieces(value.size, WIDENING_CHUNK))
-        return wide
-
+    columns, dtype = result.shape[-1], np.float32 if result.dtype.is_float else np.float64
+    temporaries: list[Value] = []
     is_depthwise = op.op is Op.DEPTHWISE_CONV2D and x.shape[-1] > 1
     if is_depthwise and columns > x.shape[-1]:  # repeat each input channel first
         temporaries.append(repeated := Value("", x.dtype, (*x.shape[:-1], columns)))
         plan_copy(program, View(x, (x.size, columns // x.shape[-1]), (1, 0)), repeated)
         x = repeated
     biases = np.zeros(1) if op.op is Op.MATMUL else constant(op.inputs[2])
-    combination = Combination.DEPTHWISE if is_depthwise else Combination.DENSE
     sums = _WindowSums(
-        combination, as_reals(x), None, None, np.resize(biases, columns).astype(dtype)
+        Combination.DEPTHWISE if is_depthwise else Combination.DENSE,
+        _as_reals(program, x, temporaries),
+        pixels=None,
+        weights=None,
+        initial=np.resize(biases, columns).astype(dtype),
+        batches=x.shape[0] if op.op is Op.MATMUL else 1,
     )
-    weights: Array | Value
-    if weight.is_constant:
-        weights = constant(weight).astype(dtype, copy=False)
-        weights = weights if is_real else weights - constant(op.inputs[-1]).item()
-    else:
-        weights = as_reals(weight)
     if op.op is Op.TRANSPOSE_CONV2D:
-        assert isinstance(weights, np.ndarray)
-        _plan_phases(program, op, sums, weights)
+        _plan_phases(program, op, sums, _centred_weights(op, dtype))
     else:
-        if op.op is Op.MATMUL:
-            sums = sums._replace(weights=weights, batches=x.shape[0])
+        if weight.is_constant:
+            sums = sums._replace(weights=_weight_matrix(op, dtype))
         else:
-            assert isinstance(weights, np.ndarray)
-            is_by_step = op.op is Op.DEPTHWISE_CONV2D
-            matrix = weights.reshape(-1, columns) if is_by_step else weights.reshape(columns, -1).T
-            sums = sums._replace(
-                pixels=_pixels(x, windows_of(op, _kernel(op))), weights=matrix[None]
-            )
-        most = 1 << 31 if is_real else _greatest_sum(op)
-        epilogue = Epilogue(program, result, (-most, most - is_real))
+            sums = sums._replace(weights=_as_reals(program, weight, temporaries))
+        if op.op is not Op.MATMUL:
+            sums = sums._replace(pixels=_pixels(x, windows_of(op, _kernel(op))))
+        bounds = ANY_INT32 if result.dtype.is_float else (-_greatest_sum(op), _greatest_sum(op))
+        epilogue = Epilogue(program, result, bounds)
         _add_task(program, sums, result, epilogue.finish_with(followers, program.kept))
     for value in temporaries:
         program.release(value)
+
+
+def plan(program: Program, operators: list[Operator]) -> None:
+    op, *followers = operators
+    (_plan_pool if op.op in _POOLS else _plan_product)(program, op, followers)

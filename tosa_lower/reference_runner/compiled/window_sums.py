@@ -1,8 +1,9 @@
-"""Planning an int16 convolution of ones, which no compiled product takes, as the sum that it is."""
+"""Planning an int16 convolution of ones as the sum that it is, which needs no float64 products."""
 
 from collections import Counter
 from itertools import pairwise
 
+from tosa_lower.reference_runner.compiled.folding import can_be_planned
 from tosa_lower.reference_runner.compiled.program import constant
 from tosa_lower.tosa_ir import DType, Op, Operator, Value
 from tosa_lower.tosa_ir.types import Shape
@@ -16,11 +17,9 @@ def plan_as_reductions(planned: dict[Operator, Operator], uses: Counter[Value]) 
         axis = _summed_axis(convolution)
         if axis is None or not _only_narrows(rescale, convolution.outputs[0]):
             continue
-        image = convolution.inputs[0]
-        has_variable = any(
-            x.variable is not None for x in (image, *rescale.inputs, *rescale.outputs)
-        )
-        if uses[convolution.outputs[0]] == 1 and not has_variable:
+        # Both must be compiled, since neither then makes or reads the tensor between them.
+        if uses[convolution.outputs[0]] == 1 and can_be_planned(first) and can_be_planned(second):
+            image = convolution.inputs[0]
             wide = Value("", DType.INT32, image.shape)
             planned[first] = Operator(Op.CAST, [image], [wide])
             planned[second] = Operator(Op.REDUCE_SUM, [wide], rescale.outputs, {"axis": axis})
