@@ -358,3 +358,20 @@ def test_the_largest_of_dequantized_codes_is_found_in_integers():
     arguments = body, "int64[4,1] y", inputs, {"s": np.float32(0.1)}
     assert_equal(*arguments)
     assert convert(model_of(*arguments)).profiles == ("PRO-INT",)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        "r = DequantizeLinear(q, s, z) p = Mul(r, r) pq = QuantizeLinear(p, s, z)",
+        "pq = com.microsoft.QLinearMul(q, s, z, q, s, z, s, z)",
+    ],
+)
+def test_a_shape_whose_arithmetic_was_quantized(product):
+    body = f"""
+        width = Shape <start = 1> (x) real = Cast <to = 1> (width) q = QuantizeLinear(real, s, z)
+        {product}
+        square = DequantizeLinear(pq, s, z) size = Cast <to = 7> (square) y = Reshape(x, size)
+    """
+    constants = {"s": np.float32(0.26), "z": np.uint8(5)}
+    assert_equal(body, "int8[9] y", {"x": codes(np.int8, 3, 3)}, constants)

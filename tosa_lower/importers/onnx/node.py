@@ -9,12 +9,13 @@ import onnx
 import onnx_ir as ir
 
 from tosa_lower import provenance
-from tosa_lower.armnn_graph import Network, Tensor, layers
+from tosa_lower.armnn_graph import Network, Tensor
 from tosa_lower.armnn_graph.descriptor import require
 from tosa_lower.armnn_graph.tensor_info import Array, Shape
 from tosa_lower.errors import InvalidNetworkError, UnsupportedError, printable
 from tosa_lower.families import import_families
 from tosa_lower.importers.builder import LayerBuilder
+from tosa_lower.importers.onnx.coded_constants import value_from_constants
 from tosa_lower.importers.onnx.model import domain_of, type_of
 from tosa_lower.importers.onnx.scope import Held, Scope, TensorSequence
 
@@ -105,7 +106,7 @@ class Node(LayerBuilder):
         """The elements of an input that must be known while converting."""
         self.required(position)
         data = self.known(position)
-        data = _dequantized_constant(self.input(position)) if data is None else data
+        data = value_from_constants(self.input(position)) if data is None else data
         if data is None:
             raise UnsupportedError(
                 f"the {role} must be constant, but is computed at run time, and TOSA's shapes are"
@@ -178,15 +179,6 @@ class Node(LayerBuilder):
         results = [scope.read(value) for value in scope.graph.outputs]
         require(all(result is not None for result in results), "a subgraph's output is missing")
         return [result for result in results if result is not None]
-
-
-def _dequantized_constant(x: Tensor) -> Array | None:
-    """Such a constant stays a layer while it is imported, so that its codes can be fused."""
-    if x.producer is None or not isinstance(x.producer.descriptor, layers.Dequantize):
-        return None
-    (codes,) = x.producer.inputs
-    real = None if codes.data is None else codes.info.dequantize(codes.data)
-    return None if real is None else real.astype(x.info.dtype.numpy)
 
 
 def _is_like(value: object, default: object) -> bool:

@@ -72,13 +72,15 @@ class GroupReader:
             case layers.Activation(function=Function.LINEAR):
                 return self.read(x).times(descriptor.a).plus(descriptor.b)
             case layers.Activation(function=Function.RELU):
-                codes = self._codes(x)
+                codes = self._codes(x, layer)
                 return WeightedSum.of(_then(codes, descriptor)) if codes.gain > 0 else None
             case layers.Reduce(operation=layers.ReduceOperation.SUM | layers.ReduceOperation.MEAN):
-                return WeightedSum.of(averages.reduced(descriptor, self._codes(x), x.shape))
+                return WeightedSum.of(averages.reduced(descriptor, self._codes(x, layer), x.shape))
             case layers.Pooling2d(algorithm=layers.PoolingAlgorithm.AVERAGE):
                 result = layer.outputs[0].info
-                return WeightedSum.of(averages.averaged(descriptor, self._codes(x), x.info, result))
+                return WeightedSum.of(
+                    averages.averaged(descriptor, self._codes(x, layer), x.info, result)
+                )
             case layers.Resize(method=layers.ResizeMethod.BILINEAR):
                 return _interpolated(descriptor, self.read(x), x.shape)
             case layers.Concat(axis=axis):
@@ -92,15 +94,15 @@ class GroupReader:
                     return _moved(self.read(x), x.shape, descriptor, *known)
         return None
 
-    def _codes(self, x: Tensor) -> Summand:
+    def _codes(self, x: Tensor, layer: Layer) -> Summand:
         """The input of a layer that takes nothing but codes."""
         codes = constant_codes(x)
         if codes and codes.info.axis is None and codes.info.dtype.is_narrow:
             return codes_term(codes)
         if term := self.read(x).only_codes:
             return term
-        if x.producer and sum(other.origin == x.producer.origin for other in self.members) > 1:
-            raise _without_integer_form(x.producer)  # this product is one step of an operator
+        if x.producer and x.producer.origin == layer.origin:
+            raise _without_integer_form(layer)  # this product is one step of an operator
         raise StaysFloatError(
             "a product or an average takes values that are not codes of one scale"
         )
@@ -118,7 +120,9 @@ class GroupReader:
         for varying, constant in ((x, y), (y, x)):
             if is_known(constant):
                 return self.read(varying).times(real_values(constant))
-        return products.product(self._codes(x), self._codes(y), layer.outputs[0].shape)
+        return products.product(
+            self._codes(x, layer), self._codes(y, layer), layer.outputs[0].shape
+        )
 
     def _joined(self, layer: Layer, axis: int) -> WeightedSum:
         """The sum of the parts, each padded with zeros to the whole."""
@@ -133,12 +137,12 @@ class GroupReader:
 
     def _weighted(self, layer: Layer) -> WeightedSum:
         x, weights, *biases = layer.inputs
-        codes = self._codes(x)
+        codes = self._codes(x, layer)
         if not all(map(is_known, biases)):
             raise StaysFloatError("a bias is computed at run time")
         if is_known(weights):
             return products.with_constant_weights(layer, codes)
-        return products.with_computed_weights(layer, codes, self._codes(weights))
+        return products.with_computed_weights(layer, codes, self._codes(weights, layer))
 
 
 def _without_integer_form(layer: Layer) -> StaysFloatError:
