@@ -159,6 +159,18 @@ def test_lists_windows_and_indexed_rows_shrink(tmp_path):
     assert {value.size for value in tensors} == {1}
 
 
+def test_an_operator_between_the_guilty_ones_goes(tmp_path):
+    def wrong_after_clz(path, inputs):
+        ops = {operator.op for operator in serializer.read(path).main.operators}
+        is_chain = len(inputs) == 1 and {Op.CLZ, Op.ABS} <= ops
+        return [~x if is_chain else x for x in right(path, inputs)]
+
+    def build(b):
+        return b.identity(b.abs(b.bitwise_not(b.clz(b.feed([7], INT32)))))
+
+    assert shrunk(tmp_path, build, wrong_after_clz)[0].operators == ["CLZ int32", "ABS int32"]
+
+
 def test_a_refusal_does_not_slip_into_another(tmp_path):
     def choosy(path, inputs):
         operators = computing_operators(serializer.read(path))

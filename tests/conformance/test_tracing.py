@@ -85,3 +85,8 @@ def test_no_cause_is_named_for_a_run_that_was_right(tmp_path):
     test = save_case(tmp_path, case, "hidden", Target())
     np.save(test.result_files[0], right[0])
     assert explanations(test) == []
+
+
+def test_negation_shows_its_zero_points():
+    ((lines, _),) = traces(lambda b: b.negate(b.feed([5], INT8), input_zp=-3, output_zp=2))
+    assert lines[-1] == "NEGATE: -(5 - (-3)) + 2 -> -6"

@@ -102,13 +102,23 @@ def with_fewer_operators(case: Case, suspect: int | None = None) -> Iterator[Cas
         yield _only(case, [operators[index] for index in part], known)
     for part in parts:
         yield _only(case, [o for index, o in enumerate(operators) if index not in part], known)
-    for operator in operators:  # leave one out of a chain, and join the chain's ends
-        result, others = operator.outputs[0], [o for o in operators if o is not operator]
-        if len(operator.outputs) == 1 and result not in outputs and result.variable is None:
-            for operand in operator.inputs[:2]:
-                if operand.type == result.type:
-                    joined = _substituted(others, {result: operand})
-                    yield assembled(joined, outputs, fed, graph.blocks)
+    yield from _with_one_bypassed(case)
+
+
+def _with_one_bypassed(case: Case) -> Iterator[Case]:
+    """Candidates in which an operand stands in for an operator's result."""
+    operators, outputs = computing_operators(case.graph), case.graph.main.outputs
+    inner = {v for o in operators for v in o.outputs if v not in outputs and v.variable is None}
+    for operator in operators:
+        if len(operator.outputs) != 1 or (result := operator.outputs[0]).variable:
+            continue
+        for operand in operator.inputs[:2]:
+            if operand.type == result.type and (result not in outputs or operand in inner):
+                others = _substituted(
+                    [o for o in operators if o is not operator], {result: operand}
+                )
+                kept = [operand if value is result else value for value in outputs]
+                yield assembled(others, kept, fed_arrays(case), case.graph.blocks)
 
 
 def with_zeros(case: Case) -> Iterator[Case]:

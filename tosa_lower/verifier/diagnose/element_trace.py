@@ -151,6 +151,9 @@ class _Tracer:
             return f"{text} into [{op.attributes['min_val']}, {op.attributes['max_val']}]"
         if op.op is Op.MUL and (shift := self._values[op.inputs[2]].item()):
             return f"{text}, shift {shift}"
+        if op.op is Op.NEGATE and any(self._values[v].any() for v in op.inputs[1:]):
+            before, after = (self._values[v].item() for v in op.inputs[1:])
+            return f"-({text} - {_term(before)}) + {_term(after)}"
         if op.op is not Op.RESCALE:
             return text
         channel = index[-1] if op.attributes["per_channel"] else 0
