@@ -4,6 +4,7 @@ A kind that this machine is not runs with portable operations in place of its in
 """
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ import pytest
 from testkit.evaluation import assert_same, codes, graph_of
 from tosa_lower import Runner
 from tosa_lower.errors import InputError
+from tosa_lower.reference_runner.compiled import fusion, machine_code, vectors
 from tosa_lower.reference_runner.compiled.fusion import Compiler, Segment
+from tosa_lower.reference_runner.compiled.language import Local, call
 from tosa_lower.reference_runner.compiled.processors import PROCESSORS, chosen_processor
 from tosa_lower.reference_runner.schedule import schedule
 from tosa_lower.tosa_ir import DType, ResizeMode, RoundingMode
@@ -97,6 +100,45 @@ def test_random_layers(name, seed, monkeypatch):
     rng = np.random.default_rng([seed, list(PROCESSORS).index(name)])
     shape = rng.integers(1, 3), *rng.integers(2, 15, 2), rng.choice([1, 3, 8, 16, 37, 72, 130])
     assert_engines_agree(lambda b, x: layers(b, rng, x), codes(rng, shape))
+
+
+def call_on_avx2(name, dtype, lanes, *operands):
+    """An x86 instruction as Intel's manual defines it, or as its two halves."""
+    if "vpdpbusd" in name:
+        sums, unsigned, signed = operands
+        left = unsigned.view(np.int8).to(np.int32, unsigned=True)
+        products = left * signed.view(np.int8).to(np.int32)
+        return sums + products[::4] + products[1::4] + products[2::4] + products[3::4]
+    if "vpermi2var" in name:
+        low, indices, high = operands
+        return vectors.gather(Local(vectors.joined([low, high])).address, indices & 127, np.int8)
+    if not name.endswith(".512"):
+        return call(name, dtype, lanes, *operands)
+    name = name.removesuffix(".512").replace("avx512", "avx2").replace("pmaddw.d", "pmadd.wd")
+    halves = zip(*(vectors.parts(x, x.lanes // 2) for x in operands), strict=True)
+    return vectors.joined([call(name, dtype, lanes // 2, *half) for half in halves])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("name", ["avx512-vbmi", "avx512"])
+def test_the_code_for_avx512_itself_runs_on_avx2(name, seed, monkeypatch):
+    """Its wider tiles, masked stores and table look-ups are not in the portable form."""
+    host = chosen_processor()
+    if host.family != "x86":
+        pytest.skip("this processor has no AVX2")
+    machine = machine_code.target_machine(host)
+    features = *PROCESSORS[name].features, "emulated"  # so it is not taken for the kind's own code
+    kind = replace(PROCESSORS[name], triple=host.triple, features=features)
+    monkeypatch.setattr(fusion, "chosen_processor", lambda: kind)
+    monkeypatch.setattr(machine_code, "target_machine", lambda _: machine)
+    monkeypatch.setattr(vectors, "call", call_on_avx2)
+    rng = np.random.default_rng([seed, len(name)])
+
+    def build(b, x):
+        results = [convolution(b, rng, x, kind) for kind in ("conv2d", "depthwise_conv2d")]
+        return [*results, matrix_product(b, rng, x), b.table(x, codes(rng, 256))]
+
+    assert_engines_agree(build, codes(rng, (1, 9, 9, 72)))
 
 
 @pytest.mark.parametrize("name", ["avx512-vnni", "avx2"])
