@@ -97,6 +97,10 @@ def ratios(networks: dict[str, dict[str, float]], of: str, to: str) -> dict[str,
     return {network: seconds[of] / seconds[to] for network, seconds in networks.items()}
 
 
+def figure(ratio: float) -> str:
+    return f"{ratio:.2g}" if ratio < 0.1 else f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}"
+
+
 def table(times: Times) -> str:
     rows = [
         ["Networks", "Peer", "Compiled engine", "Its range", "On all cores", NUMPY, ARM],
@@ -108,8 +112,8 @@ def table(times: Times) -> str:
             geometric_mean(ratios(networks, contestant, group.peer).values())
             for contestant in (OURS, ALL_CORES, NUMPY, ARM)
         ]
-        mean, *others = (f"{mean:.2f}" if mean < 10 else f"{mean:.0f}" for mean in means)
-        spread = f"{min(ours):.2f} to {max(ours):.2f}"
+        mean, *others = map(figure, means)
+        spread = f"{figure(min(ours))} to {figure(max(ours))}"
         rows.append([f"{group.title} ({len(networks)})", group.peer, mean, spread, *others])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
