@@ -81,7 +81,7 @@ def first_calls(model: Path) -> str:
         convert(model).save(graph := Path(folder, "graph.tosa"))
         for engine, tries in (("numpy", 3), ("compiled", 1), ("compiled", 5)):
             command = [sys.executable, "-c", FIRST_CALL, graph, engine]
-            env = {**os.environ, "NUMBA_CACHE_DIR": folder}
+            env = {**os.environ, "TOSA_LOWER_CACHE_DIR": folder}
             seconds, peak = min(
                 json.loads(subprocess.check_output(command, env=env)) for _ in range(tries)
             )
