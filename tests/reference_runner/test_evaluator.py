@@ -1,5 +1,8 @@
 """Control flow, dynamic operands and CUSTOM."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -118,3 +121,17 @@ def test_custom_needs_a_function_with_the_declared_results():
     runner = Runner(custom_graph(), custom={"scale": lambda inputs, _: [inputs[0] / 2]})
     with pytest.raises(InputError, match=r"returned \(float64\[2\]\).*declares \(int32\[2\]\)"):
         runner.run([i32(1, 2)])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_run_leaves_no_tensor_for_the_garbage_collector(engine):
+    x = np.ones((1, 4, 4), np.float32)
+    runner = Runner(graph_of(lambda b, x: b.matmul(x, x), x), engine=engine)
+    gc.disable()
+    try:
+        runner.run([x])
+        given = weakref.ref(x)
+        del x
+        assert given() is None
+    finally:
+        gc.enable()

@@ -32,18 +32,19 @@ def with_clean_up(work: Callable[[], T], clean_up: Callable[[], object]) -> T:
     Several `finally` clauses are open before the work starts. An interrupt can spoil only one of
     them, so the next one finishes the job.
     """
-    is_clean = False
+    return _attempt(work, clean_up, _CLEAN_UP_ATTEMPTS, [])
 
-    def attempt(remaining: int) -> T:
-        nonlocal is_clean
-        try:
-            return attempt(remaining - 1) if remaining > 1 else work()
-        finally:
-            if not is_clean:
-                clean_up()
-                is_clean = True
 
-    return attempt(_CLEAN_UP_ATTEMPTS)
+def _attempt(
+    work: Callable[[], T], clean_up: Callable[[], object], remaining: int, cleaned: list[bool]
+) -> T:
+    """Not a closure, which would be a cycle and keep `work`'s tensors until it is collected."""
+    try:
+        return _attempt(work, clean_up, remaining - 1, cleaned) if remaining > 1 else work()
+    finally:
+        if not cleaned:
+            clean_up()
+            cleaned.append(True)
 
 
 class Turns:
