@@ -5,6 +5,7 @@ import json
 
 from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.progress import Progress
+from tosa_lower.cli.suite_filters import split_at_commas
 from tosa_lower.conformance import fuzz
 from tosa_lower.conformance.backends import command_words
 
@@ -49,8 +50,8 @@ def main(args: argparse.Namespace) -> int:
         count=args.count,
         seconds=args.time,
         target=args.target,
-        operators=[word for value in args.op for word in value.split(",")],
-        types=[word for value in args.type for word in value.split(",")],
+        operators=split_at_commas(args.op),
+        types=split_at_commas(args.type),
         size=args.size,
         timeout=args.timeout,
         accept_only=args.accept_only,

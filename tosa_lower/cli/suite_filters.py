@@ -19,8 +19,12 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="the same seed gives the same sample")
 
 
+def split_at_commas(values: list[str]) -> list[str]:
+    return [word for value in values for word in value.split(",")]
+
+
 def filters_of(args: argparse.Namespace) -> dict[str, Any]:
     """As keyword arguments."""
     lists = {"names": args.name, "kinds": args.kind, "operators": args.op, "types": args.type}
-    words = {key: ",".join(given).split(",") if given else [] for key, given in lists.items()}
+    words = {key: split_at_commas(given) for key, given in lists.items()}
     return {**words, "target": args.target, "sample": args.sample, "seed": args.seed}

@@ -11,6 +11,7 @@ from tosa_lower.arithmetic import DEFAULT_MATCH, PRESETS
 from tosa_lower.cli.conversion_options import named_shape
 from tosa_lower.cli.destinations import Destinations
 from tosa_lower.cli.progress import Progress
+from tosa_lower.cli.suite_filters import split_at_commas
 from tosa_lower.conformance import generate, suite
 from tosa_lower.errors import printable
 
@@ -57,10 +58,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="report as JSON")
 
 
-def _words(values: list[str]) -> list[str]:
-    return [word for value in values for word in value.split(",")]
-
-
 def _check_destinations(args: argparse.Namespace) -> None:
     destinations, folder = Destinations([args.model], args.plugin), Path(args.output)
     if not folder.is_file():  # which `generate` refuses, as it does others' folders
@@ -75,9 +72,9 @@ def main(args: argparse.Namespace) -> int:
     names = generate(
         args.output,
         seed=args.seed,
-        kinds=_words(args.kind),
-        operators=_words(args.op),
-        types=_words(args.type),
+        kinds=split_at_commas(args.kind),
+        operators=split_at_commas(args.op),
+        types=split_at_commas(args.type),
         target=args.target,
         model=args.model,
         match=args.match,

@@ -20,6 +20,7 @@ from tosa_lower.arithmetic import DEFAULT_MATCH, match_is_default
 from tosa_lower.conformance import suite
 from tosa_lower.conformance.case import Case, Kind, NoTestError, Recipe
 from tosa_lower.conformance.recipes import default_recipes
+from tosa_lower.conformance.selection import known_words
 from tosa_lower.conformance.tolerance.expectation import Expectation, expectations
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import StrPath, read_file
@@ -181,13 +182,7 @@ def _claim(folder: Path, description: dict[str, object]) -> None:
 
 def chosen_names(what: str, given: Iterable[object], known: Iterable[str]) -> tuple[str, ...]:
     spellings = {name.lower(): name for name in known}
-    words = [given] if isinstance(given, str) else given
-    names = [getattr(word, "name", str(word)).lower() for word in words]
-    if unknown := [name for name in names if name not in spellings]:
-        raise InputError(
-            f"unknown {what} {unknown[0]!r}; choose from {', '.join(sorted(spellings))}"
-        )
-    return tuple(sorted({spellings[name] for name in names}))
+    return tuple(sorted(spellings[word] for word in known_words(what, given, spellings)))
 
 
 def generate(
