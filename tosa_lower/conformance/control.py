@@ -11,8 +11,7 @@ from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.recipes import default_recipes
 from tosa_lower.conformance.results import Result
 from tosa_lower.conformance.suite import Test
-from tosa_lower.conformance.tolerance.expectation import expectations
-from tosa_lower.tosa_ir import Target, check
+from tosa_lower.tosa_ir import Target
 
 #: The outcomes of a valid graph that show that the adapter works.
 HAS_RUN = ("pass", "mismatch")
@@ -33,13 +32,6 @@ def control_tests(refused: Sequence[Test] = ()) -> Iterator[tuple[Recipe, Case]]
             with np.errstate(all="ignore"):
                 case = recipe.make(np.random.default_rng(0))
             yield recipe, case
-
-
-def _written(recipe: Recipe, case: Case, folder: Path) -> list[Test]:
-    with np.errstate(all="ignore"):
-        expected = expectations(case.graph, case.inputs)
-    suite.write_test(folder, recipe, case, check(case.graph, "all"), expected)
-    return suite.find_tests(folder / recipe.name)
 
 
 def discount_blind_refusals(
@@ -65,7 +57,7 @@ def discount_blind_refusals(
         return
     with tempfile.TemporaryDirectory() as folder:
         for recipe, case in control_tests([tests[refusal.name] for refusal in refusals]):
-            (control,) = run(_written(recipe, case, Path(folder)))
+            (control,) = run([suite.written_test(Path(folder), recipe, case, "all")])
             if control.outcome in HAS_RUN:
                 return
     for refusal in refusals:

@@ -15,10 +15,10 @@ from tosa_lower.api.arrays import load_npy, save_npy
 from tosa_lower.api.boundary import unsigned_values
 from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.runs import Run, later_runs
-from tosa_lower.conformance.tolerance.expectation import Expectation, arm_rule
+from tosa_lower.conformance.tolerance.expectation import Expectation, arm_rule, expectations
 from tosa_lower.errors import InputError, printable
 from tosa_lower.files import atomic_write
-from tosa_lower.tosa_ir import Block, DType, Graph, Report, Value
+from tosa_lower.tosa_ir import Block, DType, Graph, Report, Target, Value, check
 from tosa_lower.tosa_ir.features import PROFILES
 from tosa_lower.tosa_ir.types import Array
 
@@ -233,6 +233,15 @@ def write_test(
     if later:
         write_record(folder / RUNS_FILE, "runs", runs=[_files_of_run(block, n) for n in runs])
     write_json(folder / DESCRIPTOR, _descriptor(case, report, expected))
+
+
+def written_test(folder: Path, recipe: Recipe, case: Case, target: Target | str) -> Test:
+    """Write one valid case with the results that it should give, ready to be run."""
+    with np.errstate(all="ignore"):
+        expected = expectations(case.graph, case.inputs)
+    write_test(folder, recipe, case, check(case.graph, target), expected)
+    (test,) = find_tests(folder / recipe.name)
+    return test
 
 
 def find_tests(suite: Path, *, strict: bool = False) -> list[Test]:

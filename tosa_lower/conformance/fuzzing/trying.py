@@ -9,17 +9,14 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from tosa_lower.conformance import suite
 from tosa_lower.conformance.backends import Function
 from tosa_lower.conformance.case import Case, Recipe
 from tosa_lower.conformance.fuzzing.predictability import computing_operators
 from tosa_lower.conformance.results import Outcome
-from tosa_lower.conformance.tolerance.expectation import expectations
 from tosa_lower.conformance.tracing import WrongElement, first_wrong_element, given_outputs
 from tosa_lower.conformance.verdict import judged
-from tosa_lower.tosa_ir import Target, check
+from tosa_lower.tosa_ir import Target
 from tosa_lower.tosa_ir.types import Array
 
 _MOST_NAMED_OPERATORS = 3
@@ -50,11 +47,7 @@ def save_case(folder: Path, case: Case, variant: str, target: Target) -> suite.T
     """Write an ordinary test, named after its first operators."""
     names = [o.op.name for o in computing_operators(case.graph)[:_MOST_NAMED_OPERATORS]]
     recipe = Recipe("shrunk", "_".join(names), variant, lambda _: case)
-    with np.errstate(all="ignore"):
-        expected = expectations(case.graph, case.inputs)
-    suite.write_test(folder, recipe, case, check(case.graph, target), expected)
-    (test,) = suite.find_tests(folder / recipe.name)
-    return test
+    return suite.written_test(folder, recipe, case, target)
 
 
 class BackendUnderTest:
