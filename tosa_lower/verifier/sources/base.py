@@ -64,6 +64,22 @@ class OperatorTrait(Flag):
     SPECTRAL = auto()
 
 
+def traits_in_tables(
+    name: str,
+    by_name: Mapping[OperatorTrait, Collection[str]],
+    by_word: Mapping[OperatorTrait, Collection[str]],
+) -> OperatorTrait:
+    """The traits that list an operator's whole name, or a word in it."""
+    traits = OperatorTrait.NONE
+    for trait, names in by_name.items():
+        if name in names:
+            traits |= trait
+    for trait, words in by_word.items():
+        if any(word in name for word in words):
+            traits |= trait
+    return traits
+
+
 class ModelTensor(NamedTuple):
     name: str
     #: The file has its elements.

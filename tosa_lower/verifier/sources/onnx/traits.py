@@ -4,7 +4,7 @@ from functools import cache
 
 from onnx import NodeProto
 
-from tosa_lower.verifier.sources.base import OperatorTrait
+from tosa_lower.verifier.sources.base import OperatorTrait, traits_in_tables
 from tosa_lower.verifier.sources.onnx.nodes import kind_of
 
 _RESHAPING = {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
@@ -67,11 +67,4 @@ def traits_of(node: NodeProto) -> OperatorTrait:
 
 @cache
 def _traits_by_name(name: str) -> OperatorTrait:
-    traits = OperatorTrait.NONE
-    for trait, names in _BY_NAME.items():
-        if name in names:
-            traits |= trait
-    for trait, words in _BY_WORD.items():
-        if any(word in name for word in words):
-            traits |= trait
-    return traits
+    return traits_in_tables(name, _BY_NAME, _BY_WORD)

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from tosa_lower.verifier.sources.base import OperatorTrait
+from tosa_lower.verifier.sources.base import OperatorTrait, traits_in_tables
 
 _RESHAPING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}
 _BY_NAME = {
@@ -55,11 +55,4 @@ _BY_WORD = {
 
 @cache
 def builtin_traits(name: str) -> OperatorTrait:
-    traits = OperatorTrait.NONE
-    for trait, names in _BY_NAME.items():
-        if name in names:
-            traits |= trait
-    for trait, words in _BY_WORD.items():
-        if any(word in name for word in words):
-            traits |= trait
-    return traits
+    return traits_in_tables(name, _BY_NAME, _BY_WORD)
