@@ -100,7 +100,8 @@ def main(args: argparse.Namespace) -> int:
     if args.dump:
         remove_earlier_dumps(args.dump)
     runner.expect_runs(len(samples))
-    first_state, outcomes = runner.state, _outcomes(runner, graph, samples, outputs, args)
+    first_state = runner.state
+    outcomes = _outcomes(runner, graph, samples, outputs, first_state, limits, args)
     results = _run_all(outcomes, samples, outputs, grading, args)
     shapes = write_outputs(results, samples, args.output, files)
     if args.save_state:
@@ -164,15 +165,21 @@ def _check_inputs(samples: Samples) -> None:
 
 
 def _outcomes(
-    runner: Runner, graph: Graph, samples: Samples, ports: Sequence[Port], args: argparse.Namespace
+    runner: Runner,
+    graph: Graph,
+    samples: Samples,
+    ports: Sequence[Port],
+    first_state: dict[str, Array],
+    limits: Limits,
+    args: argparse.Namespace,
 ) -> Iterator[Outcome]:
     """The first run chooses the engine. With the compiled one, the rest may go side by side."""
-    start, limits, remaining = runner.state, limits_from(args), iter(samples)
+    remaining = iter(samples)
     cores = min(args.threads or available_cores(), available_cores())
     count = 1 if args.dump else runners_worth_having(graph, len(samples), cores, limits)
     for name, inputs in zip(samples.names, remaining, strict=True):
         if args.independent:
-            runner.state = start
+            runner.state = first_state
         with naming(_place(args, name)):
             if args.dump is None:
                 outputs = runner.run(inputs)
