@@ -40,8 +40,15 @@ def import_model(
     `shapes` has the shapes of inputs, or the sizes of named axes. `inputs` and `outputs` cut the
     network at named tensors. `converters` imports further operators.
     """
-    selection: dict[str, Any] = {"shapes": shapes, "inputs": inputs, "outputs": outputs}
-    scope = imported_scope(data, name, signature=signature, converters=converters, **selection)
+    scope = imported_scope(
+        data,
+        name,
+        signature=signature,
+        shapes=shapes,
+        inputs=inputs,
+        outputs=outputs,
+        converters=converters,
+    )
     return scope.network
 
 
