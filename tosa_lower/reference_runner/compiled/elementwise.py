@@ -30,7 +30,12 @@ from tosa_lower.reference_runner.compiled.movement import (
     view_of,
 )
 from tosa_lower.reference_runner.compiled.program import INTEGERS, Program, constant
-from tosa_lower.reference_runner.compiled.scaling import Bounds, always_fits, scaling_form
+from tosa_lower.reference_runner.compiled.scaling import (
+    Bounds,
+    always_fits,
+    is_legal_scale,
+    scaling_form,
+)
 from tosa_lower.reference_runner.compiled.vectors import INT32_MAX, INT32_MIN
 from tosa_lower.reference_runner.ops.elementwise import ignores_nan
 from tosa_lower.reference_runner.ops.quantization import output_range, zero_points
@@ -296,8 +301,7 @@ def _constants_pass(op: Operator) -> bool:
     if op.op is Op.MUL:
         return bool(0 <= constant(op.inputs[2]).item() <= 63 * (op.inputs[0].dtype is DType.INT32))
     if op.op is Op.RESCALE:
-        multiplier, shift = map(constant, op.inputs[1:3])
-        return bool(multiplier.min() >= 0 and shift.min() >= 2 and shift.max() <= 62)
+        return is_legal_scale(constant(op.inputs[1]), constant(op.inputs[2]))
     if op.op is Op.TABLE:
         return op.inputs[1].size == (256 if op.inputs[0].dtype is DType.INT8 else 513)
     if op.op is Op.GATHER:
@@ -334,10 +338,10 @@ def _operand(a: Assembler, value: Value, result: Value) -> Argument:
     return _loaded(a, View(value, result.shape, strides_of(value.shape)))
 
 
-def plan_chain(program: Program, operators: Sequence[Operator], kept: Collection[Value]) -> None:
-    """Operators whose results have one size. Only the `kept` results reach memory."""
+def plan_chain(program: Program, operators: Sequence[Operator]) -> None:
+    """Operators whose results have one size. Only those in `program.kept` reach memory."""
     a = Assembler(program, operators[0].outputs[0].size)
-    lower_chain(a, operators, {}, kept)
+    lower_chain(a, operators, {}, program.kept)
     a.finish()
 
 

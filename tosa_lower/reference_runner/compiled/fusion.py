@@ -191,7 +191,7 @@ class Segment:
             if group[0] in self._families:
                 self._families[group[0]].plan(program, group)
             else:
-                elementwise.plan_chain(program, group, program.kept)
+                elementwise.plan_chain(program, group)
             for value in touched:
                 if last_group[value] == number:
                     program.release(value)

@@ -7,7 +7,12 @@ import numpy as np
 
 from tosa_lower.reference_runner.compiled.language import Expr, intrinsic, splat
 from tosa_lower.reference_runner.compiled.program import constant
-from tosa_lower.reference_runner.compiled.scaling import ScalingForm, always_fits, scaling_form
+from tosa_lower.reference_runner.compiled.scaling import (
+    ScalingForm,
+    always_fits,
+    is_legal_scale,
+    scaling_form,
+)
 from tosa_lower.reference_runner.compiled.vectors import clamp, packed
 from tosa_lower.tosa_ir import DType, Op, Operator
 from tosa_lower.tosa_ir.types import Array
@@ -31,7 +36,7 @@ def narrowing_of(operators: Sequence[Operator], bound: SumBound) -> Narrowing | 
         return None
     rescale, *clamps = operators
     multiplier, shift, _, zero_point = map(constant, rescale.inputs[1:])
-    if multiplier.min() < 0 or shift.min() < 2 or shift.max() > 62:
+    if not is_legal_scale(multiplier, shift):
         return None
     low, high = DType.INT8.limits
     for op in clamps:

@@ -14,7 +14,7 @@ from tosa_lower.reference_runner.compiled.panels import (
     plan_dense,
     plan_depthwise,
 )
-from tosa_lower.reference_runner.compiled.program import Program, constant, pieces
+from tosa_lower.reference_runner.compiled.program import Program, constant
 from tosa_lower.reference_runner.compiled.staging import padded_extent
 from tosa_lower.reference_runner.compiled.vectors import INT32_MAX
 from tosa_lower.reference_runner.ops.arithmetic import centred
@@ -129,6 +129,13 @@ def _plan_transposed(program: Program, op: Operator, whole: PlainConvolution) ->
         plan_dense(program, whole._replace(windows=[down, across], weights=taps, pixels=made))
 
 
+def repeat_channels(program: Program, x: Value, channels: int) -> Value:
+    """A copy for a depthwise convolution with a channel multiplier. The caller releases it."""
+    repeated = Value("", x.dtype, (*x.shape[:-1], channels))
+    plan_copy(program, View(x, (x.size, channels // x.shape[-1]), (1, 0)), repeated)
+    return repeated
+
+
 def plan(program: Program, operators: list[Operator]) -> None:
     op, *after = operators
     (x, weight), result = op.inputs[:2], operators[-1].outputs[0]
@@ -147,10 +154,9 @@ def plan(program: Program, operators: list[Operator]) -> None:
         _plan_transposed(program, op, whole)
     elif op.op is not Op.DEPTHWISE_CONV2D or x.shape[-1] == 1:
         plan_dense(program, whole)
-    elif (multiplier := pieces(result.shape[-1], x.shape[-1])) == 1:
+    elif result.shape[-1] == x.shape[-1]:
         plan_depthwise(program, whole)
-    else:  # repeat each input channel first
-        repeated = Value("", x.dtype, (*x.shape[:-1], result.shape[-1]))
-        plan_copy(program, View(x, (x.size, multiplier), (1, 0)), repeated)
+    else:
+        repeated = repeat_channels(program, x, result.shape[-1])
         plan_depthwise(program, whole._replace(x=repeated))
         program.release(repeated)

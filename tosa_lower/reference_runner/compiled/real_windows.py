@@ -236,10 +236,9 @@ def _plan_product(program: Program, op: Operator, followers: list[Operator]) -> 
     columns, dtype = result.shape[-1], np.float32 if result.dtype.is_float else np.float64
     temporaries: list[Value] = []
     is_depthwise = op.op is Op.DEPTHWISE_CONV2D and x.shape[-1] > 1
-    if is_depthwise and columns > x.shape[-1]:  # repeat each input channel first
-        temporaries.append(repeated := Value("", x.dtype, (*x.shape[:-1], columns)))
-        plan_copy(program, View(x, (x.size, columns // x.shape[-1]), (1, 0)), repeated)
-        x = repeated
+    if is_depthwise and columns > x.shape[-1]:
+        x = products.repeat_channels(program, x, columns)
+        temporaries.append(x)
     biases = np.zeros(1) if op.op is Op.MATMUL else constant(op.inputs[2])
     sums = _WindowSums(
         Combination.DEPTHWISE if is_depthwise else Combination.DENSE,

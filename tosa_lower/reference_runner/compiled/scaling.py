@@ -38,6 +38,11 @@ def scaling_form(op: Operator, values: Bounds, least: int | None = None) -> Scal
     return ScalingForm(nudges, has_negatives, bool(shift.min() < 32))
 
 
+def is_legal_scale(multiplier: Array, shift: Array) -> bool:
+    """Whether RESCALE's constants meet its REQUIREs."""
+    return bool(multiplier.min() >= 0 and shift.min() >= 2 and shift.max() <= 62)
+
+
 def always_fits(values: Bounds, shift: Array) -> bool:
     """Whether they meet RESCALE's REQUIRE."""
     half = 1 << (int(shift.min()) - 1)
